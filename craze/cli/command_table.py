@@ -156,6 +156,11 @@ COMMANDS = {
         _REVIEW,
         interrupt_exit=3,
     ),
+    "open": CommandEntry(
+        "craze.cli.commands.open:open_session_directory",
+        "Open a shell or your editor in a session's directory.",
+        _REVIEW,
+    ),
     "update": CommandEntry(
         "craze.cli.commands.update:update",
         "Change a session's title, labels, star, parent or permissions.",

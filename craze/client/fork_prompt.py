@@ -23,6 +23,8 @@ _FIRST_REQUEST = re.compile(
     r"(?:\n\n(?:Agent:|Tool \(|Plan:|Error:|User:|\[\d+ entries)|\Z)",
     re.DOTALL,
 )
+_NEXT_MESSAGE = "The user's next message follows."
+_END = "\n</earlier_conversation>\n\n"
 
 
 def fork_prompt(entries: Iterable[Entry], task: str, *, copied_from: str = "") -> str:
@@ -33,25 +35,28 @@ def fork_prompt(entries: Iterable[Entry], task: str, *, copied_from: str = "") -
 
 def prompt_after_move(entries: Iterable[Entry], old: str) -> str:
     """The prompt for an agent that starts afresh because its directory was renamed from `old`."""
-    return _prompt(entries, _MOVED.format(old=old), "The user's next message follows.")
+    return _prompt(entries, _MOVED.format(old=old), _NEXT_MESSAGE)
+
+
+def split_briefing(prompt: str) -> tuple[str, str]:
+    """Split a prompt into craze's briefing, if it has one, and the user's own words."""
+    briefing, end, words = prompt.partition(_END)
+    if not (end and prompt.startswith(_INTRODUCTION.partition("{")[0])):
+        return "", prompt
+    return (prompt, "") if words in (_NO_TASK, _NEXT_MESSAGE) else (briefing + end.rstrip(), words)
 
 
 def asked_in(prompt: str) -> str:
     """The user's own words in a first prompt. For a fork's: the first request, and the new task."""
-    briefing, closing, task = prompt.rpartition("\n</earlier_conversation>\n\n")
-    if not closing:
-        return prompt
-    first = _FIRST_REQUEST.search(briefing)
-    return "\n\n".join(filter(None, [first and first[1], "" if task == _NO_TASK else task]))
+    briefing, words = split_briefing(prompt)
+    first = _FIRST_REQUEST.search(briefing.partition(_END.rstrip())[0])
+    return "\n\n".join(filter(None, [first and first[1], words]))
 
 
 def _prompt(entries: Iterable[Entry], files: str, task: str) -> str:
     record = "\n\n".join(_fitted([*filter(None, map(_entry_text, entries))]))
     record = record.replace("</earlier_conversation", "&lt;/earlier_conversation")
-    return (
-        f"{_INTRODUCTION.format(files=files)}\n\n"
-        f"<earlier_conversation>\n{record}\n</earlier_conversation>\n\n{task}"
-    )
+    return f"{_INTRODUCTION.format(files=files)}\n\n<earlier_conversation>\n{record}{_END}{task}"
 
 
 def _entry_text(entry: Entry) -> str:

@@ -50,11 +50,13 @@ async def make_worktree(
     request: HostRequest, session_id: str, config: Config, stop: StopRequest
 ) -> NewWorktree:
     """Make the requested worktree. Raises `RequestRefused`, also if `stop` is made."""
+    from craze.workspace.checkpoints.earlier_turn import copy_turn
     from craze.workspace.worktrees.copy_changes import copy_uncommitted
     from craze.workspace.worktrees.creation import create_worktree
     from craze.workspace.worktrees.removal import remove_if_untouched
 
     spec = request.spec
+    fill = partial(copy_turn, spec.carry_turn) if spec.carry_turn else copy_uncommitted
 
     @asynccontextmanager
     async def confined(path: Path) -> AsyncIterator[Confine]:
@@ -75,12 +77,12 @@ async def make_worktree(
             base=spec.base,
             with_included=not request.without_included,
             setup=config.worktree_setup,
-            fill=copy_uncommitted if spec.carry_changes else None,
+            fill=fill if spec.carry_changes else None,
             watcher=GroupFile(request.host_id),
             confined=confined if is_sandboxed and await _has_agents_files(request) else None,
         )
     made_at = time.time()
-    spec = replace(spec, worktree=worktree.name, base="", carry_changes=False)
+    spec = replace(spec, worktree=worktree.name, base="", carry_changes=False, carry_turn=None)
 
     async def remove_if_unused() -> None:
         with suppress(Failure):

@@ -18,8 +18,8 @@ from craze.store.index import saved_row
 from craze.store.paths import namespace
 from craze.store.read_marks import mark_read
 from craze.store.registry import HostEntry
+from craze.tui.actions.runner import ActionRunner
 from craze.tui.desktop.files import git_branch
-from craze.tui.screens import ScreenManager
 from craze.tui.session.controller import SessionController
 from craze.tui.session.screen import SessionScreen
 from craze.tui.state.session_view import Phase, SessionView
@@ -73,7 +73,7 @@ class AttachedSession:
 
     def __init__(
         self,
-        screens: ScreenManager,
+        actions: ActionRunner,
         view: SessionView,
         target: SessionTarget,
         on_status: StatusListener,
@@ -85,7 +85,8 @@ class AttachedSession:
         self.is_over = False
         self.own_launch = LaunchSpec()
         """How the session was started, if it is this machine's. A joined one may be confined."""
-        self._screens, self._on_status, self._updater = screens, on_status, ViewUpdater(view)
+        self._actions, self._screens = actions, actions.screens
+        self._on_status, self._updater = on_status, ViewUpdater(view)
         self._revision = 0
 
     @property
@@ -100,9 +101,8 @@ class AttachedSession:
         The task outlives the connection, so that the user can still read a failed session.
         """
         async with open_tasks() as tasks:
-            self.controller = controller = SessionController(self.view, self._screens, tasks)
+            self.controller = controller = SessionController(self.view, self._actions, tasks)
             self.screen = controller.screen = SessionScreen(controller)
-            controller.is_local = not self.target.machine
             controller.shares_files = controller.is_local and self.target.shares_files
             self._read_branch()
             started(None)

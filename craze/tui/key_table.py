@@ -73,6 +73,7 @@ _ROWS = {
         ("menu_toggle", "space", "tick one of several answers"),
         ("menu_accept", "enter", "choose"),
         ("menu_close", "esc", "close"),
+        ("menu_stop", "ctrl+x", "stop a landing, or whatever else the dialog runs"),
     ),
     "queue": (
         ("queue_edit", "enter", "edit it"),

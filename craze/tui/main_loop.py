@@ -10,6 +10,7 @@ import trio
 
 from actors import open_tasks
 from craze.client.mirror import SessionEnded, SessionLost
+from craze.store.registry import HostEntry
 from craze.tui.attached_session import AttachedSession, SessionTarget
 from craze.tui.dialogs.trust import ask_trust
 from craze.tui.options import FirstScreen, OpenFirst, OpenList, TuiResult
@@ -31,7 +32,8 @@ async def run_screens(
     """
     atexit.register(switcher.keep_unsent)  # A crash of Trio's own loop unwinds no task.
     try:
-        return await _run_screens(switcher, first_screen, problems)
+        async with switcher.actions.opened():
+            return await _run_screens(switcher, first_screen, problems)
     finally:
         atexit.unregister(switcher.keep_unsent)
         switcher.keep_unsent()
@@ -100,18 +102,31 @@ async def _handle_exit(switcher: SessionSwitcher, lazy_list: _LazyList) -> TuiRe
     assert attached
     exit_reason = await attached.controller.exit_reason.wait_for(bool)
     attached.controller.exit_reason.publish(None)
+    actions = switcher.actions
+    was_acted_on = attached.controller.session_id in actions.acted_on
+    has_more = switcher.list_was_opened or (switcher.has_list and actions.running)
     match exit_reason:
+        case "quit" | "detach" if not await actions.may_quit():
+            if isinstance(attached.controller.exit_reason.value, str):  # The key came again.
+                attached.controller.exit_reason.publish(None)
+            return None
         case "quit":
             await switcher.reporter.release()
             return final_result(switcher, await attached.end())
         case "new":
             await _start_new_session(switcher, attached)
             return None
+        case HostEntry(workspace=workspace, provider=provider):
+            join = partial(switcher.launcher.join, exit_reason)
+            await switcher.switch_to(SessionTarget(join, workspace, provider))
+            return None
         case "list":
             message = ""
-        case SessionEnded() if switcher.list_was_opened:
+        case SessionEnded() if switcher.has_list and was_acted_on:
+            message = ""
+        case SessionEnded() if has_more:
             message = "that session ended"
-        case SessionLost() if switcher.list_was_opened:
+        case SessionLost() if has_more:
             message = "lost the connection to that session"
         case SessionEnded():
             return final_result(switcher, "session ended")

@@ -13,7 +13,16 @@ from craze.tui.frame import Frame, RenderContext
 from craze.tui.key_table import TABLE
 from craze.tui.keymap import Keymap
 from craze.tui.state.draft import Draft, edits_instead_of_leaving
-from craze.tui.text.spans import WARN, ClickTarget, Style, overlaid, restyled, width_of, with_target
+from craze.tui.text.spans import (
+    WARN,
+    ClickTarget,
+    Line,
+    Style,
+    overlaid,
+    restyled,
+    width_of,
+    with_target,
+)
 from craze.tui.text.wrap import wrap_text
 from craze.tui.themes import Theme
 
@@ -61,6 +70,8 @@ class Dialog(Generic[T]):
 
     outcome: T | None = None
     dims_the_screen = True
+    outlasts_the_screen = False
+    """Whether it stays open when another screen is shown behind it."""
     field: Draft | None = None
     """The dialog's text field, if it has one. Ctrl+C clears its text instead of quitting."""
 
@@ -99,6 +110,9 @@ class ScreenManager:
         """The frame that was last drawn, in which clicks are looked up."""
         self.current: Screen | None = None
         self.display: Display | None = None
+        self.status_lines: Callable[[RenderContext], list[Line]] = lambda _: []
+        """Draws the rows that go under every screen, for work that runs in the background."""
+        self.last_input_at = 0.0
         self._dialog: Dialog[Any] | None = None
         self._stale_at = math.inf
         self._changed = trio.Event()
@@ -114,8 +128,9 @@ class ScreenManager:
         self._changed.set()
 
     def show(self, screen: Screen) -> None:
-        """Make `screen` the current one, and dismiss any dialog."""
-        self.dismiss()
+        """Make `screen` the current one, and dismiss a dialog that belongs to the last."""
+        if not (self.dialog and self.dialog.outlasts_the_screen):
+            self.dismiss()
         self.current = screen
         waiting, self._for_next_screen = self._for_next_screen, None
         for event in waiting or ():
@@ -150,6 +165,7 @@ class ScreenManager:
     def handle(self, events: list[Input]) -> None:
         """Route the events of one read from the terminal, and draw the result at once."""
         for event in events:
+            self.last_input_at = self.now()
             self._route(event)
         self.draw(is_echo=True)
 
@@ -177,6 +193,8 @@ class ScreenManager:
 
     def _compose(self, screen: Screen, context: RenderContext) -> Frame:
         self._too_small = context.width < _NARROWEST or context.height < screen.least_rows
+        status = self.status_lines(context)[: max(context.height - screen.least_rows, 0)]
+        context.height -= len(status)
         if self._too_small:
             message = f"craze: terminal too small (need {_NARROWEST}×{screen.least_rows})"
             frame = Frame(wrap_text(message, WARN, context.width))
@@ -187,6 +205,7 @@ class ScreenManager:
             if self.dialog.dims_the_screen:
                 frame.lines = [restyled(line, _dimmed) for line in frame.lines]
             _overlay_dialog(self.dialog.render(context), frame, context)
+        frame.lines += status
         return frame
 
     def _route(self, event: Input) -> None:

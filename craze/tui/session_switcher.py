@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from actors import Child, Supervisor
 from craze.client.permission_limits import limits_of
 from craze.client.tui_launcher import Launcher
 from craze.store.prompt_history import add_to_history
+from craze.tui.actions.runner import ActionRunner
 from craze.tui.attached_session import AttachedSession, SessionTarget
 from craze.tui.multiplexers.reporter import Reporter
 from craze.tui.screens import ScreenManager
@@ -38,6 +40,10 @@ class SessionSwitcher:
     def has_list(self) -> bool:
         return self.launcher.detached and not self.is_viewer
 
+    @cached_property
+    def actions(self) -> ActionRunner:
+        return ActionRunner(self.screens, self.launcher, must_keep=not self.has_list)
+
     async def switch_to(
         self, target: SessionTarget, *, only_if_connected: bool = False
     ) -> AttachedSession:
@@ -46,7 +52,7 @@ class SessionSwitcher:
         With `only_if_connected`, wait for the host first. If it cannot be reached, the error is
         raised and the previous session stays.
         """
-        attached = AttachedSession(self.screens, self._new_view(target), target, self._report)
+        attached = AttachedSession(self.actions, self._new_view(target), target, self._report)
         child = await self.supervisor.start("attached session", attached.run)
         try:
             if only_if_connected:
@@ -112,6 +118,7 @@ class SessionSwitcher:
             phase=target.phase,
             opened_at=self.screens.now(),
             has_list=self.has_list,
+            is_local=not target.machine,
             may_start_others=not self.is_viewer and not target.machine,
             is_detached=self.launcher.detached,
         )

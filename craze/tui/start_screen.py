@@ -169,10 +169,7 @@ class ProviderPicker(Picker):
     ) -> None:
         self._launcher, self._message = launcher, message
         self._states = {each.id: each for each in launcher.provider_choices()}
-        ready = [each for each in self._states.values() if each.state == "ready"]
-        # With no agent installed, Enter alone should still lead somewhere.
-        only_a_tour = len(ready) == 1 and ready[0].is_tour
-        start = start or (ready[0].id if only_a_tour else launcher.spec.provider)
+        start = start or launcher.ready_provider()
         super().__init__(keys, "provider", [self._choice(name) for name in self._states], start)
 
     def needs_setup(self, choice: MenuItem) -> bool:

@@ -69,6 +69,7 @@ RULES: Mapping[str, FieldRules] = {
     "worktree":        FieldRules(ALWAYS,             ALWAYS, NO,                 NO,  NO),
     "base":            FieldRules(ALWAYS,             ALWAYS, NO,                 NO,  NO),
     "carry_changes":   FieldRules(ALWAYS,             ALWAYS, NO,                 NO,  NO),
+    "carry_turn":      FieldRules(ALWAYS,             ALWAYS, NO,                 NO,  NO),
     "sandbox":         FieldRules(YES,                ALWAYS, LIMIT,              YES, CAPPED),
     "hidden_paths":    FieldRules(BOTH,               ALWAYS, BOTH,               YES, NO),
     "allowed_hosts":   FieldRules(YES,                ALWAYS, ALWAYS,             NO,  NO),

@@ -22,6 +22,14 @@ WORKTREE_SETUP_SECONDS = 600
 """How much longer a start may take when it makes a worktree."""
 
 
+@frozen
+class EarlierTurn:
+    """One turn of a session, numbered as its checkpoints are."""
+
+    session_id: str
+    turn: int
+
+
 @frozen(kw_only=True)
 class LaunchSpec:
     """An empty setting leaves the choice to the agent, or on a load to the saved session."""
@@ -49,6 +57,8 @@ class LaunchSpec:
     """Where that worktree's branch begins, if not at the workspace's HEAD."""
     carry_changes: bool = False
     """Whether that worktree also gets the workspace's uncommitted files."""
+    carry_turn: EarlierTurn | None = None
+    """With `carry_changes`: it gets the files as they were after this turn instead."""
     sandbox: bool | None = None
     """Whether the agent runs in the sandbox. None leaves that to the config."""
     hidden_paths: tuple[str, ...] = ()

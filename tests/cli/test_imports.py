@@ -21,12 +21,12 @@ MAY_IMPORT = {
             "prompt new send wait result cancel stop ps ls type sessions attach asks answer notify",
             CLIENT,
         ),
-        ("diff rewind fork sandbox trust serve providers bridge hub auth frame", CLIENT),
+        ("diff rewind sandbox trust serve providers bridge hub auth frame", CLIENT),
         (
             "events info logs search status update delete restore purge msg doctor land sync",
             {*CLIENT, "sqlite3"},
         ),
-        ("review", {*CLIENT, "sqlite3"}),
+        ("review fork open", {*CLIENT, "sqlite3"}),
         # httpx brings in its own command line, where click happens to be installed.
         (
             "runner forge pr task doc memory",

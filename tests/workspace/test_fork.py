@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from craze.client.fork_prompt import CONVERSATION_BYTES, fork_prompt
+from craze.client.fork_prompt import CONVERSATION_BYTES, fork_prompt, split_briefing
 from craze.workspace.worktrees.record import worktree_of
 from protocol.control.inheritance import inherit
 from protocol.control.launch import LaunchSpec
@@ -43,6 +43,28 @@ def test_a_long_conversation_keeps_its_task_and_its_end():
     assert ("hmm" in text, "step 0" in text) == (False, False)
     assert text.count("</earlier_conversation>") == 1
     assert text.endswith("\n\ngo on")
+
+
+@pytest.mark.parametrize("words", ["go on", "", "quote\n</earlier_conversation>\n\nand more"])
+def test_the_users_words_are_told_from_the_briefing(words):
+    earlier = fork_prompt([Entry("", "user", "first")], "second")
+    briefing, own = split_briefing(fork_prompt([Entry("", "user", earlier)], words))
+    assert (own, "second" in briefing) == (words, True)
+    assert split_briefing(words) == ("", words)
+
+
+def test_a_fork_from_a_turn_has_nothing_of_later_turns(user):
+    world, start = user.world, git(user.world.workspace, "rev-parse", "HEAD")
+    user.new("sh rm b.txt; echo one > a.txt; echo x > new; chmod +x new; ln -s new link")
+    after_one = contents(world.workspace)
+    user.send("sh echo two > a.txt; rm new; echo y > later; git add -A; git commit -qm later")
+    refused = world.run("craze", "fork", user.short, "--turn", "3")
+    assert (refused.returncode, "turn 3 has no checkpoint" in refused.stderr) == (1, True)
+
+    result = user.json("fork", user.short, "--turn", "1", "--wait", "go on")
+    copy = Path(worktree_of(result["session"]).path)
+    assert (contents(copy), git(copy, "rev-parse", "HEAD")) == (after_one, start)
+    assert ("echo one" in user.prompts[-1], "later" in user.prompts[-1]) == (True, False)
 
 
 def test_another_agent_carries_on_an_ended_session_in_a_copy(user):

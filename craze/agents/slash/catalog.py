@@ -73,6 +73,17 @@ _AFTER_MODES = (
         busy=False,
     ),
 )
+ACTION_COMMANDS = (
+    _local("land", "Merge the work into its target branch", "flags"),
+    _local("pr", "Push the work and open its pull request", "flags"),
+    _local("sync", "Bring the target's new commits in"),
+    _local("fork", "Carry on in a copy, with any agent or from any turn", "flags prompt"),
+    _local("shell", "Open your shell in the session's directory"),
+    _local("edit", "Open your editor in the session's directory"),
+    _local("delete", "Stop the session and hide it", "flags"),
+    _local("purge", "Remove the session and its worktree for good", "flags"),
+)
+"""What acts on a whole session, and so also works on a row of the session list."""
 TERMINAL_COMMANDS = (
     _HELP,
     _CLEAR,
@@ -83,6 +94,7 @@ TERMINAL_COMMANDS = (
     _local("review", "Review the changes: comment, revert, land", "turn"),
     _local("diff", "Show what the session changed", "turn"),
     _local("rewind", "Put the files back as before a turn", "turn|undo", busy=False),
+    *ACTION_COMMANDS,
     _local("new", "Start a fresh session here"),
     _local("sessions", "Open the session list"),
     _local("detach", "Quit and leave the session running"),

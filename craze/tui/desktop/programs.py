@@ -2,7 +2,6 @@
 
 import codecs
 import os
-import shlex
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
@@ -15,6 +14,7 @@ from actors import open_tasks
 from craze.errors import Failure
 from craze.system.child import end_group, open_group
 from craze.system.files import os_error_text, read_text
+from craze.system.user_programs import editor_command, shell_program
 from craze.workspace.worktrees.ports import port_variables_at
 from protocol.text import KIB, MIB, size, tail
 
@@ -49,19 +49,19 @@ async def edit_in_editor(text: str) -> str:
 
     The caller must have suspended the display. Raises `Failure`.
     """
-    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    editor = editor_command()
     try:
         with tempfile.TemporaryDirectory(prefix="craze-") as folder:
             path = Path(folder, "prompt.md")
             await trio.Path(path).write_text(text, "utf-8")
-            done = await trio.run_process([*shlex.split(editor), path], stdin=None, check=False)
+            done = await trio.run_process([*editor, path], stdin=None, check=False)
             if done.returncode:
-                raise Failure(f"{editor} exited with status {done.returncode}; the draft is kept")
+                raise Failure(
+                    f"{editor[0]} exited with status {done.returncode}; the draft is kept"
+                )
             return read_text(path).rstrip("\n")
     except OSError as error:
-        raise Failure(f"could not run {editor}: {os_error_text(error)}") from None
-    except ValueError:
-        raise Failure("could not run the editor: its command has an unclosed quote") from None
+        raise Failure(f"could not run {editor[0]}: {os_error_text(error)}") from None
 
 
 async def run_shell(command: str, cwd: str, show: Callable[[str], None]) -> int | None:
@@ -70,7 +70,7 @@ async def run_shell(command: str, cwd: str, show: Callable[[str], None]) -> int 
     Return its exit status, or None if it reached the time limit. `show` is called with the output
     so far. Cancelling ends the command's whole process group. Raises `OSError`.
     """
-    argv = [os.environ.get("SHELL") or "/bin/sh", "-c", command]
+    argv = [shell_program(), "-c", command]
     piped = open_group(
         argv,
         cwd=cwd,

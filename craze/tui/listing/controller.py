@@ -31,6 +31,8 @@ class ListController:
         self.arrival_hit: TranscriptHit | None = None
         """The search hit to scroll to, in the session that is being opened."""
         self.is_first_screen = switcher.current is None
+        self.questioned = ""
+        """The last unknown command that was held back. Sent again unchanged, it goes through."""
         self._tasks = tasks
 
     def default_spec(self) -> LaunchSpec:

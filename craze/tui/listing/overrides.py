@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from craze.agents.availability import known_models
+from craze.agents.slash.catalog import ACTION_COMMANDS
 from craze.client.tui_launcher import Launcher
 from craze.errors import Failure
 from craze.store.model_catalogs import read_catalog
@@ -66,8 +67,10 @@ class Overrides:
             return None
         if not space:
             names = [each for each in COMMANDS if name or each not in ("effort", "fast")]
+            about = {each: COMMANDS[each] for each in names}
+            about |= {row.name: row.description for row in ACTION_COMMANDS}
             rows = matching(
-                [MenuItem(f"/{each} ", f"/{each}", COMMANDS[each]) for each in names], name
+                [MenuItem(f"/{each} ", f"/{each}", about[each]) for each in about], name
             )
             return Popup(Word(0, len(text), text), rows) if rows else None
         if (key := (name, spec.provider, spec.model)) not in self._choices_cache:

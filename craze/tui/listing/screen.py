@@ -12,6 +12,7 @@ from craze.tui.frame import Frame, RenderContext
 from craze.tui.keymap import PASS
 from craze.tui.listing import new_session, row_actions
 from craze.tui.listing.controller import ListController
+from craze.tui.listing.row_commands import run_row_command
 from craze.tui.state.draft import Draft, edits_instead_of_leaving, pasted_text
 from craze.tui.state.list_view import ListItem
 from craze.tui.state.mentions import kept_open
@@ -142,7 +143,7 @@ class ListScreen:
         view = self._controller.view
         if view.filter is not None or not view.draft.text.strip():
             row_actions.open_selected(self._controller)
-        else:
+        elif not run_row_command(self._controller):
             new_session.submit(self._controller)
 
     def _back(self) -> None:

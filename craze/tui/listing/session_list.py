@@ -78,7 +78,10 @@ class SessionList:
             tasks.start_soon(follow_pulls)
             tasks.start_soon(_follow_query, controller, self._screen.queries)
             tasks.start_soon(self._follow_cursor)
-            exit_reason = await controller.exit_reason.wait_for(bool)
+            while (exit_reason := await controller.exit_reason.wait_for(bool)) == "quit":
+                if await self._switcher.actions.may_quit():
+                    break
+                controller.exit_reason.publish(None)
         if controller.opening:
             controller.opening.cancel()
         hit, controller.arrival_hit = controller.arrival_hit, None

@@ -9,16 +9,19 @@ from pathlib import Path
 
 import trio
 
+from craze.agents.slash.catalog import ACTION_COMMANDS
 from craze.client.session import OutcomeUnknown
 from craze.errors import Failure
 from craze.fleet.run_transcript import journaled_entries
 from craze.store.earlier_runs import earlier_runs, session_runs
 from craze.store.paths import display_path
 from craze.system.files import os_error_text
+from craze.tui.dialogs.action import ActionDialog
 from craze.tui.dialogs.pager import HelpDialog
 from craze.tui.session import diff_rewind, settings
 from craze.tui.session.controller import SessionController
 from craze.tui.session.navigation import cycle_tasks, find
+from craze.tui.state.action import ActionOutcome
 from craze.tui.state.aside import Aside
 from craze.tui.state.draft import Draft
 from craze.tui.state.slash import available_commands
@@ -81,8 +84,24 @@ def _action(controller: SessionController, run: SlashRun, argument: str) -> Call
         "detach": partial(controller.leave, "detach"),
         "exit": partial(controller.leave, "quit"),
     }
+    actions |= {row.name: partial(_act, controller, row.name, argument) for row in ACTION_COMMANDS}
     unknown = partial(controller.view.show_error, "this craze cannot run that command")
     return actions.get(run.method or run.picker or run.local or run.kind, unknown)
+
+
+def _act(controller: SessionController, name: str, argument: str) -> None:
+    """Begin an action such as `/land`. A fork opens, unless the user has turned to other things."""
+
+    def open_started(outcome: ActionOutcome) -> None:
+        dialog = controller.screens.dialog
+        is_watched = isinstance(dialog, ActionDialog) and dialog.action.outcome is outcome
+        if outcome.started and is_watched and controller.is_on_screen:
+            controller.screens.dismiss()
+            controller.leave(outcome.started)
+
+    if controller.view.phase != "ready":
+        raise Failure(f"/{name} has to wait until the session is ready")
+    controller.actions.run(name, controller.session_id, argument, open_started)
 
 
 def _clear(controller: SessionController) -> None:

@@ -15,7 +15,9 @@ from actors import Latest
 from craze.client.mirror import SessionEnded, SessionLost
 from craze.client.session import RemoteSession, SessionOver
 from craze.store.prompt_history import add_to_history, read_history
-from craze.tui.screens import Dialog, Screen, ScreenManager
+from craze.store.registry import HostEntry
+from craze.tui.actions.runner import ActionRunner
+from craze.tui.screens import Dialog, Screen
 from craze.tui.state.draft import Draft
 from craze.tui.state.session_view import SessionView
 from protocol.control.calls import Call
@@ -25,8 +27,10 @@ from protocol.transcript.shell_context import ShellRun
 
 R = TypeVar("R")
 Job: TypeAlias = Callable[[], Awaitable[object]]
-ExitReason: TypeAlias = Literal["quit", "detach", "list", "new"] | SessionEnded | SessionLost
-"""Why the session screen is left: what the user asked for, or how the session ended."""
+ExitReason: TypeAlias = (
+    Literal["quit", "detach", "list", "new"] | HostEntry | SessionEnded | SessionLost
+)
+"""Why the screen is left: what the user asked for, a session to go to, or how this one ended."""
 _MOST_QUEUED_JOBS = 64
 _TOO_LATE = ("stale_turn", "already_resolved", "not_in_turn")
 """Refusals that only say that the turn or the ask is already over. They are not shown."""
@@ -35,13 +39,12 @@ _TOO_LATE = ("stale_turn", "already_resolved", "not_in_turn")
 class SessionController:
     """One session's view, its connection, and the jobs that run for it."""
 
-    def __init__(self, view: SessionView, screens: ScreenManager, tasks: trio.Nursery) -> None:
-        self.view, self.screens, self.keys, self.tasks = view, screens, screens.keys, tasks
+    def __init__(self, view: SessionView, actions: ActionRunner, tasks: trio.Nursery) -> None:
+        self.view, self.actions, self.tasks = view, actions, tasks
+        self.screens, self.keys = actions.screens, actions.screens.keys
         self.session = Latest[RemoteSession | None](None)
         self.exit_reason = Latest[ExitReason | None](None)
         self.screen: Screen | None = None
-        self.is_local = True
-        """The workspace is on this machine."""
         self.shares_files = True
         """The host can read this terminal's attachments."""
         self.history, self.shell = PromptHistory(), ShellState()
@@ -63,6 +66,10 @@ class SessionController:
     def session_id(self) -> str:
         """The session's id, or `""` until the host has answered."""
         return self.view.mirror.info.session_id if self.view.mirror else ""
+
+    @property
+    def is_local(self) -> bool:
+        return self.view.is_local
 
     @property
     def is_on_screen(self) -> bool:

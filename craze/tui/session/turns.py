@@ -12,6 +12,7 @@ from craze.tui.events import Key
 from craze.tui.session.controller import SessionController
 from craze.tui.state.draft import Draft, append_draft, prompt_of
 from craze.tui.state.session_view import RowEdit
+from craze.tui.state.slash import has_agents_commands, unknown_command
 from craze.tui.text.spans import ClickTarget
 from protocol.control import limits
 from protocol.control.commands import (
@@ -32,6 +33,7 @@ from protocol.transcript import shell_context
 PromptMode: TypeAlias = Literal["queue", "send_now", "interject"]
 _SHORT_REFUSALS = {"queue_full": "queue full", "text_too_long": "message too long"}
 _TWICE_SECONDS = 1
+_LISTING_SECONDS = 1.5
 
 
 def send_draft(controller: SessionController, mode: PromptMode = "queue") -> None:
@@ -42,14 +44,20 @@ def send_draft(controller: SessionController, mode: PromptMode = "queue") -> Non
     if why := _reason_not_to_send(controller, mode):
         controller.flash(why)
         return
+    is_early = view.phase != "ready"
+    # An agent lists its commands just after it starts, so at first an unknown one may be its own.
+    may_list_more = is_early or not (has_agents_commands(view) or view.model.main.entries)
+    if not may_list_more and _question_command(controller, draft):
+        return
+    is_checked = not may_list_more or draft.text.rstrip() == view.questioned
     if controller.enqueue(
-        partial(_deliver, controller, draft, mode, is_early=view.phase != "ready")
+        partial(_deliver, controller, draft, mode, is_early=is_early, is_checked=is_checked)
     ):
         controller.remember(prompt_of(draft, images_as_paths=True).text)
         controller.pending_prompts += 1
         view.draft, view.offers_plan = Draft(), False
         view.main_viewport.follow()
-        if view.phase != "ready":
+        if is_early:
             view.held.append(draft)
             controller.invalidate()
 
@@ -105,15 +113,46 @@ def _reason_not_to_send(controller: SessionController, mode: PromptMode) -> str 
 
 
 async def _deliver(
-    controller: SessionController, draft: Draft, mode: PromptMode, *, is_early: bool
+    controller: SessionController,
+    draft: Draft,
+    mode: PromptMode,
+    *,
+    is_early: bool,
+    is_checked: bool = True,
 ) -> None:
     try:
-        if not is_early or await _wait_for_start(controller, draft):
-            if is_early:  # Saved again under the session's id, so that a purge erases it.
-                add_to_history(prompt_of(draft, images_as_paths=True).text, controller.session_id)
+        if is_early:
+            if not await _wait_for_start(controller, draft):
+                return
+            # Saved again under the session's id, so that a purge erases it.
+            add_to_history(prompt_of(draft, images_as_paths=True).text, controller.session_id)
+        if is_checked or await _is_known_in_time(controller, draft):
             await _prompt(controller, draft, mode)
     finally:
         controller.pending_prompts -= 1
+
+
+async def _is_known_in_time(controller: SessionController, draft: Draft) -> bool:
+    """Give the agent a moment to list the draft's command. If it does not, put the draft back."""
+    view = controller.view
+    with trio.move_on_after(_LISTING_SECONDS):
+        await controller.until(
+            lambda: has_agents_commands(view) or not unknown_command(view, draft.text)
+        )
+    if is_unknown := _question_command(controller, draft):
+        restore_draft(controller, draft)
+    return not is_unknown
+
+
+def _question_command(controller: SessionController, draft: Draft) -> bool:
+    """If the draft begins with an unknown command, say so, once, and return True."""
+    view, text = controller.view, draft.text.rstrip()
+    if text == view.questioned or not (unknown := unknown_command(view, text)):
+        return False
+    view.questioned = text
+    view.note(f"{unknown} {controller.keys.label('send')} again sends it to the agent")
+    view.main_viewport.follow()
+    return True
 
 
 async def _wait_for_start(controller: SessionController, draft: Draft) -> bool:

@@ -45,6 +45,8 @@ class SessionView:
     provider: str = ""
     opened_at: float = 0.0
     has_list: bool = False
+    is_local: bool = True
+    """Whether the session is this machine's."""
     may_start_others: bool = False
     is_detached: bool = False
     """Whether the session keeps running when this TUI quits."""
@@ -76,6 +78,8 @@ class SessionView:
 
     # The composer.
     draft: Draft = field(default_factory=Draft)
+    questioned: str = ""
+    """The last unknown command that was held back. Sent again unchanged, it goes through."""
     popup: PopupCursor = field(default_factory=PopupCursor)
     files: FileIndex | None = None
     listing_files: bool = False

@@ -1,6 +1,11 @@
 """Which slash commands a session offers, and which popup completes the composer's draft."""
 
-from craze.agents.slash.catalog import TERMINAL_COMMANDS
+import difflib
+import os
+import re
+from collections.abc import Sequence
+
+from craze.agents.slash.catalog import ACTION_COMMANDS, TERMINAL_COMMANDS
 from craze.tui.state.draft import Draft
 from craze.tui.state.mentions import file_popup, mention_at_cursor
 from craze.tui.state.popups import MenuItem, Popup, matching, word_at_cursor
@@ -8,6 +13,7 @@ from craze.tui.state.session_view import SessionView
 from protocol.control.settings import SlashRow
 
 _KINDS = ("prompt", "method", "picker", "aside", "local", "unavailable")
+_COMMAND = re.compile(r"/([^\W\d][\w:-]{0,63})(?!\S)")
 
 
 def available_commands(view: SessionView) -> list[SlashRow]:
@@ -33,6 +39,35 @@ def invoked_command(view: SessionView, text: str) -> tuple[SlashRow, str] | None
         return None
     is_one_line = "\n" not in text.strip()
     return (row, "".join(rest).strip()) if is_one_line or row.run.kind == "aside" else None
+
+
+def typed_command(text: str) -> str:
+    """Return the name of the command that `text` begins with, known or not, or else `""`."""
+    return found[1] if (found := _COMMAND.match(text)) else ""
+
+
+def unknown_command_text(name: str, known: Sequence[str]) -> str | None:
+    """Say that `name` is no command, and which is nearest. None if it is one, or is a path."""
+    if name.lower() in map(str.lower, known) or os.path.lexists(f"/{name}"):
+        return None
+    nearest = difflib.get_close_matches(name.lower(), known, 1)
+    return f"there is no /{name}" + (f"; did you mean /{nearest[0]}?" if nearest else " here.")
+
+
+def unknown_command(view: SessionView, text: str) -> str | None:
+    """Return what to tell the user if `text` begins with a command that this session lacks."""
+    rows = available_commands(view)
+    known = [name for row in rows for name in (row.name, row.qualified) if name]
+    if not (name := typed_command(text)):
+        return None
+    if name not in known and any(row.name == name for row in TERMINAL_COMMANDS):
+        where = "this session" if view.is_local else "a session of another machine"
+        return f"/{name} is not available in {where}."
+    return unknown_command_text(name, known)
+
+
+def has_agents_commands(view: SessionView) -> bool:
+    return any(row.source == "agent" for row in available_commands(view))
 
 
 def slash_popup(view: SessionView, draft: Draft) -> Popup | None:
@@ -64,6 +99,8 @@ def _is_available(row: SlashRow, view: SessionView) -> bool:
     }
     local = {"sessions": view.has_list, "new": view.may_start_others, "detach": view.is_detached}
     local |= dict.fromkeys(("review", "diff", "rewind"), view.can.checkpoints)
+    local |= dict.fromkeys((row.name for row in ACTION_COMMANDS), view.is_local)
+    local |= dict.fromkeys(("fork", "delete", "purge"), view.is_local and view.has_list)
     local["permissions"] = view.can.permissions
     is_local = row.run is not None and row.run.kind == "local"
     return needs.get(row.requires, False) and (not is_local or local.get(row.name, True))

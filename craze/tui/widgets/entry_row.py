@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache, partial
 
+from craze.client.fork_prompt import split_briefing
 from craze.system.terminal_text import strip_controls
 from craze.system.units import elapsed, instant
 from craze.tui.frame import RenderContext
@@ -16,6 +17,7 @@ from protocol.control.asks import Plan
 from protocol.control.snapshot import Entry
 
 _PROSE_CELLS = 100
+_BRIEFING = "Briefing on the earlier session"
 _INDENT = PLAIN("  ")
 _USER = Style("teal", bold=True)
 
@@ -39,13 +41,24 @@ def _lines(entry: Entry, row_style: ToolRowStyle) -> list[Line]:
     if entry.plan:
         return _plan(entry.plan, row_style.width)
     if entry.kind == "user":
-        mark = _USER("↳ " if entry.interject else "❯ ")
-        return hanging(
-            (mark,), wrap_text(entry.text, _USER, min(row_style.width - 2, _PROSE_CELLS))
-        )
+        return _user_prompt(entry, row_style)
     if entry.kind == "error":
         return _prose(f"error: {entry.text}", ERR, row_style.width)
     return _prose(entry.text, DIM, row_style.width)
+
+
+def _user_prompt(entry: Entry, row_style: ToolRowStyle) -> list[Line]:
+    """Draw the user's own words. A fork's briefing, which craze put before them, is a fold."""
+    briefing, words = split_briefing(entry.text)
+    lines: list[Line] = []
+    if briefing and row_style.detail == "folded":
+        lines = [(DIM(f"+ {_BRIEFING}", row_style.fold),)]
+    elif briefing:
+        lines = [(DIM(f"− {_BRIEFING}", row_style.fold),), *_prose(briefing, DIM, row_style.width)]
+    if words or not briefing:
+        mark = _USER("↳ " if entry.interject else "❯ ")
+        lines += hanging((mark,), wrap_text(words, _USER, min(row_style.width - 2, _PROSE_CELLS)))
+    return lines
 
 
 def _prose(text: str, style: Style, width: int) -> list[Line]:

@@ -1,5 +1,6 @@
 """Recording one session's turns and rewinding them. Only the holder of its claim may do so."""
 
+import time
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -39,6 +40,7 @@ from craze.workspace.git import Git
 from craze.workspace.repository import Repository, real_path
 from protocol.control.events import Event
 from protocol.control.workspace import PATHS, DiffResult, PreviewRewind, Rewind, Rewound, ShowDiff
+from protocol.times import format_time
 
 
 class GitCheckpointer:
@@ -129,9 +131,13 @@ class GitCheckpointer:
             if findings.head_move:
                 bases = await moved_bases(self._session_id, self._root, turn.head)
                 findings = replace(findings, bases=bases)
+            head = await read_head(self._root)
             # A host that gave up on a stalled thread may have released its claim by now.
             await trio.lowlevel.checkpoint_if_cancelled()
-            log.append(Ended(snapshot=snapshot, changes=changes, told=told, findings=findings))
+            ended = Ended(snapshot=snapshot, changes=changes, told=told, findings=findings)
+            log.append(
+                replace(ended, head=head.commit if head else "", at=format_time(time.time()))
+            )
             unsure = set(findings.unsure)
             own = [change for change in changes if change.path not in unsure]
             turn.activity.close(own, findings.unsure)

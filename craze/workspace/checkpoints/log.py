@@ -17,6 +17,7 @@ from craze.system.files import os_error_text
 from craze.workspace.checkpoints.changes import FileChange, Step, TurnFindings
 from protocol.codec import DecodeError, decode, encode, member
 from protocol.frozen import frozen
+from protocol.times import Time
 
 VERSION = 1
 
@@ -61,6 +62,10 @@ class Ended:
     """The turn's prompt told the agent of the rewinds before it."""
     findings: TurnFindings | None = None
     stacking: int = 1
+    head: str = ""
+    """The commit that was checked out as a turn ended. A fork from that turn starts there."""
+    at: Time = ""
+    """When that was, which tells the turn's part of the conversation from the next one's."""
 
 
 @frozen
@@ -80,6 +85,8 @@ class CheckpointLog:
     steps: list[Step] = field(default_factory=list)
     open: Began | None = None
     """The step that has begun and not ended."""
+    turn_ends: dict[int, Ended] = field(default_factory=dict)
+    """The last line of each turn that has ended."""
     unreported_rewinds: list[Step] = field(default_factory=list)
     """The rewinds that the agent has not been told of."""
 
@@ -109,6 +116,8 @@ class CheckpointLog:
             case Ended() if self.open:
                 step, self.open = step_of(self.open, line), None
                 self.steps.append(step)
+                if not step.is_rewind:
+                    self.turn_ends[step.turn] = line
                 if line.told:
                     self.unreported_rewinds = []
                 if step.is_rewind and step.changes:
