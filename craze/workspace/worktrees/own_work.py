@@ -34,6 +34,8 @@ from craze.workspace.worktrees.target import TargetBranch, target_of
 from protocol.frozen import frozen
 
 _SETTINGS = ("config", "-z", "--show-scope", "--get-regexp", r"^filter\.|^branch\..*\.merge$")
+# git must not write beside the real index, nor stop at line endings that it would warn of.
+_OVERRIDES = {"core.splitIndex": "false", "core.safecrlf": "false", "core.compression": "1"}
 _STATUS = ("status", "--porcelain=v2", "-z", "--no-renames", "--untracked-files=all")
 _FIELDS_BEFORE_PATH = {b"1": 8, b"u": 10, b"?": 1}
 _UPDATE = ("update-index", "-z", "--add", "--remove", "--replace", "--stdin")
@@ -92,7 +94,7 @@ def objects_git(worktree: Worktree, objects: Path) -> Git:
         "GIT_OBJECT_DIRECTORY": str(objects),
         "GIT_NO_REPLACE_OBJECTS": "1",
     }
-    return borrowing(Git(objects, variables | _config_variables({})), worktree.git_dir)
+    return borrowing(Git(objects, variables).with_settings(_OVERRIDES), worktree.git_dir)
 
 
 async def _target_or_none(worktree: Worktree, into: str) -> TargetBranch | None:
@@ -139,8 +141,8 @@ class _WorktreeReader:
                 self.filters.add(found[1])
                 moved[name] = in_users_checkout(command, scope)
                 off |= {name: "", f"filter.{found[1]}.required": "false"}
-        self._filterless_git = self._git.with_variables(**_config_variables(off))
-        self._git = self._git.with_variables(**_config_variables(moved))
+        self._filterless_git = self._git.with_settings(off)
+        self._git = self._git.with_settings(moved)
 
     async def find_base(self, target: TargetBranch | None) -> str:
         if target is None:
@@ -226,19 +228,6 @@ async def _with_raw_files(filterless_git: Git, paths: Sequence[bytes]) -> str:
 async def _run_on(git: Git, command: Sequence[str], paths: Sequence[bytes]) -> None:
     if paths:
         await git.run(*command, stdin=join_paths(paths))
-
-
-def _config_variables(settings: dict[str, str]) -> dict[str, str]:
-    """`settings` as git takes them from the environment.
-
-    They include two that keep git from writing beside the real index, and from stopping at a file
-    whose line endings it would warn of.
-    """
-    settings = {"core.splitIndex": "false", "core.safecrlf": "false", **settings}
-    variables = {"GIT_CONFIG_COUNT": str(len(settings))}
-    for at, (name, value) in enumerate(settings.items()):
-        variables |= {f"GIT_CONFIG_KEY_{at}": name, f"GIT_CONFIG_VALUE_{at}": value}
-    return variables
 
 
 def _shown(paths: Iterable[bytes]) -> list[str]:
