@@ -154,7 +154,7 @@ class _OpenDiff:
 async def _open(session_id: str, turn: int, *, keeps_files: bool) -> AsyncIterator[_OpenDiff]:
     if turn == WHOLE and (worktree := worktree_of(session_id)):
         objects = ReviewStore(session_id).objects if keeps_files else None
-        turns = turn_summaries(await trio.to_thread.run_sync(read_checkpoint_log, session_id))
+        turns = await turn_summaries(session_id)
         async with open_own_work(worktree, objects=objects) as work:
             yield _OpenDiff(work.comparison, turns, work.notice, work.target, work.base)
     else:

@@ -145,11 +145,13 @@ async def _with_merged_commits(
     return before
 
 
-def turn_summaries(log: CheckpointLog) -> tuple[TurnSummary, ...]:
-    """The log's turns. One that is running has no files yet, since they are not read here."""
-    began = log.open
-    running = [Step(turn=began.turn, is_rewind=began.rewind, prompt=began.prompt)] if began else []
-    return _summaries([*log.steps, *running])
+async def turn_summaries(session_id: str) -> tuple[TurnSummary, ...]:
+    """The session's turns, with a running one as far as it has come. Empty if none can be read."""
+    with suppress(Failure):
+        async with _open_reader(session_id) as reader:
+            present = await reader.present() if reader.log.open else None
+            return _summaries(await reader.steps(present))
+    return ()
 
 
 async def show_diff(session_id: str, call: ShowDiff) -> DiffResult:

@@ -5,8 +5,16 @@ The number of git processes does not grow with the number of files.
 
 import re
 import tempfile
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -158,12 +166,16 @@ def borrowing(git: Git, git_dir: str) -> Git:
     return git.with_variables(GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{escaped}"', **NO_FETCH)
 
 
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
+@asynccontextmanager
+async def scratch_folder() -> AsyncIterator[Path]:
     """A private folder for the length of the block. An `OSError` in it becomes a `Failure`."""
     try:
-        with tempfile.TemporaryDirectory(prefix="craze-") as folder:
-            yield Path(folder)
+        folder = tempfile.TemporaryDirectory(prefix="craze-")
+        try:
+            yield Path(folder.name)
+        finally:
+            with trio.CancelScope(shield=True):  # Hundreds of objects would stall the event loop.
+                await trio.to_thread.run_sync(folder.cleanup)
     except BrokenPipeError:  # The output's reader has quit, which is no failure of ours.
         raise
     except OSError as error:
@@ -178,7 +190,7 @@ async def write_tree(git: Git, states: Mapping[str, str], *, start: str = "") ->
         for path, state in states.items()
         if state or start
     )
-    with scratch_folder() as folder:
+    async with scratch_folder() as folder:
         git = git.with_variables(GIT_INDEX_FILE=str(folder / "index"))
         if start:
             await git.run("read-tree", start)
@@ -201,7 +213,7 @@ async def read_blobs(git: Git, blob_ids: Iterable[str]) -> list[bytes]:
 
 async def merge_texts(git: Git, first: bytes, base: bytes, second: bytes) -> bytes | None:
     """Merge two versions of `base`. None if they conflict or are binary. Raises `Failure`."""
-    with scratch_folder() as folder:
+    async with scratch_folder() as folder:
         files = {folder / "first": first, folder / "base": base, folder / "second": second}
         for file, content in files.items():
             await trio.Path(file).write_bytes(content)

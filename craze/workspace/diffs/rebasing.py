@@ -33,7 +33,7 @@ async def _merged(git: Git, state: str, change: FileChange) -> str:
     if not all(each.startswith(_REGULAR_FILE) for each in versions.values()):
         return state
     contents = await read_blobs(git, map(blob_id, versions.values()))
-    with scratch_folder() as folder:
+    async with scratch_folder() as folder:
         paths = [folder / name for name in versions]
         for path, content in zip(paths, contents, strict=True):
             path.write_bytes(content)

@@ -69,7 +69,7 @@ async def open_own_work(
     New objects last as long as the block, unless `objects` names a folder to keep them in. A file
     under a filter is compared as people read it, or with `as_stored`, as a commit would hold it.
     """
-    with scratch_folder() as scratch:
+    async with scratch_folder() as scratch:
         objects = objects or scratch / "objects"
         make_directories(objects)
         reader = _WorktreeReader(worktree, scratch, objects)
