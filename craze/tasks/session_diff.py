@@ -10,13 +10,11 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Final, Literal, TypeAlias
 
-import trio
-
 from craze.store.reviews import LastLook, ReviewStore
 from craze.system.files import read_bytes
 from craze.workspace.checkpoints.changes import path_on_disk
 from craze.workspace.checkpoints.file_selection import FILE_BYTES
-from craze.workspace.checkpoints.log import read_checkpoint_log, saved_header
+from craze.workspace.checkpoints.log import saved_header
 from craze.workspace.checkpoints.review import (
     NoCheckpoints,
     Patch,
