@@ -289,14 +289,10 @@ async def open_sandbox_of(
 
     No agent runs in it, so it lets in neither the provider's login nor its keys.
     """
-    config, row = load_config(), saved_row(session.id)
-    spec = row.saved_launch if row else LaunchSpec()
-    worktree = worktree_of(session.id)
-    # Another session may have worked there in a sandbox. Only `--no-sandbox` lifts that.
-    is_wanted = config.sandbox.enabled or bool(worktree and worktree.sandboxed)
-    if not (current_rights(session.id).sandbox or (is_wanted and spec.sandbox is None)):
+    if not is_sandboxed(session):
         yield None
         return
+    config, spec = load_config(), saved_launch(session)
     request = SandboxRequest(
         workspace=real_path(directory),
         config=config.sandbox,
@@ -309,6 +305,19 @@ async def open_sandbox_of(
     async with open_supervisor() as children:
         await children.start("sandbox proxy", sandbox.serve)
         yield sandbox
+
+
+def is_sandboxed(session: KnownSession) -> bool:
+    """Whether the session has a sandbox, or would get one at its next load."""
+    worktree = worktree_of(session.id)
+    # Another session may have worked there in a sandbox. Only `--no-sandbox` lifts that.
+    is_wanted = load_config().sandbox.enabled or bool(worktree and worktree.sandboxed)
+    by_default = is_wanted and saved_launch(session).sandbox is None
+    return bool(current_rights(session.id).sandbox or by_default)
+
+
+def saved_launch(session: KnownSession) -> LaunchSpec:
+    return row.saved_launch if (row := saved_row(session.id)) else LaunchSpec()
 
 
 async def take_turn(name: str, session: KnownSession, report: OnProgress) -> Lock:

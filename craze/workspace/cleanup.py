@@ -18,6 +18,11 @@ from craze.workspace.checkpoints.removal import (
 from craze.workspace.sandbox.storage import remove_sandbox_files
 from craze.workspace.worktrees.record import sessions_with_worktrees, worktree_of
 from craze.workspace.worktrees.removal import remove_worktree
+from craze.workspace.worktrees.scratch import (
+    abandoned_scratch,
+    is_scratch,
+    remove_abandoned_scratch,
+)
 from craze.workspace.worktrees.unsaved_work import work_at_risk
 from protocol.frozen import frozen
 
@@ -52,8 +57,11 @@ async def purge_workspace(session_id: str, *, force: bool = False) -> list[str]:
 async def find_leftovers(known: Collection[str], *, force: bool = False) -> list[Leftover]:
     """Find the worktrees and checkpoints of sessions that are not `known` (saved or running)."""
     with_worktrees = sessions_with_worktrees()
-    found = [await _of_worktree(each, force) for each in with_worktrees if each not in known]
-    findings = [*filter(None, found)]
+    forgotten = (each for each in with_worktrees if each not in known and not is_scratch(each))
+    findings = [*filter(None, [await _of_worktree(each, force) for each in forgotten])]
+    if abandoned := abandoned_scratch():
+        text = f"{counted(len(abandoned), 'scratch worktree')} of a dry run that was killed"
+        findings.append(Leftover(text, repair=remove_abandoned_scratch))
     accounted_for = {*known, *with_worktrees}
     if stray := [each for each in sessions_with_checkpoints() if each not in accounted_for]:
         text = f"checkpoints of {counted(len(stray), 'forgotten session')}"

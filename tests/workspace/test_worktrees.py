@@ -259,3 +259,24 @@ async def test_a_fork_collides_only_once_its_session_has_gone_on_too(root):
     await old.turn("sed -i.log s/5/z/ a")
     [collision] = await finder.find(["s1", "s2"])
     assert (collision.merge, collision.conflicts) == ("conflict", ("a",))
+
+
+async def test_what_a_session_has_merged_in_or_landed_is_no_collision(root):
+    sessions, finder = {}, CollisionFinder()
+    for name, edit in (("s1", "1/x"), ("s2", "1/y"), ("s3", "9/z")):
+        sessions[name] = Turns((await create_worktree(str(root), name))[1], name)
+        await sessions[name].turn(f"sed -i.log s/{edit}/ a")
+        commit(sessions[name].workspace, {})
+
+    async def found():
+        return {each.sessions: each.merge for each in await finder.find(sessions)}
+
+    assert (await found())["s1", "s2"] == "conflict"
+    git(root, "merge", "craze/s1")
+    await sessions["s3"].turn("echo s3 > app/b")
+    commit(root, {"app/b": "main\n"})
+    merge = "git -c user.name=a -c user.email=a@b merge main"
+    await sessions["s2"].turn(f"{merge} || git show main:a | sed s/x/xy/ > a")
+    assert await found() == {("s2", "s3"): "clean"}
+    await sessions["s2"].turn("sed -i.log s/9/w/ a")
+    assert await found() == {("s2", "s3"): "conflict"}

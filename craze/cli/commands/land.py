@@ -11,12 +11,13 @@ from craze.cli.several_sessions import Ids
 from craze.cli.signals import cancel_on_signal
 from craze.cli.stderr import say, say_line
 from craze.errors import Failure, UsageError
-from craze.fleet.sessions import read_fleet
+from craze.fleet.sessions import KnownSession, read_fleet
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
 from craze.tasks import land as landing
 from craze.tasks.land import LandOptions
 from craze.tasks.session_work import WorkResult
+from craze.tasks.trial import try_landing
 
 NOT_DONE = 3
 _SHOWN_OUTPUT_LINES = 20
@@ -48,6 +49,9 @@ async def land(
     no_squash: Annotated[bool, Parameter(help="Keep the session's own commits.")] = False,
     message: Message = None,
     keep: Annotated[bool, Parameter(help="Leave the session running.")] = False,
+    dry_run: Annotated[
+        bool, Parameter(help="Land nothing: try the sessions together, and name who breaks it.")
+    ] = False,
     json: Annotated[bool, Parameter(help="Print a line of JSON for each session.")] = False,
 ) -> int:
     if not ids:
@@ -64,6 +68,8 @@ async def land(
     )
     fleet = read_fleet()
     sessions = {session.id: session for session in map(fleet.find, ids)}.values()
+    if dry_run:
+        return await _try_together([*sessions], options, json=json)
     async with cancel_on_signal():
         code = 0
         for session in sessions:
@@ -72,6 +78,26 @@ async def land(
             code = NOT_DONE if result.reason else code
         return code
     raise Interrupted
+
+
+async def _try_together(sessions: list[KnownSession], options: LandOptions, *, json: bool) -> int:
+    async with cancel_on_signal():
+        result = await try_landing(sessions, options, say)
+        if json:
+            await write_stdout(json_line(result))
+        else:
+            _say_output("\n".join(each.output for each in result.problems if each.output))
+            for note in result.notes:
+                say(note)
+            await write_stdout("".join(row_text(line, 1000) + "\n" for line in result.lines))
+        return NOT_DONE if result.problems else 0
+    say("interrupted; nothing was changed")
+    return NOT_DONE
+
+
+def _say_output(output: str) -> None:
+    for line in output.splitlines()[-_SHOWN_OUTPUT_LINES:]:
+        say_line(f"  {line}")
 
 
 def checked_message(message: str | None) -> str:
@@ -84,8 +110,7 @@ async def print_outcome(result: WorkResult, *, json: bool) -> None:
     if json:
         await write_stdout(json_line(result))
         return
-    for line in result.output.splitlines()[-_SHOWN_OUTPUT_LINES:]:
-        say_line(f"  {line}")
+    _say_output(result.output)
     for note in result.notes:
         say(note, result.short)
     await write_stdout(row_text(result.line, 1000) + "\n")

@@ -17,6 +17,11 @@ from craze.workspace.landing.commits import UNDO_SECONDS, back_up_staged, change
 from craze.workspace.landing.worktree_shell import WorktreeShell, listed_paths
 from craze.workspace.worktrees.target import TargetBranch
 
+PLAIN_MERGE = (
+    *("merge", "--quiet", "--ff", "--commit", "--no-squash", "--no-edit", "--no-autostash"),
+    *("--no-gpg-sign", "--no-verify-signatures", "--no-rerere-autoupdate"),
+)
+"""The user's config could ask for anything else, from a squash to a signature."""
 _UNFINISHED = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
@@ -54,12 +59,9 @@ def merge_subject(shell: WorktreeShell, target: TargetBranch) -> str:
 async def merge_target(shell: WorktreeShell, target: TargetBranch) -> None:
     """Merge into a clean worktree. A conflict raises `Blocked`, and leaves the merge under way."""
     await _refuse_to_overwrite(shell, target)
-    # The user's config could ask for anything else, from a squash to a signature.
-    plainly = ("--ff", "--commit", "--no-squash", "--no-edit", "--no-autostash", "--no-gpg-sign")
-    merging = ("merge", "--quiet", *plainly, "--no-verify-signatures", "--no-rerere-autoupdate")
     with trio.CancelScope(shield=True):  # Half a merge would look like the session's own work.
         try:
-            await shell.git.run(*merging, "-m", merge_subject(shell, target), target.commit)
+            await shell.git.run(*PLAIN_MERGE, "-m", merge_subject(shell, target), target.commit)
         except GitFailed:
             if not is_merging(shell):
                 raise
