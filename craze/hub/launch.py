@@ -11,8 +11,8 @@ from craze.hub.actor import IDLE_SECONDS, HubConfig, run_hub
 from craze.hub.endpoint import open_endpoint
 from craze.server.stop_signals import stop_on_signals
 from craze.system import ids
-from craze.system.durations import parse_duration
 from craze.system.login_session import describe_login_session
+from craze.system.units import parse_duration
 
 log = logging.getLogger(__name__)
 

@@ -4,6 +4,8 @@ import logging
 import os
 from codecs import BOM_UTF8
 from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from json import JSONDecoder
 from typing import assert_never
@@ -12,24 +14,58 @@ import trio
 
 from actors import ActorGone, Ref, StopRequest
 from craze import __version__
+from craze.agents.availability import OUTSIDE_LOGIN, ProviderState, provider_states
+from craze.agents.providers import find_provider
 from craze.client.roster.actor import RosterHandle
-from craze.client.roster.saved import list_saved
+from craze.client.roster.saved import as_utc, list_saved
 from craze.errors import Failure
 from craze.hub.create import BeginCreate, BeginReopen, CreatesMessage, hub_closing, params_of
-from craze.hub.create_options import create_options
 from craze.hub.hosts import Hosts, known_hosts
 from craze.hub.subscription import RosterSubscription
 from craze.session.authority import forbidden
 from craze.store.callers import why_cannot_direct
-from craze.store.index import rows_mentioning
+from craze.store.config import load_config
+from craze.store.index import read_index, rows_mentioning
 from craze.store.turn_results import ResultStore
 from protocol import jsonrpc
 from protocol.control import hub as calls
 from protocol.control.errors import Refusal
 from protocol.control.hello import Endpoint, EndpointCapabilities, Hello, Welcome
+from protocol.control.hub import CreateOptions, ProviderOption, RecentDir
 from protocol.control.launch import LaunchSpec
 from protocol.control.results import FoundResult
 from protocol.frozen import frozen
+
+RECENT_DIRS = 20
+
+
+def create_options(environ: Mapping[str, str]) -> CreateOptions:
+    """The options for a session with `environ`. This reads the disk, so run it in a thread."""
+    config = load_config()
+    default = find_provider(config.provider, config)
+    return CreateOptions(
+        providers=tuple(map(as_option, provider_states(config, agent_bin="", environ=environ))),
+        default_provider=default.id if default else "",
+        recent_dirs=_recent_dirs(),
+    )
+
+
+def as_option(state: ProviderState) -> ProviderOption:
+    fix = state.fix
+    if state.reason == OUTSIDE_LOGIN:  # Hosts inherit the hub's login session, not the caller's.
+        fix = f'kill {os.getpid()} (no session ends), then run "craze ps" in a terminal on the Mac'
+    return ProviderOption(state.id, state.label, state.state, state.reason, fix)
+
+
+def _recent_dirs() -> tuple[RecentDir, ...]:
+    found: dict[str, RecentDir] = {}
+    with suppress(Failure):
+        for row in read_index():
+            wanted = len(found) < RECENT_DIRS and row.cwd not in found and row.cwd.startswith("/")
+            if wanted and os.path.isdir(row.cwd):  # noqa: PTH112 - it must not raise
+                found[row.cwd] = RecentDir(row.cwd, as_utc(row.updated_at))
+    return tuple(found.values())
+
 
 CAPABILITIES = EndpointCapabilities(
     roster_subscribe=True,

@@ -30,9 +30,9 @@ from craze.store.config_tables import (
     read_sandbox,
 )
 from craze.store.paths import config_path, display_path
-from craze.system.durations import parse_limit
 from craze.system.files import decode_text, os_error_text, read_bytes
 from craze.system.terminal_text import row_text
+from craze.system.units import parse_limit
 from protocol.control.launch import PERMISSIONS, Permissions
 from protocol.frozen import frozen
 from protocol.text import MIB

@@ -12,8 +12,8 @@ from dataclasses import field, replace
 from typing import ClassVar, Literal, TypeAlias, TypeVar
 
 from craze.store.host_patterns import LOCALHOST, HostPattern
-from craze.system.durations import parse_duration
 from craze.system.terminal_text import row_text
+from craze.system.units import parse_duration
 from protocol.codec import from_json
 from protocol.frozen import frozen
 

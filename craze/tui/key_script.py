@@ -4,7 +4,7 @@ import re
 from typing import TypeAlias
 
 from craze.errors import UsageError
-from craze.system.durations import parse_duration
+from craze.system.units import parse_duration
 from craze.tui.events import Input, Key, Mouse, MouseAction, Paste
 from craze.tui.keymap import canonical
 from protocol.frozen import frozen

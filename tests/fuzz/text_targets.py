@@ -8,10 +8,10 @@ from contextlib import suppress
 
 from craze.client.follow.handles import parse_handle
 from craze.errors import UsageError
-from craze.llm.api.sse import EventSplitter, EventTooLarge
+from craze.llm.api.exchange import EventSplitter, EventTooLarge
 from craze.store.config import interpret
-from craze.system.durations import parse_duration
 from craze.system.terminal_text import ControlStripper, cells, clean_title, row_text, strip_controls
+from craze.system.units import parse_duration
 from craze.tui.key_script import parse_script
 from protocol import json_text, jsonrpc
 from protocol.codec import DecodeError

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from craze.agents.availability import OUTSIDE_LOGIN, ProviderState
-from craze.hub.create_options import as_option, create_options
+from craze.hub.requests import as_option, create_options
 from craze.store.paths import craze_dir, index_path
 from craze.system.login_session import describe_login_session, keychain_hint
 from tests.hub.scripted_hub import fresh_info, open_scripted_hub

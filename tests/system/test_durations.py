@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from craze.system.durations import parse_duration, parse_limit
+from craze.system.units import parse_duration, parse_limit
 
 
 @pytest.mark.parametrize(

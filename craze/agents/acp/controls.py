@@ -6,7 +6,7 @@ from functools import partial
 
 from craze.agents.acp.modes import AcpModes
 from craze.agents.acp.options import AcpOptions
-from craze.agents.acp.peer import AcpPeer, RpcError
+from craze.agents.acp.rpc import AcpPeer, RpcError
 from craze.agents.report_batch import ReportBatch
 from protocol.acp.sessions import SessionResult, SetMode, SetModel, SetOption
 from protocol.codec import from_json

@@ -13,7 +13,7 @@ import trio
 
 from craze import __version__
 from craze.agents.acp.dialects.standard import Dialect
-from craze.agents.acp.peer import RpcError
+from craze.agents.acp.rpc import RpcError
 from craze.agents.acp.run import AcpRun
 from craze.agents.acp.updates import UpdateReader
 from craze.agents.interface import AgentFailed, Diagnostic

@@ -10,7 +10,7 @@ import trio
 
 from craze.agents.acp.dialects.standard import Dialect
 from craze.agents.acp.handshake import with_login_advice
-from craze.agents.acp.peer import RpcError
+from craze.agents.acp.rpc import RpcError
 from craze.agents.acp.run import AcpRun
 from craze.agents.acp.turns import AcpTurn
 from craze.agents.interface import AgentPrompt

@@ -20,7 +20,7 @@ from craze.cli.usage_errors import one_of
 from craze.errors import Failure, UsageError
 from craze.store.config import load_config
 from craze.store.index import record_session
-from craze.system.durations import parse_duration
+from craze.system.units import parse_duration
 from craze.tui.frame import Frame
 from craze.tui.headless import HeadlessTui, WaitTimedOut, in_colour, open_headless
 from craze.tui.key_script import Step, WaitStep, parse_script

@@ -17,8 +17,8 @@ from craze.forge import profiles
 from craze.forge.connect import checked_clone, verify_access
 from craze.forge.profiles import DEFAULT_NAME, MIN_POLL_SECONDS, Profile
 from craze.runner.launch import start_runner, with_provider
-from craze.system.durations import parse_duration
 from craze.system.terminal_text import row_text
+from craze.system.units import parse_duration
 
 runner = App(name="runner", version_flags=())
 _MOST_AT_ONCE = 8

@@ -11,10 +11,10 @@ from craze.fleet.host_calls import roster_row
 from craze.fleet.sessions import Fleet, KnownSession, read_fleet
 from craze.fleet.summaries import DEFAULT_SECONDS, set_summary, summary_of
 from craze.store.callers import own_session_id
-from craze.system.durations import parse_limit
 from craze.system.ids import is_session_id
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import strip_controls
+from craze.system.units import parse_limit
 
 SUMMARY_CHARS = 500
 _LOOKS_LIKE_AN_ID = 8

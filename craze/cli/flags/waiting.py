@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from craze.errors import UsageError
-from craze.system.durations import parse_duration
+from craze.system.units import parse_duration
 from protocol.control.results import CHECK_CHARS, CHECK_ROUNDS, MOST_CHECK_ROUNDS, Check
 
 SessionId = Annotated[str, Parameter(name="ID", help="A session's id, as `craze ps` shows it.")]

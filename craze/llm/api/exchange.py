@@ -1,5 +1,6 @@
 """One streamed request to a model, from the POST to the finished step."""
 
+import codecs
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -13,11 +14,60 @@ from craze.llm.api.errors import ApiErrorBody, model_error
 from craze.llm.api.interface import ApiTarget, BadReply, Driver, ModelApi, ReplyReader
 from craze.llm.api.messages import ModelError, ModelRequest, ModelStep, OnDeltas, TokenUsage
 from craze.llm.api.openai_responses import RESPONSES
-from craze.llm.api.sse import EVENT_BYTES, EventSplitter, EventTooLarge
 from craze.system.http import HttpClient, HttpFailed, HttpStream
 from protocol import json_text
 from protocol.codec import DecodeError
 from protocol.text import KIB, MIB
+
+EVENT_BYTES = 16 * MIB
+
+
+class EventTooLarge(ValueError):
+    pass
+
+
+class EventSplitter:
+    """Splits server-sent events, and yields the data of each, which repeats the event's name.
+
+    It works on bytes, because text splitters also break lines at U+2028, which JSON may contain.
+    """
+
+    def __init__(self, limit: int = EVENT_BYTES) -> None:
+        self._limit = limit
+        self._line = bytearray()
+        self._data = bytearray()
+        self._after_cr = False
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        """Return the events that `chunk` completes. The stream may be cut anywhere."""
+        if self._after_cr and chunk:
+            self._after_cr, chunk = False, chunk.removeprefix(b"\n")
+        events = []
+        for piece in chunk.splitlines(keepends=True):
+            self._line += piece
+            self._after_cr = piece.endswith(b"\r")
+            if len(self._line) + len(self._data) > self._limit:
+                raise EventTooLarge
+            if piece.endswith((b"\n", b"\r")) and (event := self._end_line()):
+                events.append(event)
+        return events
+
+    def finish(self) -> list[bytes]:
+        """Return the last event of a server that omits the final blank line, if it is whole."""
+        if self._line and self._line.strip() != b"data: [DONE]":
+            return []
+        return self.feed(b"\r\n\n")
+
+    def _end_line(self) -> bytes:
+        line = self._line.rstrip(b"\r\n").removeprefix(codecs.BOM_UTF8)
+        self._line.clear()
+        if line.startswith(b"data:"):
+            self._data += line[5:] + b"\n"
+        elif not line:
+            event, self._data = bytes(self._data.strip()), bytearray()
+            return event
+        return b""
+
 
 APIS: Mapping[Driver, ModelApi] = {
     "anthropic": MESSAGES,

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from craze.llm.api.exchange import EventSplitter
 from craze.llm.api.messages import ModelToolCall, TextPart, TokenUsage
-from craze.llm.api.sse import EventSplitter
 from tests.llm.api.builders import ask, target, user
 from tests.support.model_server import Events, Reply
 

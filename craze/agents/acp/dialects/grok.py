@@ -12,7 +12,7 @@ from craze.agents.acp.dialects.grok_subagents import GrokSubagents
 from craze.agents.acp.dialects.grok_turns import GrokTurns
 from craze.agents.acp.dialects.standard import Dialect
 from craze.agents.acp.handshake import with_login_advice
-from craze.agents.acp.peer import RpcError
+from craze.agents.acp.rpc import RpcError
 from craze.agents.acp.run import AcpRun
 from craze.agents.acp.slash_commands import OnDisk
 from craze.agents.acp.turns import AcpTurn
