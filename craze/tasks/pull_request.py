@@ -164,13 +164,15 @@ class _Opener:
         if record and record.adopted and record.source == forge.address.source:
             with suppress(Missing):
                 known = await forge.pull(record.pull.number)
-        if (known and known.display_state != "closed") or not (branch.commit or branch.pushed):
+        if known and known.display_state != "closed":
             return known
-        if pull := await forge.open_pull_from(branch.name, fork) or known:
+        if pull := (branch.commit and await forge.open_pull_from(branch.name, fork)) or known:
             return pull
-        # An earlier session may have used the branch's name, so the commit has to be this one's.
+        if not (record or await branch.was_ever_pushed()):  # Gitea can only list all closed ones.
+            return None
         closed = await forge.pulls_from(branch.name, "closed", fork)
-        own = (each for each in closed if each.head.sha in (branch.commit, branch.pushed))
+        # An earlier session may have used the branch's name, so the commit has to be this one's.
+        own = [each for each in closed if await branch.shares_work(each.head.sha)]
         return max(own, key=lambda each: each.number, default=None)
 
     async def _adopt(self, pull: PullRequest, pushed: str = "") -> None:

@@ -49,7 +49,7 @@ class ForgeBranch:
             if pushed := await git.commit_of(self._ref(f"pushed/{name}")):
                 return replace(self, name=name, commit=await self.remote.fetch(name), pushed=pushed)
         for name in names:
-            if not (commit := await self.remote.fetch(name)) or await self._shares_work(commit):
+            if not (commit := await self.remote.fetch(name)) or await self.shares_work(commit):
                 return replace(self, name=name, commit=commit)
         raise Blocked("push_failed", f"the forge has other work on {' and on '.join(names)}")
 
@@ -89,11 +89,21 @@ class ForgeBranch:
         await self.remote.track(self.name, tip)
         return tip
 
-    async def _shares_work(self, commit: str) -> bool:
-        """Whether `commit` is, or builds on, a commit that the session has or once had."""
+    async def was_ever_pushed(self) -> bool:
+        """Whether the forge has the branch, or the clone remembers that it had."""
+        tracking = ("for-each-ref", f"refs/remotes/*/{self.name}")
+        return bool(self.commit or self.pushed or await self.work.shell.outside.line(*tracking))
+
+    async def shares_work(self, commit: str) -> bool:
+        """Whether `commit` is, or builds on, a commit that the session made or once had."""
         git, ref = self.work.shell.outside, self.work.shell.ref
-        beyond = await git.line("rev-list", commit, "--not", self.target.commit, self.base)
-        own = await git.line("rev-list", ref, "--not", self.target.commit, self.base)
+        if commit in (self.commit, self.pushed):
+            return True
+        if not await git.commit_of(commit):
+            return False
+        known = ("--not", self.target.commit, self.base)
+        beyond = await git.line("rev-list", commit, *known)
+        own = await git.line("rev-list", ref, *known)
         earlier = await git.line("rev-list", "--walk-reflogs", ref, "--")
         return not {*beyond.split()}.isdisjoint([*own.split(), *earlier.split()])
 

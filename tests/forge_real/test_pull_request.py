@@ -35,6 +35,17 @@ async def test_a_rerun_changes_nothing_even_without_its_record(shop):
     assert len(shop.forge.pulls()) == 1
 
 
+async def test_one_that_a_person_opened_and_merged_is_not_opened_again(shop):
+    session, path = await shop.session({})
+    branch, tip = worktree_of(session.id).branch, commit(path, {"a": "one\n"})
+    shop.forge.push(path, branch)
+    shop.git("update-ref", f"refs/remotes/origin/{branch}", tip)
+    shop.forge.call("member", "POST", "/pulls", {"head": branch, "base": "main", "title": "Mine"})
+    shop.forge.merge(1)
+    assert (await shop.pr(session)).status == "merged"
+    assert len(shop.forge.pulls()) == 1
+
+
 async def test_a_rewrite_that_drops_anothers_commit_gets_it_back(shop):
     session, path = await shop.session({"a": "one\n"})
     opened = await shop.pr(session)

@@ -26,7 +26,13 @@ def placed(path, sample):
 
 @pytest.mark.parametrize(
     ("sample", "kind"),
-    [("profile", Profile), ("assignment", Assignment), ("pull", CiRecord), ("rule", FollowRule)],
+    [
+        ("profile", Profile),
+        ("assignment", Assignment),
+        ("pull", CiRecord),
+        ("adopted-pull", CiRecord),
+        ("rule", FollowRule),
+    ],
 )
 def test_each_sample_opens_and_is_written_back_whole(tmp_path, sample, kind):
     before = json.loads(placed(path := tmp_path / "record", sample).read_text())
