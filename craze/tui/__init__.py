@@ -9,8 +9,9 @@ hands anything slow to its controller. `widgets/` then turns that data into the 
 How to add:
 
 - A full screen: write a class with the three members of `screens.Screen`, and pass it to
-  `ScreenManager.show`. To go back, show the earlier screen again. `start_screen.StartScreen` is the
-  smallest example, and `SessionList.browse` shows one with background tasks.
+  `ScreenManager.show`. To go back, show the earlier screen again, but only if yours is still the
+  current one: a session that ends brings up the list. The exit keys reach your screen even while a
+  dialog is open. `start_screen.StartScreen` is the smallest example, and `review/` a whole one.
 - A dialog: subclass `Picker`, `Pager` or `screens.Dialog` in `dialogs/`. A key handler opens it
   with `SessionController.ask`, and a task awaits `ScreenManager.ask`.
 - A slash command: add a row to `TERMINAL_COMMANDS` in `craze/agents/slash/catalog.py`, and its
@@ -20,4 +21,5 @@ How to add:
   are in `ListScreen._actions`, and a session's in `_actions` in `session/composer.py`. A list key
   that calls a host uses `_act` in `listing/row_actions.py`, and its hint goes in `_key_hints` in
   `widgets/list_layout.py`. Then run `python -m tests.tui.key_reference` to update the manual.
+  A new scope also needs a row in `LAYERS`, and to allow letters, `_AWAY_FROM_TEXT` in `keymap.py`.
 """

@@ -13,6 +13,7 @@ from actors import open_supervisor, open_tasks
 from craze.client.tui_launcher import Launcher
 from craze.store.attachments import sweep_attachments
 from craze.store.config import load_config
+from craze.tui.actions.runner import ActionRunner
 from craze.tui.keymap import Keymap
 from craze.tui.main_loop import final_result, run_screens
 from craze.tui.multiplexers.reporter import open_reporter
@@ -55,10 +56,13 @@ async def run_review(session_id: str) -> None:
 
     config = load_config()
     screens = ScreenManager(Keymap(config.keys), find_theme(config.theme) or Theme(DEFAULT))
+    actions = ActionRunner(screens)
     allowed = TerminalOptions(True, config.background, config.terminal_title)
     with trio.open_signal_receiver(*_CLOSING) as signals:
-        async with _on_terminal(screens, allowed, signals):
-            await open_review(screens, session_id)
+        async with _on_terminal(screens, allowed, signals), actions.opened():
+            await open_review(actions, session_id)
+            while not await actions.may_quit():
+                await open_review(actions, session_id)
 
 
 @asynccontextmanager

@@ -20,15 +20,15 @@ def measure(world):
     worktree = next(world.craze_home.glob("worktrees/*/big"))
     write(worktree, dict(module(number, is_changed=True) for number in range(CHANGED)))
     opening, plain_diff = paired_medians(
-        partial(first_review, world), timing(world, "git", "diff", cwd=worktree)
+        partial(first_review, world, worktree), timing(world, "git", "diff", cwd=worktree)
     )
     name = f"review: {CHANGED} files, from the key to the frame"
     yield Figure(name, opening, "s", baseline=plain_diff, against="git diff", under=0.5)
 
 
-def first_review(world):
+def first_review(world, worktree):
     """Each sample has a new TUI, so it pays for the review's imports and for its lexer."""
-    with PtyRun(world, "craze", "attach", "big", size=SIZE) as run:
+    with PtyRun(world, "craze", "attach", size=SIZE, cwd=worktree) as run:
         run.wait_for_bytes(READY.encode())
         run.write("/review")
         drain(run, 1.5)

@@ -73,6 +73,7 @@ _AFTER_MODES = (
         busy=False,
     ),
 )
+REVIEW = _local("review", "Review the changes: comment, revert, land", "turn")
 ACTION_COMMANDS = (
     _local("land", "Merge the work into its target branch", "flags"),
     _local("pr", "Push the work and open its pull request", "flags"),
@@ -91,7 +92,7 @@ TERMINAL_COMMANDS = (
     _local("permissions", "Choose what the agent may do without asking", "name"),
     _local("find", "Find in the transcript", "text"),
     _local("export", "Save the transcript as Markdown", "file"),
-    _local("review", "Review the changes: comment, revert, land", "turn"),
+    REVIEW,
     _local("diff", "Show what the session changed", "turn"),
     _local("rewind", "Put the files back as before a turn", "turn|undo", busy=False),
     *ACTION_COMMANDS,

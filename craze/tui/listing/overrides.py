@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from craze.agents.availability import known_models
-from craze.agents.slash.catalog import ACTION_COMMANDS
+from craze.agents.slash.catalog import ACTION_COMMANDS, REVIEW
 from craze.client.tui_launcher import Launcher
 from craze.errors import Failure
 from craze.store.model_catalogs import read_catalog
@@ -68,7 +68,7 @@ class Overrides:
         if not space:
             names = [each for each in COMMANDS if name or each not in ("effort", "fast")]
             about = {each: COMMANDS[each] for each in names}
-            about |= {row.name: row.description for row in ACTION_COMMANDS}
+            about |= {row.name: row.description for row in (REVIEW, *ACTION_COMMANDS)}
             rows = matching(
                 [MenuItem(f"/{each} ", f"/{each}", about[each]) for each in about], name
             )

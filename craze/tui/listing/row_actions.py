@@ -57,7 +57,7 @@ def review_selected(controller: ListController) -> None:
     async def review(session_id: str) -> None:
         from craze.tui.review.opening import open_review  # The list opens sooner without it.
 
-        await open_review(controller.screens, session_id)
+        await open_review(controller.switcher.actions, session_id)
         controller.feed.refresh_now()
 
     if (item := controller.view.current) is None:

@@ -1,14 +1,15 @@
 """The slash commands that act on the list's selected row, such as `/land`."""
 
-from craze.agents.slash.catalog import ACTION_COMMANDS
+from craze.agents.slash.catalog import ACTION_COMMANDS, REVIEW
 from craze.errors import Failure
 from craze.tui.listing.controller import ListController
 from craze.tui.listing.overrides import COMMANDS
+from craze.tui.listing.row_actions import review_selected
 from craze.tui.state.action import ActionOutcome
 from craze.tui.state.draft import Draft
 from craze.tui.state.slash import typed_command, unknown_command_text
 
-_NAMES = [row.name for row in ACTION_COMMANDS]
+_NAMES = [row.name for row in (REVIEW, *ACTION_COMMANDS)]
 
 
 def run_row_command(controller: ListController) -> bool:
@@ -29,7 +30,11 @@ def run_row_command(controller: ListController) -> bool:
             raise Failure(f"/{name} acts on the selected session, and none is selected")
         if item.machine:
             raise Failure(f"/{name} cannot act on a session of {item.machine}: run it there")
-        controller.switcher.actions.run(name.lower(), item.session_id, text[len(name) + 1 :], show)
+        if name.lower() == REVIEW.name:
+            review_selected(controller)
+        else:
+            argument = text[len(name) + 1 :]
+            controller.switcher.actions.run(name.lower(), item.session_id, argument, show)
         view.draft = Draft()
         return True
     unknown = name and unknown_command_text(name, [*_NAMES, *COMMANDS])

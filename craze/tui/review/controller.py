@@ -26,10 +26,11 @@ from craze.tasks.review import (
     refresh_marks,
     set_viewed,
 )
+from craze.tui.actions.runner import ActionRunner
 from craze.tui.review.dialogs import ReviewConfirmation, ScopePicker
 from craze.tui.review.rows import CodeRow, CommentEditor, CommentRow, GapRow
 from craze.tui.review.view import ReviewView
-from craze.tui.screens import ScreenManager
+from craze.tui.screens import Screen, ScreenManager
 from craze.workspace.diffs.patch import FileDiff, Hunk
 from protocol.errors import ExpectedError
 from protocol.frozen import frozen
@@ -47,7 +48,8 @@ class ReviewSource:
 
     load: Callable[[Scope], Awaitable[Review]]
     session: KnownSession | None = None
-    land: Callable[[], object] = lambda: None
+    actions: ActionRunner | None = None
+    """It runs the landing, which outlasts the review."""
 
 
 class ReviewController:
@@ -56,6 +58,7 @@ class ReviewController:
     def __init__(self, screens: ScreenManager, view: ReviewView, source: ReviewSource) -> None:
         self._screens, self._view = screens, view
         self._source, self._session = source, source.session
+        self.screen: Screen | None = None
         self._review: Review | None = None
         self._latest_of_all: Review | None = None
         """The last review that showed the files as they were then, and not after some turn."""
@@ -188,10 +191,10 @@ class ReviewController:
             await self._reload()
             if _fingerprints(self._review) != seen:
                 raise Failure("the files changed while you read, so look again before you land")
-            if not self._is_closed:
-                self._source.land()
+            if self._source.actions and not self._is_closed:
+                self._source.actions.run("land", session.id, then=lambda _: self.reload())
 
-        self._editable()
+        session, _ = self._editable()
         self._enqueue(land_if_current)
 
     def _revert(self, hunk: Hunk | None) -> None:
@@ -232,6 +235,10 @@ class ReviewController:
             raise Failure("this file is not among these changes")
         return file
 
+    @property
+    def _has_jobs(self) -> bool:
+        return self._jobs.statistics().current_buffer_used > 0
+
     def _enqueue(self, job: _Job) -> None:
         try:
             if not self._is_closed:
@@ -242,9 +249,9 @@ class ReviewController:
     async def _next_job(self) -> _Job | None:
         """Return the next job, or None after `close`. Meanwhile, follow other clients' marks."""
         while True:
-            if self._session and not (
-                self._is_closed or self._jobs.statistics().current_buffer_used
-            ):
+            if self._screens.current is not self.screen:  # The session ended, and the list came up.
+                self.close()
+            if self._session and not (self._is_closed or self._has_jobs):
                 await self._run_job(self._refresh_marks)
             with trio.move_on_after(_POLL_SECONDS):
                 return await anext(self._jobs, None)
@@ -254,7 +261,7 @@ class ReviewController:
             if message := await job():
                 self._view.show_message(message)
         except ExpectedError as error:
-            if self._is_closed and not self._jobs.statistics().current_buffer_used:
+            if self._is_closed and not self._has_jobs:
                 raise
             self._view.show_message(str(error), is_error=True)
             self._screens.invalidate()
@@ -262,8 +269,7 @@ class ReviewController:
     async def _refresh_marks(self) -> None:
         self._review = review = await refresh_marks(*self._editable())
         # A waiting job may be about to store a mark that is already on screen.
-        is_settled = not self._jobs.statistics().current_buffer_used
-        if is_settled and self._view.show_marks(review.comments, review.viewed):
+        if not self._has_jobs and self._view.show_marks(review.comments, review.viewed):
             self._screens.invalidate()
 
     async def _load_if_wanted(self) -> None:

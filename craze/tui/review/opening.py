@@ -8,6 +8,7 @@ import trio
 from craze.fleet.sessions import read_fleet
 from craze.store.reviews import LastLook
 from craze.tasks.review import WHOLE, Review, Scope, load_review
+from craze.tui.actions.runner import ActionRunner
 from craze.tui.events import Key
 from craze.tui.review.controller import ReviewController, ReviewSource, keep_in_history
 from craze.tui.review.screen import ReviewScreen
@@ -19,14 +20,14 @@ from protocol.control.workspace import DiffResult, ShowDiff
 _CUT = "The rest is too long to show here; craze diff prints it all."
 
 
-async def open_review(screens: ScreenManager, session_id: str, scope: Scope = WHOLE) -> None:
+async def open_review(actions: ActionRunner, session_id: str, scope: Scope = WHOLE) -> None:
     """Show the review of a session of this machine, and return when the user has left it.
 
-    `land` opens the landing dialog. Raises `Failure` if the changes cannot be read.
+    Raises `Failure` if the changes cannot be read.
     """
     session = await trio.to_thread.run_sync(lambda: read_fleet().find(session_id))
-    source = ReviewSource(partial(load_review, session), session)
-    await _show(screens, session.title or session.short, source, scope)
+    source = ReviewSource(partial(load_review, session), session, actions)
+    await _show(actions.screens, session.title or session.short, source, scope)
 
 
 async def open_hosts_diff(
@@ -64,7 +65,7 @@ async def _show(screens: ScreenManager, title: str, source: ReviewSource, scope:
 
     earlier, view = screens.current, ReviewView(title)
     controller = ReviewController(screens, view, source)
-    screen = ReviewScreen(screens, view, controller, leave)
+    screen = controller.screen = ReviewScreen(screens, view, controller, leave)
     screens.show(screen)
     try:
         await controller.run(scope)

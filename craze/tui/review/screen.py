@@ -67,8 +67,8 @@ class ReviewScreen:
         try:
             if isinstance(event, Mouse):
                 self._on_mouse(event)
-            elif self._screens.dialog:  # Only an exit key gets past one.
-                self._screens.dismiss()
+            elif dialog := self._screens.dialog:  # Only an exit key gets past one.
+                dialog.close()
             elif view.editor:
                 self._write_comment(view.editor, event)
             elif self._search.is_typing:

@@ -57,7 +57,7 @@ async def _open_review(controller: SessionController, turn: int) -> None:
     from craze.tui.review.opening import open_hosts_diff, open_review  # It loads git and SQLite.
 
     if controller.shares_files:
-        await open_review(controller.screens, controller.session_id, turn)
+        await open_review(controller.actions, controller.session_id, turn)
     else:
         title = controller.view.listed_title
         await open_hosts_diff(controller.screens, title, controller.call, turn)
