@@ -17,6 +17,9 @@ How to add:
 - A slash command: add a row to `TERMINAL_COMMANDS` in `craze/agents/slash/catalog.py`, and its
   handler to `_action` in `session/commands.py`. If only some sessions can run it, say which in
   `_is_available` in `state/slash.py`.
+- A command that acts on a whole session, as `/land` does: add a row to `ACTION_COMMANDS` in the
+  catalog, and one to `actions/table.py` with a function that returns a `Proposal`. It then has the
+  dialog, and works from the list too.
 - A key: add a row to `key_table.py`, and a handler under the same action name. The list's handlers
   are in `ListScreen._actions`, and a session's in `_actions` in `session/composer.py`. A list key
   that calls a host uses `_act` in `listing/row_actions.py`, and its hint goes in `_key_hints` in

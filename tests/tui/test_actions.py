@@ -72,12 +72,16 @@ async def test_an_unknown_command_needs_a_second_enter(open_tui):
 
 async def test_work_is_forked_landed_and_purged_without_leaving(world, open_tui, monkeypatch):
     repository(world.workspace, {"a.txt": "zero\n"})
+    git(world.workspace, "config", "user.name", "Test")
+    git(world.workspace, "config", "user.email", "test@example.com")
     shell, gate = world.bin / "my-shell", world.home / "gate"
     shell.write_text('#!/bin/sh\necho "$CRAZE_PORT" > port.txt\n')
     shell.chmod(0o755)
     async with open_tui(detach=True, first_screen=OpenList(), wait=False) as tui:
         await tui.play("<wait:text:new session>--worktree=first sh echo one > a.txt<enter>")
-        await tui.play("<wait:text:ready to review><enter><wait:started>")
+        await tui.play(
+            "<wait:text:ready to review><enter><wait:text:← sessions><wait:idle>"
+        )
         first = worktree_of(tui.view.mirror.info.session_id)
         await tui.play("/purge<enter><wait:text:Yes, purge it><down><enter>")
         assert "uncommitted" in await tui.see("was not purged")
@@ -102,6 +106,6 @@ async def test_work_is_forked_landed_and_purged_without_leaving(world, open_tui,
         assert git(world.workspace, "show", "HEAD:port.txt") == str(fork.port) != str(first.port)
 
         tui.headless.screens.current._controller.view.selected = f"/{first.session_id}"
-        await tui.play("/purge --force<enter><wait:text:craze/first><down><enter>")
+        await tui.play("/purge --force<enter><wait:text:Yes, purge it><down><enter>")
         await tui.see("✓ purged")
         assert not await trio.Path(first.path).exists()
