@@ -10,7 +10,7 @@ from craze.fleet.sessions import KnownSession
 from craze.store.index_selection import missing_directory_text
 from craze.store.paths import display_path
 from craze.system.files import os_error_text
-from craze.system.user_programs import editor_command, shell_program
+from craze.system.user_programs import editor_command, keep_foreground, shell_program
 from craze.workspace.worktrees.ports import port_variables_at
 
 
@@ -30,7 +30,8 @@ async def run_in_workspace(session: KnownSession, *, editor: bool = False) -> in
     argv = [*editor_command(), "."] if editor else [shell_program()]
     env = {**os.environ, "PWD": directory, **port_variables_at(directory)}
     try:
-        done = await trio.run_process(argv, stdin=None, check=False, cwd=directory, env=env)
+        with keep_foreground():
+            done = await trio.run_process(argv, stdin=None, check=False, cwd=directory, env=env)
     except OSError as error:
         raise Failure(f"could not run {argv[0]}: {os_error_text(error)}") from None
     return done.returncode if done.returncode >= 0 else 128 - done.returncode

@@ -79,9 +79,7 @@ async def test_work_is_forked_landed_and_purged_without_leaving(world, open_tui,
     shell.chmod(0o755)
     async with open_tui(detach=True, first_screen=OpenList(), wait=False) as tui:
         await tui.play("<wait:text:new session>--worktree=first sh echo one > a.txt<enter>")
-        await tui.play(
-            "<wait:text:ready to review><enter><wait:text:← sessions><wait:idle>"
-        )
+        await tui.play("<wait:text:ready to review><enter><wait:text:← sessions><wait:idle>")
         first = worktree_of(tui.view.mirror.info.session_id)
         await tui.play("/purge<enter><wait:text:Yes, purge it><down><enter>")
         assert "uncommitted" in await tui.see("was not purged")

@@ -9,6 +9,7 @@ import trio
 from craze.client.tui_launcher import Launcher
 from craze.errors import Failure
 from craze.fleet.sessions import KnownSession, read_fleet
+from craze.system.stdio import write_all
 from craze.system.terminal_text import row_text
 from craze.tasks.open_workspace import run_in_workspace
 from craze.tui.actions import finishing, fork, removal
@@ -82,6 +83,8 @@ async def run_program(name: str, session_id: str, screens: ScreenManager) -> Non
     session = await _find(session_id)
     assert screens.display
     async with screens.display.suspended():
+        if name == "shell":  # Otherwise it would look as if craze had quit.
+            await write_all(2, f"craze: a shell for {session.short}; exit returns to craze\n")
         status = await run_in_workspace(session, editor=name == "edit")
     if status and name == "edit":  # A shell's status is only that of its last command.
         raise Failure(f"the editor exited with status {status}")

@@ -64,6 +64,11 @@ class ActionDialog(Dialog[None]):
             elif self._row == _YES_ROW:
                 self._accept()
 
+    def click_outside(self) -> None:
+        """Close, unless that would drop options that the user may have typed."""
+        if not self._question:
+            self.close()
+
     def render(self, context: RenderContext) -> Frame:
         width = min(_WIDTH, context.width)
         rows = self._rows(self._question, width - 4) if self._question else Frame()

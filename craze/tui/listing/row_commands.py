@@ -5,7 +5,6 @@ from craze.errors import Failure
 from craze.tui.listing.controller import ListController
 from craze.tui.listing.overrides import COMMANDS
 from craze.tui.listing.row_actions import review_selected
-from craze.tui.state.action import ActionOutcome
 from craze.tui.state.draft import Draft
 from craze.tui.state.slash import typed_command, unknown_command_text
 
@@ -17,12 +16,6 @@ def run_row_command(controller: ListController) -> bool:
 
     Raises `Failure`, and then the draft stays. An unknown command goes through the second time.
     """
-
-    def show(outcome: ActionOutcome) -> None:
-        if outcome.started:
-            view.selected = f"/{outcome.started.craze_session_id}"
-        controller.feed.refresh_now()
-
     view, text = controller.view, controller.view.draft.text.strip()
     name = typed_command(view.draft.text)
     if name.lower() in _NAMES:
@@ -34,7 +27,9 @@ def run_row_command(controller: ListController) -> bool:
             review_selected(controller)
         else:
             argument = text[len(name) + 1 :]
-            controller.switcher.actions.run(name.lower(), item.session_id, argument, show)
+            controller.switcher.actions.run(
+                name.lower(), item.session_id, argument, lambda _: controller.feed.refresh_now()
+            )
         view.draft = Draft()
         return True
     unknown = name and unknown_command_text(name, [*_NAMES, *COMMANDS])

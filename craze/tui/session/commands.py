@@ -96,7 +96,8 @@ def _act(controller: SessionController, name: str, argument: str) -> None:
         dialog = controller.screens.dialog
         is_watched = isinstance(dialog, ActionDialog) and dialog.action.outcome is outcome
         if outcome.started and is_watched and controller.is_on_screen:
-            controller.screens.dismiss()
+            if not outcome.details:
+                controller.screens.dismiss()
             controller.leave(outcome.started)
 
     if controller.view.phase != "ready":
