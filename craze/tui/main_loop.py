@@ -1,21 +1,25 @@
 """The TUI's main loop: from the first screen, between sessions and the list, to the exit."""
 
-import atexit
-from collections.abc import Sequence
-from functools import cached_property, partial
-from importlib import import_module
-from typing import TYPE_CHECKING
-
-import trio
-
 from actors import open_tasks
-from craze.client.mirror import SessionEnded, SessionLost
+from collections.abc import Sequence
+from craze.client.mirror import SessionEnded
+from craze.client.mirror import SessionLost
 from craze.store.registry import HostEntry
-from craze.tui.attached_session import AttachedSession, SessionTarget
+from craze.tui.attached_session import AttachedSession
+from craze.tui.attached_session import SessionTarget
 from craze.tui.dialogs.trust import ask_trust
-from craze.tui.options import FirstScreen, OpenFirst, OpenList, TuiResult
+from craze.tui.options import FirstScreen
+from craze.tui.options import OpenFirst
+from craze.tui.options import OpenList
+from craze.tui.options import TuiResult
 from craze.tui.session_switcher import SessionSwitcher
 from craze.tui.start_screen import open_first
+from functools import cached_property
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING
+import atexit
+import trio
 
 if TYPE_CHECKING:
     from craze.tui.listing.session_list import SessionList
@@ -105,6 +109,7 @@ async def _handle_exit(switcher: SessionSwitcher, lazy_list: _LazyList) -> TuiRe
     actions = switcher.actions
     was_acted_on = attached.controller.session_id in actions.acted_on
     has_more = switcher.list_was_opened or (switcher.has_list and actions.running)
+    attached.mark_read_if_shown()  # A turn may have ended while a review covered the session.
     match exit_reason:
         case "quit" | "detach" if not await actions.may_quit():
             if isinstance(attached.controller.exit_reason.value, str):  # The key came again.

@@ -21,6 +21,7 @@ from craze.workspace.shell import Confine
 from craze.workspace.worktrees.copy_changes import copy_included
 from craze.workspace.worktrees.filters import link_filter_files, users_checkout, with_users_filters
 from craze.workspace.worktrees.names import checked_name
+from craze.workspace.worktrees.origin import origin_of
 from craze.workspace.worktrees.ports import free_block
 from craze.workspace.worktrees.record import (
     BRANCH_PREFIX,
@@ -72,6 +73,7 @@ async def create_worktree(
         base=await _base_commit(Git(source.root), base),
         target=await starting_branch(source, base, is_fork=fill is not None),
         git_dir=str(source.common_dir),
+        source=origin.directory if (origin := origin_of(str(source.root))) else str(source.root),
         sandboxed=confined is not None,
     )
     worktree = None

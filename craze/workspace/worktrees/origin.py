@@ -1,9 +1,11 @@
 """Where a session's workspace comes from: for a worktree, the user's own checkout."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
 from craze.errors import Failure
+from craze.workspace.worktrees.filters import users_checkout
 from craze.workspace.worktrees.record import Worktree, worktree_around, worktree_of
 from protocol.frozen import frozen
 
@@ -11,7 +13,7 @@ from protocol.frozen import frozen
 @frozen
 class WorktreeOrigin:
     directory: str
-    """The workspace's counterpart in the repository's own checkout."""
+    """The workspace's counterpart in the user's checkout."""
     branch: str
 
 
@@ -23,8 +25,9 @@ def origin_of(workspace: str, session_id: str = "") -> WorktreeOrigin | None:
     """
     if "/worktrees/" not in workspace or not (worktree := _around(Path(workspace), session_id)):
         return None
-    git_dir = Path(worktree.git_dir)
-    checkout = git_dir.parent if git_dir.name == ".git" else git_dir
+    checkout = Path(worktree.source)
+    if not (worktree.source and os.path.isdir(checkout)):  # noqa: PTH112 - it never raises
+        checkout = users_checkout(Path(worktree.git_dir))
     directory = checkout / Path(workspace).relative_to(worktree.path)
     return WorktreeOrigin(str(directory), worktree.branch)
 

@@ -33,6 +33,8 @@ class Worktree:
     """The branch that it started from. Read it through `target_of`, since it may be empty."""
     git_dir: str
     """The main repository's git directory, which outlives the worktree."""
+    source: str = ""
+    """The user's checkout that it was made from. Empty in the first release's records."""
     set_up_at: float | None = None
     """When its setup command ended, or 0 if it had none. None while unknown, or if not recorded."""
     port: int = 0

@@ -133,6 +133,14 @@ async def test_a_worktree_is_measured_again_only_when_something_changed(home):
     assert await found(finder) == ("landed", 9)
 
 
+async def test_a_worktree_of_a_worktree_comes_from_the_users_checkout_wherever_git_is(home):
+    shop = repository(home / "shop", {"a.txt": "zero\n"})
+    git(shop, "init", "--separate-git-dir", home / "elsewhere")
+    _, first = await create_worktree(str(shop), ID)
+    _, second = await create_worktree(str(first), ID.replace("0001", "0002"), name="two")
+    assert origin_of(str(second)) == WorktreeOrigin(str(shop), "craze/two")
+
+
 @pytest.mark.parametrize(("how", "added"), [("--ff-only", None), ("--squash", 1)])
 async def test_work_that_was_merged_by_hand_has_landed_and_a_mere_sync_has_not(home, how, added):
     shop, finder = repository(home / "shop", {"a.txt": "zero\n"}), NextStepFinder()

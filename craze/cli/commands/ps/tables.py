@@ -9,7 +9,6 @@ from craze.store.paths import display_path
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
 from craze.system.units import age_since
-from craze.workspace.worktrees.origin import origin_of
 from protocol.control.hub import PATH_CHARS, RosterRow, SavedSession
 
 _RUNNING = ("MACHINE", "SESSION", "STATE", "PROVIDER", "MODEL", "DIR", "SINCE", "TITLE")
@@ -60,7 +59,12 @@ def _directory(machine: Machine, path: str, session_id: str) -> str:
 
 def local_directory(path: str, session_id: str, *, branch: bool = True) -> str:
     """Format a workspace of this machine. A worktree reads as `~/shop@craze/buttons`."""
-    if (origin := origin_of(path, session_id)) is None:
+    origin = None
+    if "/worktrees/" in path:  # Any other `craze ps` starts sooner without git's modules.
+        from craze.workspace.worktrees.origin import origin_of
+
+        origin = origin_of(path, session_id)
+    if origin is None:
         return _cell(display_path(path), PATH_CHARS)
     return _cell(
         display_path(origin.directory) + (f"@{origin.branch}" if branch else ""), PATH_CHARS
