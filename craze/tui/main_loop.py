@@ -1,25 +1,21 @@
 """The TUI's main loop: from the first screen, between sessions and the list, to the exit."""
 
-from actors import open_tasks
+import atexit
 from collections.abc import Sequence
-from craze.client.mirror import SessionEnded
-from craze.client.mirror import SessionLost
-from craze.store.registry import HostEntry
-from craze.tui.attached_session import AttachedSession
-from craze.tui.attached_session import SessionTarget
-from craze.tui.dialogs.trust import ask_trust
-from craze.tui.options import FirstScreen
-from craze.tui.options import OpenFirst
-from craze.tui.options import OpenList
-from craze.tui.options import TuiResult
-from craze.tui.session_switcher import SessionSwitcher
-from craze.tui.start_screen import open_first
-from functools import cached_property
-from functools import partial
+from functools import cached_property, partial
 from importlib import import_module
 from typing import TYPE_CHECKING
-import atexit
+
 import trio
+
+from actors import open_tasks
+from craze.client.mirror import SessionEnded, SessionLost
+from craze.store.registry import HostEntry
+from craze.tui.attached_session import AttachedSession, SessionTarget
+from craze.tui.dialogs.trust import ask_trust
+from craze.tui.options import FirstScreen, OpenFirst, OpenList, TuiResult
+from craze.tui.session_switcher import SessionSwitcher
+from craze.tui.start_screen import open_first
 
 if TYPE_CHECKING:
     from craze.tui.listing.session_list import SessionList
