@@ -22,7 +22,6 @@ from craze.store.registry import is_host_alive, live_host
 from craze.store.turn_results import ResultStore
 from craze.system import ids
 from craze.system.environment import caller_environment
-from craze.workspace.worktrees.names import suggested_name
 from protocol.control.launch import LaunchSpec
 from protocol.control.results import FoundResult, ResultQuery
 from protocol.control.spawn import HostRequest
@@ -106,6 +105,8 @@ class LocalLocator:
     async def start(
         self, directory: str | None, spec: LaunchSpec, title: str, prompt: str
     ) -> HostAddress:
+
+        from craze.workspace.worktrees.names import suggested_name  # `craze ps` does without it.
 
         spec = _with_provider(spec)
         workspace = self._resolve_directory(directory)
