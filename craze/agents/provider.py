@@ -27,6 +27,8 @@ class Provider:
     """The config says that it asks for permission before every change."""
     call_delay: float | None = None
     """How many seconds late it reports a tool call. None if it may not report them at all."""
+    whole_file_diffs: bool = False
+    """Its diffs hold whole files, so their lines can be numbered from 1."""
     keeps_directory: bool = False
     """A session that it loads stays in its first directory, even if that is gone."""
     install: str = ""

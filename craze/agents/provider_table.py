@@ -29,11 +29,14 @@ def _acp(
     login: str = "",
     call_delay: float | None = None,
     greets_as: str = "",
+    whole_file_diffs: bool = False,
 ) -> Provider:
     program, *arguments = command.split()
     install = f"npm install -g {npm}" if npm else install
     row = Provider(name, name, (program,), tuple(arguments), install=install, login=login)
-    return replace(row, call_delay=call_delay, greets_as=greets_as)
+    return replace(
+        row, call_delay=call_delay, greets_as=greets_as, whole_file_diffs=whole_file_diffs
+    )
 
 
 CURSOR = Provider(
@@ -68,6 +71,7 @@ _DEMO = Provider(
     listed="picker",
     note="A scripted tour. It needs no account, and touches no file.",
     is_tour=True,
+    whole_file_diffs=True,
     remembered=False,
 )
 _CODEX_DELAY = 0.3
@@ -103,6 +107,7 @@ KNOWN: tuple[Provider, ...] = (
         login="gemini",
         call_delay=0,
         greets_as="gemini-cli",
+        whole_file_diffs=True,
     ),
     Provider(
         "grok-build",
@@ -130,6 +135,7 @@ KNOWN: tuple[Provider, ...] = (
         _acp("pi", "pi-acp", f"pi-acp {_PI}", login="pi", call_delay=0),
         needs="pi",
         greets_as="pi-acp",
+        whole_file_diffs=True,
     ),
     _acp("pool", "pool acp"),
     _acp("qoder", "qodercli --acp", "@qoder-ai/qodercli"),

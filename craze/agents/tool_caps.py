@@ -18,6 +18,7 @@ OUTPUT_HEAD_BYTES = 512
 DIFF_SIDE_BYTES = 64 * KIB
 TASK_PROMPT_BYTES = 4 * KIB
 MOST_DIFFS = 8
+_CONTEXT_LINES = 3
 _MOST_MATCHED_PAIRS = 250_000
 
 
@@ -86,9 +87,20 @@ def with_more_stdout(output: Output, more: str) -> Output:
     )
 
 
-def capped_diff(path: str, old_text: str, new_text: str) -> Diff:
-    """Build a diff whose sides are cut to size, but whose line counts are those of the whole."""
+def capped_diff(
+    path: str, old_text: str, new_text: str, old_line: int = 0, new_line: int = 0
+) -> Diff:
+    """Build a diff whose sides are cut to size, but whose line counts are those of the whole.
+
+    Sides that are too large first lose the lines that they share, so the change itself is kept.
+    """
     added, removed = count_changes(old_text, new_text)
+    if max(size(old_text), size(new_text)) > DIFF_SIDE_BYTES:
+        old, new = old_text.split("\n"), new_text.split("\n")
+        start = max(_shared_start(old, new) - _CONTEXT_LINES, 0)
+        end = max(_shared_start(old[start:][::-1], new[start:][::-1]) - _CONTEXT_LINES, 0)
+        old_text, new_text = ("\n".join(each[start : len(each) - end]) for each in (old, new))
+        old_line, new_line = old_line and old_line + start, new_line and new_line + start
     return Diff(
         path=capped_title(path),
         old_text=truncate_bytes(old_text, DIFF_SIDE_BYTES),
@@ -96,6 +108,8 @@ def capped_diff(path: str, old_text: str, new_text: str) -> Diff:
         added=added,
         removed=removed,
         truncated=max(size(old_text), size(new_text)) > DIFF_SIDE_BYTES,
+        old_line=old_line,
+        new_line=new_line,
     )
 
 

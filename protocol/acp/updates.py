@@ -48,6 +48,7 @@ class ToolContent:
     path: str = ""
     old_text: str = ""
     new_text: str = ""
+    meta: object = member(None, name="_meta")
 
 
 @frozen

@@ -33,6 +33,16 @@ class Diff:
     added: int = 0
     removed: int = 0
     truncated: bool = False
+    old_line: int = 0
+    new_line: int = 0
+    """The lines of the file at which the two texts start, or 0 if the agent does not tell."""
+
+    @property
+    def first_lines(self) -> tuple[int, int] | None:
+        """Where the two sides start, if that is known. A diff with no old side is a whole file."""
+        if self.old_line and self.new_line:
+            return self.old_line, self.new_line
+        return None if self.old_text else (1, 1)
 
 
 @frozen

@@ -183,7 +183,9 @@ def test_sub_agent_rows_show_progress_and_linger():
 
 
 def test_a_permission_card_shows_its_diff_and_only_the_offered_answers():
-    ask = Permission("p", "edit", OPTIONS, diffs=(Diff("/a.py", "old\n", "new\n", 1, 1),))
+    ask = Permission(
+        "p", "edit", OPTIONS, diffs=(Diff("/a.py", "old\n", "new\n", 1, 1, old_line=1, new_line=1),)
+    )
     assert OfflineScreen().feed(ev.PermissionEvent(ask)).rows()[-8:-2] == [
         "permission edit",
         "┃ /a.py  +1 −1",

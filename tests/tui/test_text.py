@@ -1,5 +1,7 @@
 """Styled text: wrapping, Markdown, code, tables and diffs."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -125,6 +127,10 @@ def test_a_growing_reply_changes_only_its_last_small_piece(piece):
 def test_a_diff_has_numbers_signs_and_says_what_is_folded():
     old = "".join(f"{n}\n" for n in range(1, 31))
     diff = Diff("a", old, old.replace("\n5\n", "\nfive\n").replace("\n25\n", "\n"))
+    assert plain(diff_lines(diff, 40)[0][2]).rstrip() == "- 5"
+    moved = replace(diff, old_line=48, new_line=50)
+    assert [plain(each)[:4] for each in diff_lines(moved, 40)[0][2:4]] == ["52 -", "54 +"]
+    diff = replace(diff, old_line=1, new_line=1)
     shown, rest = diff_lines(diff, 40, 6)
     assert [plain(line).rstrip() for line in shown] == [
         "3   3",

@@ -120,7 +120,7 @@ class AcpRun:
         self.modes = AcpModes(self.settings, provider, launch.spec)
         self.controls = AcpControls(self.peer, reports, self.settings, self.modes)
         self.commands = AcpSlashCommands(reports, self.modes, tasks)
-        self.tools = ToolCalls(reports)
+        self.tools = ToolCalls(reports, whole_file_diffs=provider.whole_file_diffs)
         self.turns = AcpTurns(reports, self.tools, self._send_cancel)
         self.asks = AcpAsks(self.peer, reports, self.turns, tasks, self.modes)
         handover = launch.handover

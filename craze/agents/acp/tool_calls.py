@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TypeAlias, cast
 
 from craze.agents import tool_caps as caps
+from craze.agents.acp.diff_lines import placed_diffs
 from craze.agents.report_batch import ReportBatch
 from protocol.acp.calls import dig, dig_number, dig_text, readable
 from protocol.acp.updates import ToolCall, ToolContent, ToolUpdate, text_of_block
@@ -19,8 +20,8 @@ Refine: TypeAlias = Callable[[Tool, ToolUpdate, str], Tool | None]
 class ToolCalls:
     """The recent calls, by agent and id, since two sub-agents may use the same id."""
 
-    def __init__(self, reports: ReportBatch) -> None:
-        self._reports = reports
+    def __init__(self, reports: ReportBatch, *, whole_file_diffs: bool = False) -> None:
+        self._reports, self._whole_file_diffs = reports, whole_file_diffs
         self._calls: dict[tuple[str, str], Tool] = {}
         self._hidden: set[tuple[str, str]] = set()
         self.refine: Refine = lambda tool, _update, _agent: tool
@@ -33,7 +34,7 @@ class ToolCalls:
         key, known = (agent, update.tool_call_id), self.get(update.tool_call_id, agent)
         if known is None or (isinstance(update, ToolCall) and known.status not in RUNNING_STATUSES):
             known = Tool(id=update.tool_call_id, status="pending")
-        tool = merged(known, update)
+        tool = merged(known, update, whole_file_diffs=self._whole_file_diffs)
         if (refined := self.refine(tool, update, agent)) is None:
             self._hidden.add(key)
         self.put(refined or tool, agent)
@@ -58,7 +59,7 @@ class ToolCalls:
                 self.apply(ToolUpdate(tool.id, status=status), agent)
 
 
-def merged(tool: Tool, update: ToolUpdate) -> Tool:
+def merged(tool: Tool, update: ToolUpdate, *, whole_file_diffs: bool = False) -> Tool:
     title = caps.capped_title(update.title) or tool.title
     tool = replace(
         tool,
@@ -76,8 +77,9 @@ def merged(tool: Tool, update: ToolUpdate) -> Tool:
     if update.content is not None:
         content = readable(ToolContent, update.content)
         text = text_of_content(content)
-        changes = [part for part in content if part.type == "diff"][: caps.MOST_DIFFS]
-        diffs = tuple(caps.capped_diff(d.path, d.old_text, d.new_text) for d in changes)
+        # An edit may end with only a line of text, which must not take the place of its diff.
+        earlier = () if tool.status == "failed" else tool.diffs
+        diffs = (*placed_diffs(update, content, are_whole_files=whole_file_diffs),) or earlier
         tool = replace(tool, content_text=caps.capped_content(text), diffs=diffs)
     return replace(tool, output=_with_terminal(_output(tool, update.raw_output, text), update.meta))
 

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterator
-from difflib import unified_diff
 
 from craze.client.roster.row_status import moment
 from craze.fleet.asks.choices import flags_for, options_of
@@ -13,6 +12,7 @@ from craze.system.units import age_since
 from protocol.codec import to_json
 from protocol.control.asks import Ask, Permission, Plan, Question, summary_of
 from protocol.control.tools import Diff
+from protocol.transcript.unified_diff import unified_lines
 
 PREVIEW_LINES = 40
 PREVIEW_CHARS = 4000
@@ -88,7 +88,6 @@ def _question_lines(ask: Question) -> Iterator[str]:
 
 
 def _diff_lines(diff: Diff) -> Iterator[str]:
-    sides = diff.old_text.splitlines(), diff.new_text.splitlines()
-    yield from list(unified_diff(*sides, diff.path, diff.path, lineterm="")) or [diff.path]
+    yield from unified_lines(diff) or [diff.path]
     if diff.truncated:
         yield f"(cut; the whole change is +{diff.added} -{diff.removed})"

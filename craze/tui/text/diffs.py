@@ -24,16 +24,21 @@ class DiffLine(NamedTuple):
 
 @lru_cache(maxsize=32)
 def hunks(diff: Diff) -> list[list[DiffLine]]:
+    """The lines have the number 0 if it is not known where in its file the diff starts."""
 
+    def line(sign: str, text: str, side: int, at: int) -> DiffLine:
+        return DiffLine(starts[side] + at if starts else 0, sign, text)
+
+    starts = diff.first_lines
     old, new = (text_lines(text) if text else [] for text in (diff.old_text, diff.new_text))
     found = []
     for group in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT):
         hunk: list[DiffLine] = []
         for tag, old_start, old_end, new_start, new_end in group:
             if tag != "equal":
-                hunk += [DiffLine(at + 1, "-", old[at]) for at in range(old_start, old_end)]
+                hunk += [line("-", old[at], 0, at) for at in range(old_start, old_end)]
             sign = " " if tag == "equal" else "+"
-            hunk += [DiffLine(at + 1, sign, new[at]) for at in range(new_start, new_end)]
+            hunk += [line(sign, new[at], 1, at) for at in range(new_start, new_end)]
         found.append(hunk)
     return found
 
@@ -61,7 +66,7 @@ def diff_lines(diff: Diff, width: int, limit: int | None = None) -> tuple[list[L
     if not (every := hunks(diff)):
         return [], ""
     shown = every if limit is None else [every[0][:limit]]
-    digits = len(str(max(line.number for hunk in shown for line in hunk)))
+    digits = len(str(max(line.number for hunk in shown for line in hunk) or ""))
     lines: list[Line] = []
     for hunk in shown:
         lines += [(FAINT("⋮".rjust(digits)),), *(numbered(line, digits, width) for line in hunk)]
@@ -72,7 +77,7 @@ def diff_lines(diff: Diff, width: int, limit: int | None = None) -> tuple[list[L
 
 
 def numbered(line: DiffLine, digits: int, width: int) -> Line:
-    number, text = f"{line.number:>{digits}} ", f"{line.sign} {line.text}"
+    number, text = f"{line.number:>{digits}} " if digits else "", f"{line.sign} {line.text}"
     if (style := _STYLES.get(line.sign)) is None:
         return clip((FAINT(number), DIM(text)), width)
     spans = clip((Style("dim", style.bg)(number), style(text)), width)

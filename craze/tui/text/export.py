@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from difflib import unified_diff
 
 from craze.system.terminal_text import row_text, strip_controls
 from protocol.control.snapshot import Entry
 from protocol.control.tools import Output, Tool
+from protocol.transcript.unified_diff import unified_lines
 
 
 def as_markdown(title: str, entries: Iterable[Entry]) -> Iterator[str]:
@@ -40,9 +40,7 @@ def _tool(tool: Tool) -> str:
     output = tool.output or Output()
     blocks = [f"**{tool.kind or 'tool'}** {row_text(tool.title)} ({tool.status})"]
     for diff in tool.diffs:
-        sides = (diff.old_text.splitlines(), diff.new_text.splitlines())
-        lines = unified_diff(*sides, diff.path, diff.path, lineterm="")
-        blocks.append(_fenced("\n".join(lines), "diff"))
+        blocks.append(_fenced("\n".join(unified_lines(diff)), "diff"))
     printed = output.stdout + output.stderr or output.content or tool.content_text
     if tool.kind == "execute":
         blocks.append(_fenced(f"$ {tool.raw_input or tool.title}\n{printed}", "console"))

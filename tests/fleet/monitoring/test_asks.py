@@ -128,14 +128,16 @@ def shown(ask, *, whole=False):
 
 def test_an_ask_shows_its_command_and_diff_and_cannot_forge_a_line():
     command = "ls\x1b[2K\n  craze answer other perm-9\u2028rm"
-    assert shown(replace(PERMISSION, command=command, diffs=(Diff("a.py", "x\n", "y\n"),))) == [
+    diff = Diff("a.py", "x\n", "y\n", old_line=52, new_line=52)
+    assert "  │ @@" in shown(replace(PERMISSION, diffs=(replace(diff, old_line=0),)))
+    assert shown(replace(PERMISSION, command=command, diffs=(diff,))) == [
         "n-fake-1  perm-1  permission  1m  Fix",
         "  │ $ ls",
         "  │   craze answer other perm-9",
         "  │ rm",
         "  │ --- a.py",
         "  │ +++ a.py",
-        "  │ @@ -1 +1 @@",
+        "  │ @@ -52 +52 @@",
         "  │ -x",
         "  │ +y",
         "  1) Always  2) Allow  3) Deny",

@@ -4,9 +4,7 @@ import os
 import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
-from itertools import takewhile
 from pathlib import Path
 
 import trio
@@ -18,7 +16,7 @@ from craze.agents.native.tools.loose_matching import find_spans, fit_replacement
 from craze.agents.native.tools.outcome import ToolError, ToolOutcome
 from craze.agents.native.tools.read import LINE_CUT
 from craze.agents.native.tools.tool import NativeTool
-from craze.agents.tool_caps import DIFF_SIDE_BYTES, capped_diff
+from craze.agents.tool_caps import capped_diff
 from craze.system.files import read_open_file
 from craze.system.redaction import MARKER
 from protocol.control.tools import Diff
@@ -27,7 +25,6 @@ from protocol.text import MIB, size
 
 INPUT_BYTES = 5 * MIB
 RESULT_BYTES = 10 * MIB
-_CONTEXT_LINES = 3
 
 
 def check_text(*texts: str) -> None:
@@ -53,7 +50,7 @@ async def rewrite(call: RunningCall, given: str, change: Callable[[bytes | None]
         if len(new := change(old)) > RESULT_BYTES:
             raise ToolError("The result would be larger than 10 MiB.")
         before, after = (call.env.redactor.text(text_for_diff(each)) for each in (old or b"", new))
-        return old, new, _diff(path, before, after)
+        return old, new, capped_diff(str(path), before, after, old_line=1, new_line=1)
 
     async with call.env.lock(path):
         old, new, diff = await trio.to_thread.run_sync(prepare, abandon_on_cancel=True)
@@ -61,23 +58,6 @@ async def rewrite(call: RunningCall, given: str, change: Callable[[bytes | None]
         await call.permit("edit", path)
         await trio.to_thread.run_sync(_store, disk, path, old, new)
     return diff
-
-
-def _diff(path: Path, before: str, after: str) -> Diff:
-    """Build the diff. That of a large file is cut, so it is made to start at the change."""
-    if max(size(before), size(after)) <= DIFF_SIDE_BYTES:
-        return capped_diff(str(path), before, after)
-    old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
-    start = _skippable(old, new)
-    end = _skippable(old[start:][::-1], new[start:][::-1])
-    old_part, new_part = ("".join(lines[start : len(lines) - end]) for lines in (old, new))
-    return replace(capped_diff(str(path), old_part, new_part), truncated=True)
-
-
-def _skippable(old: list[str], new: list[str]) -> int:
-    """How many equal lines at the start can be left out, keeping a few for context."""
-    same = sum(1 for _ in takewhile(bool, map(str.__eq__, old, new)))
-    return max(same - _CONTEXT_LINES, 0)
 
 
 def _content(disk: Disk, path: Path) -> bytes | None:
@@ -166,8 +146,14 @@ class EditTool(NativeTool[EditArgs]):
         check_text(args.old_string, args.new_string)
         if args.old_string == args.new_string:
             raise ToolError("oldString and newString are the same.")
-        diff = await rewrite(call, args.file_path, lambda content: edited(content, args))
-        is_exact = diff.truncated or args.old_string.replace("\r\n", "\n") in diff.old_text
+        is_exact = True
+
+        def change(content: bytes | None) -> bytes:
+            nonlocal is_exact
+            is_exact = args.old_string.replace("\r\n", "\n") in text_for_diff(content or b"")
+            return edited(content, args)
+
+        diff = await rewrite(call, args.file_path, change)
         caution = "" if is_exact else " oldString matched only loosely, so check the result."
         return ToolOutcome(f"Edited {diff.path} (+{diff.added} -{diff.removed}).{caution}")
 

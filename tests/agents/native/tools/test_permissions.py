@@ -68,7 +68,8 @@ async def test_the_card_shows_a_change_deep_in_a_large_file(native_home):
         await session.use(edit, answers=[REJECT])
     (diff,) = session.all(AskOpened)[0].ask.diffs
     assert diff.new_text.splitlines()[2:5] == ["line 39999", "changed", "line 40001"]
-    assert (diff.old_text.count("\n"), diff.added, diff.removed, diff.truncated) == (7, 1, 1, True)
+    assert (len(diff.old_text.splitlines()), diff.added, diff.removed) == (7, 1, 1)
+    assert (diff.first_lines, diff.truncated) == ((39998, 39998), False)
 
 
 async def test_the_standard_profile_asks_about_what_leaves_the_workspace(native_home):
