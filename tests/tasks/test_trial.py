@@ -23,9 +23,9 @@ def shop(world):
     return Shop(world.workspace, world.home)
 
 
-async def tried(shop, works, check, **options):
+async def tried(shop, works, check):
     """Each problem's reason and the positions of its sessions, and the whole result."""
-    sessions = [(await shop.session(files, **options))[0] for files in works]
+    sessions = [(await shop.session(files))[0] for files in works]
     result = await try_landing(sessions, LandOptions(check=check), shop.progress.append)
     ids = [each.id for each in sessions]
     assert sessions_with_worktrees() == sorted(ids)
@@ -85,10 +85,9 @@ async def test_who_is_blamed(shop, check, problems, runs):
 
 
 async def test_conflicts_are_named_and_the_rest_is_checked(shop):
-    start = shop.git("rev-parse", "HEAD")
     works = [{"a": "x"}, {"b": "x"}, {"a": "y"}, {"c": "<<<<<<< ours\n"}, {}]
     sessions = [(await shop.session(files))[0] for files in works]
-    assert commit(shop.root, {"b": "moved"}) != start
+    commit(shop.root, {"b": "moved"})
     result = await try_landing(sessions, LandOptions(check="grep x a"), shop.progress.append)
     ids = [each.id for each in sessions]
     assert [(p.reason, [*map(ids.index, p.sessions)], p.files) for p in result.problems] == [

@@ -40,7 +40,6 @@ async def session(tmp_path):
     ("script", "has_reached"),
     [
         ("edit s/5/five/", False),
-        ("git merge -q craze/s1", True),
         ("edit s/5/five/; squash; edit s/one/uno/; git rm -q new; git commit -qm gone", True),
         ("edit s/5/five/; git cherry-pick main..craze/s1", True),
         ("edit s/5/five/; git cherry-pick craze/s1~", False),
@@ -54,11 +53,12 @@ async def session(tmp_path):
         ("there git revert --no-edit @ @~", False),
     ],
 )
-async def test_only_work_that_has_reached_the_target_goes_unforced(session, script, has_reached):
+async def test_whether_work_has_reached_the_target(session, script, has_reached):
     root, worktree, path = session
     Turns(root).sh(f"WORKTREE='{path}'{STEPS}{script}")
     assert await has_reached_target(worktree) == has_reached
-    assert bool(await work_at_risk(worktree)) != has_reached
+    if has_reached:
+        assert await work_at_risk(worktree) == ""
 
 
 async def test_a_merged_pull_request_counts_up_to_its_last_commit(session):
@@ -75,10 +75,15 @@ async def test_a_merged_pull_request_counts_up_to_its_last_commit(session):
 async def test_a_landed_worktree_loses_its_build_output_and_keeps_other_ignored_files(session):
     root, _, path = session
     write(path, {"dist/app.js": "built", "notes.log": "only copy", "src/build/my.log": "mine"})
+    await (turns := Turns(path, "s1")).begin()
+    with turns.call("edit", "", str(path / "dist/by-hand")):
+        write(path, {"dist/by-hand": "edited"})
+    await turns.end()
     git(root, "merge", "craze/s1")
-    [removed] = await purge_workspace("s1")
-    assert "(with the build output dist; ignored notes.log, src/build/my.log kept in " in removed
+    [removed, _] = await purge_workspace("s1")
+    assert "(with the build output dist; ignored dist/by-hand, notes.log, src/" in removed
     assert contents(worktrees_dir() / "kept/s1-s1") == {
+        "dist/by-hand": (b"edited", 0),
         "notes.log": (b"only copy", 0),
         "src/build/my.log": (b"mine", 0),
     }

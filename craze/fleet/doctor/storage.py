@@ -29,7 +29,7 @@ from craze.system.ids import short_id
 from craze.system.units import counted, listed
 from craze.workspace.checkpoints.removal import sessions_with_checkpoints
 from craze.workspace.cleanup import find_leftovers
-from craze.workspace.worktrees.record import sessions_with_worktrees
+from craze.workspace.worktrees.record import kept_dir, sessions_with_worktrees
 from protocol.frozen import frozen
 
 _PRECIOUS, _DISPOSABLE = (METADATA, MESSAGES), (NOTIFICATION_LOG, FLEET_EVENTS)
@@ -89,9 +89,11 @@ async def check_workspaces(*, force: bool) -> DoctorReport:
         for each in leftovers
     ]
     sessions = counted(len(checkpoints), "session")
-    return DoctorReport(
-        f"{counted(len(worktrees), 'worktree')}, checkpoints of {sessions}", findings
-    )
+    summary = f"{counted(len(worktrees), 'worktree')}, checkpoints of {sessions}"
+    if kept := len([*kept_dir().glob("*/")]):  # `purge_after` has nobody to tell of them.
+        summary += f", ignored files of {counted(kept, 'purged worktree')}"
+        summary += f" in {display_path(kept_dir())}"
+    return DoctorReport(summary, findings)
 
 
 def _fix(can_repair: bool) -> str:

@@ -21,7 +21,7 @@ from craze.workspace.checkpoints.changes import path_on_disk
 from craze.workspace.checkpoints.log import read_checkpoint_log
 from craze.workspace.git import Git
 from craze.workspace.repository import find_repository, real_path
-from craze.workspace.worktrees.record import Worktree, worktrees_dir
+from craze.workspace.worktrees.record import Worktree, kept_dir
 from craze.workspace.worktrees.submodules import cloned_submodules, git_of
 from protocol.times import parse_time
 
@@ -52,7 +52,7 @@ async def keep_ignored_work(worktree: Worktree) -> str:
     Raises `Failure` or `OSError`.
     """
     root = real_path(worktree.path)
-    folder = worktrees_dir() / "kept" / f"{worktree.name}-{short_id(worktree.session_id)}"
+    folder = kept_dir() / f"{worktree.name}-{short_id(worktree.session_id)}"
     ignored, since = await _ignored(root), set_up_at(worktree)
     is_output = _output_rule(worktree, ignored)
 

@@ -53,6 +53,11 @@ def worktrees_dir() -> Path:
     return craze_dir() / "worktrees"
 
 
+def kept_dir() -> Path:
+    """The directory with a folder of ignored files for each purged worktree that had some."""
+    return worktrees_dir() / "kept"
+
+
 def worktree_of(session_id: str) -> Worktree | None:
     """The session's worktree, or None. Raises `Failure` if its record cannot be read."""
     if not is_session_id(session_id):
