@@ -173,6 +173,8 @@ class OpenTurn:
     def _outside_craze_dir(self, paths: Iterable[str]) -> list[str]:
         """Leave out the paths in the craze directory, such as the agent's plan file."""
         own = real_path(craze_dir())
+        if self.root.is_relative_to(own):  # A worktree is there too, and its own files count.
+            return [path for path in paths if not Path(path).is_relative_to(own)]
         return [path for path in paths if not path_on_disk(self.root, path).is_relative_to(own)]
 
     async def _unrecorded_edits(self, written: set[str], after: TreeSnapshot) -> list[str]:
