@@ -4,6 +4,7 @@ Each step first asks git and the forge what is there already. So a rerun after a
 where that was, and a session never gets a second pull request.
 """
 
+import os
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -36,7 +37,7 @@ from craze.tasks.session_work import (
 from craze.tasks.work_account import account_of, public_text_of
 from craze.workspace.diffs.comparison import Comparison
 from craze.workspace.landing.blocked import Blocked
-from craze.workspace.landing.worktree_shell import is_ancestor
+from craze.workspace.landing.worktree_shell import WorktreeShell, is_ancestor
 from craze.workspace.repository import find_repository
 from craze.workspace.worktrees.record import Worktree
 from craze.workspace.worktrees.target import TargetBranch
@@ -86,6 +87,7 @@ async def open_pull_request(
             open_work(session, report, title) as work,
             open_forge(profile.address, profile.token) as forge,
         ):
+            work.shell = _without_token(work.shell, profile.token)
             opener = _Opener(work, forge, route, public, result)
             result = await opener.run(target, title, draft)
     except ExpectedError as error:
@@ -102,6 +104,12 @@ async def _route_of(worktree: Worktree, target: TargetBranch) -> PullRoute:
         return await find_route(checkout, worktree.branch, target.name)
     except Failure as failure:
         raise Blocked("no_forge", str(failure)) from None
+
+
+def _without_token(shell: WorktreeShell, token: str) -> WorktreeShell:
+    """Hooks run the session's code, so they get no variable with the token, such as `GH_TOKEN`."""
+    emptied = {name: "" for name, value in os.environ.items() if token in value}
+    return replace(shell, variables={**shell.variables, **emptied})
 
 
 class _Opener:

@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from craze.store.ci_records import forget_ci, read_ci
@@ -59,8 +61,9 @@ async def test_a_rewrite_that_drops_anothers_commit_gets_it_back(shop):
 
 
 @pytest.mark.parametrize("sandbox", [False, True])
-async def test_pre_push_runs_as_the_session_and_can_refuse(shop, home, sandbox):
-    shop.hook("pre-push", f'touch {home}/escaped; echo "$1 $(cat)"; test -e ok')
+async def test_pre_push_runs_as_the_session_and_can_refuse(shop, home, sandbox, monkeypatch):
+    monkeypatch.setenv("GH_TOKEN", shop.forge.token)
+    shop.hook("pre-push", f'touch {home}/escaped; echo "$1$GH_TOKEN $(cat)"; test -e ok')
     session, path = await shop.session({"a": "one\n"}, sandbox=sandbox)
     refused, branch = await shop.pr(session), worktree_of(session.id).branch
     assert refused.reason == "hook_failed", refused
@@ -84,6 +87,19 @@ async def test_the_users_own_credentials_push_to_a_fork(shop):
     forget_ci(session.id)
     assert (await shop.pr(session)).status == "up_to_date"
     assert [each["head"]["repo"]["full_name"] for each in forge.pulls()] == [fork]
+
+
+@pytest.mark.parametrize("step", ["committing", "pushing", "opening"])
+def test_a_rerun_after_a_kill_ends_with_one_pull_request(machine, step):
+    (machine.world.home / ".gitconfig").write_text(IDENTITY)
+    machine.craze("forge", "connect", stdin=machine.forge.token)
+    machine.json("new", "--provider=demo", "--worktree=topic", "--wait", "sh echo x > a")
+    killed = machine.world.start("craze", "pr", "topic")
+    wait_until(lambda: step in killed.stderr, lambda: killed.stderr)
+    killed.signal(signal.SIGKILL)
+    result = machine.json("pr", "topic")
+    (pull,) = machine.forge.pulls()
+    assert (result["number"], machine.forge.read(pull["head"]["sha"], "a")) == (1, "x")
 
 
 def test_connect_open_watch_merge_and_purge(machine, gitea):
