@@ -152,7 +152,7 @@ class ReviewController:
             return f"sent {counted(result.sent, 'comment')}{left}"
 
         session, _ = self._editable()
-        detail = "They go as one prompt, each with its lines, and then leave the review."
+        detail = "They go as one prompt, each with its lines, and are then cleared."
         self._confirm("send all comments to the agent", detail, send)
 
     def toggle_viewed(self) -> None:
