@@ -24,7 +24,7 @@ SCRIPTS = [
 LINES = [
     *(f"run {script}" for script in SCRIPTS),
     *("/help", "/model", "/model x y", "/effort", "/plan", "/agent", "/clear", "/tasks", "/theme"),
-    *("/diff", "/diff 1", "/diff ²", "/rewind", "/rewind 1", "/find e", "/btw hi", "/new"),
+    *("/diff", "/review 1", "/diff ²", "/rewind", "/rewind 1", "/find e", "/btw hi", "/new"),
     *(
         "/export",
         "/export /",

@@ -186,6 +186,17 @@ async def test_finding_goes_round_and_opens_a_folded_file():
         assert "no match" in await shown.play("x")
 
 
+async def test_the_mouse_picks_a_file_scrolls_and_selects_lines():
+    async with showing(PATCH + new_file("z", range(1, 61)), (100, 20)) as shown:
+        await shown.play("<click:4,4>")
+        assert "z  new" in shown.current_line
+        await shown.play("", Mouse("wheel down", 50, 9))
+        assert "copied 3 lines" in await shown.play("<drag:50,4,50,6>y")
+        assert shown.copied == ["5\n6\n7"]
+        await shown.play("g")
+        assert (await shown.play("G")).split("\n")[-4].endswith("60 + 60")
+
+
 async def test_another_machines_changes_are_read_by_turn_and_not_changed():
     async with showing(PATCH) as shown:
         assert "can only be read here" in await shown.play("]c")
@@ -240,7 +251,8 @@ async def test_a_session_is_commented_on_reverted_and_told(world, open_tui):
         await tui.play("s<enter><wait:text:sent 1 comment>q<wait:text:Your work has been reviewed>")
         assert await list_comments(session) == ()
 
-        await tui.play("<wait:idle><left><wait:text:ctrl+g review><ctrl-g><wait:text:1/1 viewed>")
+        await tui.play("<wait:idle><left><wait:text:ctrl+g review>")
+        await tui.play("<ctrl-g><ctrl-g><wait:text:1/1 viewed>")
         await tui.play("<left><wait:text:since your last look><wait:text:no changes><right>")
         await tui.play("<wait:text:all turns><enter>]cnever saved")
     assert read_history()[0] == "b.txt:1: never saved"

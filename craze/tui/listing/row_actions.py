@@ -64,6 +64,7 @@ def review_selected(controller: ListController) -> None:
         raise Failure("select a session to review")
     if item.machine:
         raise Failure(f"that session is on {item.machine}: open it, and /diff shows its changes")
+    controller.screens.expect_screen()
     controller.spawn(partial(review, item.session_id), f"could not review {item.name}")
 
 

@@ -64,6 +64,8 @@ class ReviewController:
         """The last review that showed the files as they were then, and not after some turn."""
         self._wanted: Scope = WHOLE
         self._is_closed = False
+        self._late_error: ExpectedError | None = None
+        self._unsaved: list[CommentEditor] = []
         self._queue, self._jobs = trio.open_memory_channel[_Job](_MOST_JOBS)
         view.can_edit = source.session is not None
 
@@ -73,14 +75,18 @@ class ReviewController:
         The error of the first load is raised, as is one that comes too late to be shown.
         """
         self._wanted = scope
-        await self._reload()
-        while True:
+        try:
+            await self._reload()
             self._screens.invalidate()
-            if (job := await self._next_job()) is None:
-                break
-            await self._run_job(job)
+            while job := await self._next_job():
+                await self._run_job(job)
+                self._screens.invalidate()
+        finally:
+            self._keep_unsaved()
         if self._session and self._latest_of_all:
             await mark_looked(self._session, self._latest_of_all)
+        if self._late_error:
+            raise self._late_error
 
     def close(self) -> None:
         self._is_closed = True
@@ -120,18 +126,21 @@ class ReviewController:
         view.open_editor(editor)
 
     def save_comment(self, editor: CommentEditor) -> None:
+        """Close the editor at once. If the comment is refused, the editor opens again."""
+
         async def save() -> None:
             try:
                 await editor.save(editor.draft.text.strip())
             except ExpectedError:
-                if self._view.editor or self._is_closed:
-                    keep_in_history(editor)
-                else:
+                if self._view.editor is None:
+                    self._unsaved.remove(editor)
                     self._view.open_editor(editor)
                 raise
+            self._unsaved.remove(editor)
 
-        if editor.draft.text.strip():
+        if editor.is_changed:
             self._enqueue(save)
+            self._unsaved.append(editor)
         self._view.close_editor()
 
     def remove_comment(self) -> None:
@@ -261,8 +270,8 @@ class ReviewController:
             if message := await job():
                 self._view.show_message(message)
         except ExpectedError as error:
-            if self._is_closed and not self._has_jobs:
-                raise
+            if self._is_closed:
+                self._late_error = error
             self._view.show_message(str(error), is_error=True)
             self._screens.invalidate()
 
@@ -296,6 +305,13 @@ class ReviewController:
         if earlier is None or earlier.scope != scope:
             view.go_to_file(0)
 
+    def _keep_unsaved(self) -> None:
+        """Put each comment that was not saved among the earlier prompts, so that it is not lost."""
+        for editor in (*self._unsaved, self._view.editor):
+            if editor and editor.is_changed:
+                text = f"{editor.path}:{editor.first}: {editor.draft.text}"
+                add_to_history(text, self._session.id if self._session else "")
+
     def _scope_names(self) -> dict[Scope, str]:
         turns = self._review.turns if self._review else ()
         is_branch = self._review and self._review.branch
@@ -306,9 +322,3 @@ class ReviewController:
 
 def _fingerprints(review: Review | None) -> dict[str, str]:
     return {file.path: file.fingerprint for file in review.files} if review else {}
-
-
-def keep_in_history(editor: CommentEditor) -> None:
-    """Put a comment that could not be saved among the earlier prompts, so that it is not lost."""
-    if editor.is_changed:
-        add_to_history(f"{editor.path}:{editor.first}: {editor.draft.text}")

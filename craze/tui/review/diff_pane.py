@@ -40,8 +40,9 @@ class DiffPane:
         if frame.cursor:
             x, y = frame.cursor[0], frame.cursor[1] - view.lines_above
             frame.cursor = (x, y) if 0 < y < height else None
-        self._shown[0] = RowPosition(view.top.file)  # The heading stays while its file scrolls.
-        frame.lines[0] = self._painter.paint(self._shown[0]).lines[0]
+        if view.row_at(view.top) != NoteRow():  # The heading stays while its file scrolls.
+            self._shown[0] = RowPosition(view.top.file)
+            frame.lines[0] = self._painter.paint(self._shown[0]).lines[0]
         return frame
 
     def row_on(self, line: int) -> RowPosition | None:
@@ -106,7 +107,9 @@ class DiffPane:
         latest = self._above(position, 0, 0 if is_heading else min(_MARGIN, self.height - 1))
         earliest = self._above(position, last_line, self.height - 1 - _MARGIN)
         if top < self._above(*earliest, _MARGIN) or self._above(*top, _MARGIN + 1) > latest:
-            top = self._above(position, 0, self.height // 3)
+            view.top, view.lines_above = self._above(position, 0, self.height // 3)
+            left = len(list(islice(self._lines_from_top(), self.height)))
+            top = self._above(view.top, view.lines_above, self.height - left)
         view.top, view.lines_above = min(max(top, earliest), latest)
 
     def _above(self, position: RowPosition, line: int, count: int) -> tuple[RowPosition, int]:

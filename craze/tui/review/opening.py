@@ -5,12 +5,13 @@ from functools import partial
 
 import trio
 
+from craze.errors import Failure
 from craze.fleet.sessions import read_fleet
 from craze.store.reviews import LastLook
 from craze.tasks.review import WHOLE, Review, Scope, load_review
 from craze.tui.actions.runner import ActionRunner
 from craze.tui.events import Key
-from craze.tui.review.controller import ReviewController, ReviewSource, keep_in_history
+from craze.tui.review.controller import ReviewController, ReviewSource
 from craze.tui.review.screen import ReviewScreen
 from craze.tui.review.view import ReviewView
 from craze.tui.screens import ScreenManager
@@ -23,9 +24,14 @@ _CUT = "The rest is too long to show here; craze diff prints it all."
 async def open_review(actions: ActionRunner, session_id: str, scope: Scope = WHOLE) -> None:
     """Show the review of a session of this machine, and return when the user has left it.
 
-    Raises `Failure` if the changes cannot be read.
+    A key handler calls `expect_screen` first. Raises `Failure` if the changes cannot be read.
     """
-    session = await trio.to_thread.run_sync(lambda: read_fleet().find(session_id))
+    try:
+        session = await trio.to_thread.run_sync(lambda: read_fleet().find(session_id))
+    except Failure:
+        if current := actions.screens.current:
+            actions.screens.show(current)  # It gets the input that was held back for the review.
+        raise
     source = ReviewSource(partial(load_review, session), session, actions)
     await _show(actions.screens, session.title or session.short, source, scope)
 
@@ -71,5 +77,3 @@ async def _show(screens: ScreenManager, title: str, source: ReviewSource, scope:
         await controller.run(scope)
     finally:
         leave()
-        if view.editor:
-            keep_in_history(view.editor)

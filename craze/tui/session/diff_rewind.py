@@ -33,6 +33,7 @@ def review(controller: SessionController, command: str, typed: str) -> None:
     turn = _turn_named(typed, f"/{command} [turn]") if typed else 0
     if not controller.session_id:
         raise Failure(f"/{command} has to wait until the session is ready")
+    controller.screens.expect_screen()
     controller.spawn(partial(_open_review, controller, turn))
 
 
