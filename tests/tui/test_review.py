@@ -194,7 +194,7 @@ async def test_the_mouse_picks_a_file_scrolls_and_selects_lines():
         assert "copied 3 lines" in await shown.play("<drag:50,4,50,6>y")
         assert shown.copied == ["5\n6\n7"]
         await shown.play("g")
-        assert (await shown.play("G")).split("\n")[-4].endswith("60 + 60")
+        assert (await shown.play("G")).split("\n")[-4].endswith("❯  No line has changed.")
 
 
 async def test_another_machines_changes_are_read_by_turn_and_not_changed():
