@@ -1,7 +1,6 @@
 """The commands that act on a whole session, and the check for unknown commands."""
 
 import os
-from pathlib import Path
 
 import pytest
 import trio
@@ -62,9 +61,12 @@ def test_which_commands_are_unknown(text, told):
     assert unknown_command(screen.view, text) == told
 
 
-async def test_an_unknown_command_needs_a_second_enter(open_tui):
-    async with open_tui() as tui:
-        await tui.play("hello<enter><wait:idle>/lnad it<enter><wait:text:did you mean /land?>")
+async def test_only_an_unknown_command_needs_a_second_enter(open_tui):
+    async with open_tui(wait=False) as tui:
+        await tui.play("<wait:text:❯>/research early<enter>/zzz <enter>")
+        await tui.play("<wait:text:echo: /research early><wait:text:there is no /zzz><wait:idle>")
+        assert tui.view.draft.text == "/zzz "
+        await tui.play("<ctrl-u>/lnad it<enter><wait:text:did you mean /land?>")
         assert (tui.view.draft.text, tui.view.model.running) == ("/lnad it", False)
         await tui.play("<enter><wait:text:echo: /lnad it>")
         await tui.play("/sync<enter><wait:text:it has no worktree of its own>")
@@ -74,9 +76,8 @@ async def test_work_is_forked_landed_and_purged_without_leaving(world, open_tui,
     repository(world.workspace, {"a.txt": "zero\n"})
     git(world.workspace, "config", "user.name", "Test")
     git(world.workspace, "config", "user.email", "test@example.com")
-    shell, gate = world.bin / "my-shell", world.home / "gate"
-    shell.write_text('#!/bin/sh\necho "$CRAZE_PORT" > port.txt\n')
-    shell.chmod(0o755)
+    shell, gate, done = world.bin / "my-shell", world.home / "gate", world.home / "done"
+    world.program(shell.name, f'#!/bin/sh\necho "$CRAZE_PORT" > port.txt; : > {done}\n')
     async with open_tui(detach=True, first_screen=OpenList(), wait=False) as tui:
         await tui.play("<wait:text:new session>--worktree=first sh echo one > a.txt<enter>")
         await tui.play("<wait:text:ready to review><enter><wait:text:← sessions><wait:idle>")
@@ -91,7 +92,7 @@ async def test_work_is_forked_landed_and_purged_without_leaving(world, open_tui,
         fork = worktree_of(tui.view.mirror.info.session_id)
         monkeypatch.setenv("SHELL", str(shell))
         await tui.play("/shell<enter>")
-        await trio.to_thread.run_sync(wait_until, Path(fork.path, "port.txt").exists, "the shell")
+        await trio.to_thread.run_sync(wait_until, done.exists, "the shell")
         monkeypatch.setenv("SHELL", "/bin/sh")
 
         os.mkfifo(gate)
@@ -100,10 +101,9 @@ async def test_work_is_forked_landed_and_purged_without_leaving(world, open_tui,
         await tui.play("<down><enter><wait:text:checking: cat><esc><wait:text:/land Fork of>")
         await tui.play("<ctrl-d><wait:text:/land is running><enter>")
         await trio.Path(gate).write_text("")
-        await tui.play("<wait:text:✓ /land><wait:text: sessions  >")
+        await tui.play("<wait:text:✓ /land><wait:text:✓ 1 landed>")
         assert git(world.workspace, "show", "HEAD:port.txt") == str(fork.port) != str(first.port)
 
-        tui.headless.screens.current._controller.view.selected = f"/{first.session_id}"
-        await tui.play("/purge --force<enter><wait:text:Yes, purge it><down><enter>")
+        await tui.play("<up>/purge --force<enter><wait:text:Yes, purge it><down><enter>")
         await tui.see("✓ purged")
         assert not await trio.Path(first.path).exists()

@@ -26,6 +26,12 @@ async def test_with_no_agent_installed_enter_starts_the_demo(world, open_tui):
         await tui.play("<enter><wait:text:│ demo │ Fake>")
 
 
+async def test_if_the_default_cannot_start_the_picker_opens_on_an_agent_that_can(world, open_tui):
+    (world.bin / "cursor-agent").rename(world.bin / "grok")
+    async with open_tui(first_screen=PickProvider()) as tui:
+        assert "❯ grok" in tui.screen
+
+
 async def test_resume_shows_a_refusal_and_loads_another_row(world, open_tui):
     for provider, title in (("cursor", "older one"), ("native", "newer one")):
         record_session(provider=provider, session_id="s", cwd=str(world.workspace), title=title)

@@ -64,6 +64,9 @@ def test_a_fork_from_a_turn_has_nothing_of_later_turns(user):
     result = user.json("fork", user.short, "--turn", "1", "--wait", "go on")
     copy = Path(worktree_of(result["session"]).path)
     assert (contents(copy), git(copy, "rev-parse", "HEAD")) == (after_one, start)
+    opened = world.run("craze", "open", result["session"], "--editor", env={"VISUAL": "sh -c pwd"})
+    assert (opened.stdout, opened.stderr) == (f"{copy}\n", "")
+    assert world.run("craze", "open", copy.name, "--path").stdout == opened.stdout
     assert ("echo one" in user.prompts[-1], "later" in user.prompts[-1]) == (True, False)
 
 
