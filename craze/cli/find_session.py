@@ -1,6 +1,6 @@
 """Finds the session that an id names, whether it is running or saved."""
 
-from craze.client.find import NoSession, checked_id, find_running, no_such_session
+from craze.client.find import NoSession, checked_id, find_running, no_local_session
 from craze.store.index import rows_mentioning, saved_row
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import NoSavedSession, row_to_load
@@ -31,7 +31,7 @@ def find_session(wanted: str) -> FoundSession:
         try:
             saved = row_to_load([row for row in rows_mentioning(wanted) if row.craze_id], wanted)
         except NoSavedSession:
-            raise no_such_session(wanted) from None
+            raise no_local_session(wanted) from None
         return FoundSession(saved.craze_id, saved.cwd, saved.provider, None, saved)
     row = saved_row(host.craze_session_id)
     return FoundSession(host.craze_session_id, host.workspace, host.provider, host, row)

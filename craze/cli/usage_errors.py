@@ -20,6 +20,8 @@ def describe_fault(error: CycloptsError, command: App) -> UsageFault:
         case exceptions.UnknownOptionError():
             flags = [name for each in error.argument_collection if each.show for name in each.names]
             typed = (error.token.keyword or error.token.value).partition("=")[0]
+            if typed == "--machine":
+                return UsageFault("it works on this machine only, so it takes no --machine")
             return UsageFault("unknown or malformed flag", _closest(typed, flags, cutoff=0.85))
         case exceptions.UnknownCommandError() | exceptions.UnusedCliTokensError():
             return _stray((error.unused_tokens or [""])[0], command)

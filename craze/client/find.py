@@ -83,6 +83,16 @@ def no_such_session(wanted: str) -> NoSession:
     return NoSession(deletion_advice(wanted) or "; ".join(parts))
 
 
+def no_local_session(wanted: str) -> NoSession:
+    """The same, for a command that cannot reach the sessions of other machines."""
+    from craze.store.config import load_config
+
+    error = no_such_session(wanted)
+    return (
+        NoSession(f"{error}; this works on this machine only") if load_config().machines else error
+    )
+
+
 def is_plain_id(entries: Sequence[HostEntry], wanted: str) -> bool:
     """Whether `wanted` is so much of a running session's id that it is not tried as a name."""
     return len(wanted) >= SHORT_ID_CHARS and bool(matching(entries, wanted))

@@ -9,7 +9,7 @@ from craze.client.find import (
     AmbiguousId,
     NoSession,
     checked_id,
-    no_such_session,
+    no_local_session,
     running_sessions,
     worktree_name,
 )
@@ -129,7 +129,7 @@ class Fleet:
             self.add_all_journaled()
             found = matching(self.sessions.values(), wanted)
         if not found:
-            raise no_such_session(wanted)
+            raise no_local_session(wanted)
         if all(each.is_called(wanted) for each in found):
             found = [each for each in found if each.is_deleted == deleted] or found
         if len(found) > 1:

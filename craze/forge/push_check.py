@@ -9,6 +9,7 @@ import trio
 
 from craze.forge.secret_scan import SecretScanner
 from craze.system.terminal_text import row_text
+from craze.workspace.diffs.comparison import read_blobs
 from craze.workspace.git import Git
 from protocol.frozen import frozen
 from protocol.text import MIB
@@ -99,13 +100,8 @@ class PendingPush:
         return [_Object(name, kind, int(size), path) for name, kind, size, path in rows]
 
     async def _contents(self, batch: Sequence[_Object]) -> list[bytes]:
-        names = "".join(f"{each.id}\n" for each in batch).encode()
-        output, at, contents = await self._run("cat-file", "--batch", stdin=names), 0, []
-        for each in batch:
-            start = output.index(b"\n", at) + 1
-            contents.append(output[start : start + each.size])
-            at = start + each.size + 1
-        return contents
+        git = self.git.with_variables(GIT_NO_REPLACE_OBJECTS="1")
+        return await read_blobs(git, (each.id for each in batch))
 
     async def _leaks(self, content: bytes, scanner: SecretScanner) -> bool:
         """Whether `content` has a credential that the base lacks. A placeholder is no leak."""

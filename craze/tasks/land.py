@@ -20,7 +20,7 @@ from craze.errors import Failure
 from craze.fleet.deletion import stopped_and_claimed
 from craze.fleet.sessions import KnownSession
 from craze.session.check_rules import NOT_FOUND
-from craze.store.callers import own_session_id, require_no_limit
+from craze.store.callers import require_no_limit
 from craze.store.config import load_config
 from craze.store.fleet_events import post_fleet_event
 from craze.store.landings import (
@@ -38,16 +38,18 @@ from craze.tasks.session_work import (
     SessionWork,
     WorkResult,
     find_target,
+    is_caller,
     open_work,
     require_idle,
-    take_turn,
+    wait_for_lock,
     worktree_to_work_in,
 )
 from craze.workspace.checks import scripts_of, was_not_found
+from craze.workspace.diffs.comparison import Comparison, WorkSize
 from craze.workspace.landing.blocked import Blocked
 from craze.workspace.landing.commits import (
     changed_files,
-    changed_lines,
+    commit_to_build_on,
     differing_files,
     merged_onto,
     set_aside_new_files,
@@ -56,8 +58,8 @@ from craze.workspace.landing.commits import (
 )
 from craze.workspace.landing.merging import markers_in_history
 from craze.workspace.landing.target_move import move_target, refuse_overlap, target_checkout
-from craze.workspace.landing.worktree_shell import is_ancestor
 from craze.workspace.repository import find_repository, real_path
+from craze.workspace.worktrees.record import Worktree
 from craze.workspace.worktrees.target import TargetBranch
 from protocol.control.workspace import Checked
 from protocol.errors import ExpectedError
@@ -123,11 +125,11 @@ async def land(session: KnownSession, options: LandOptions, report: OnProgress) 
     result, work = LandResult(status="not_landed", session=session.id, short=session.short), None
     try:
         worktree = worktree_to_work_in(session)
-        target = await find_target(worktree, options.into)
+        target = await find_local_target(worktree, options.into)
         result = replace(result, target=target.name, check=options.check or default_check(session))
         repository = find_repository(worktree.path)
         assert repository
-        with await take_turn(repository.key, session, report):
+        with await wait_for_lock(repository.key, session, report):
             async with open_work(session, report, options.message) as work:
                 lander = _Lander(work, replace(options, into=target.name, check=result.check))
                 landing, is_new = await work.with_rounds(lander.land)
@@ -144,6 +146,14 @@ async def land(session: KnownSession, options: LandOptions, report: OnProgress) 
     except ExpectedError as error:
         result = result.failed_with(error)
     return result.after(work)
+
+
+async def find_local_target(worktree: Worktree, into: str) -> TargetBranch:
+    """The branch to land on. Raises `Blocked`."""
+    if not (target := await find_target(worktree, into)).is_local:
+        text = f"only a remote has {target.name}: check it out, or name a branch with --into"
+        raise Blocked("no_target", text)
+    return target
 
 
 def default_check(session: KnownSession) -> str:
@@ -180,52 +190,54 @@ class _Lander:
 
     async def _try(self) -> tuple[Landing, bool]:
         work, shell, git = self.work, self.work.shell, self.work.shell.outside
-        target = await find_target(shell.worktree, self.options.into)
+        target = await find_local_target(shell.worktree, self.options.into)
         await self._confirm_if_landed(target)
         checkout = await target_checkout(git.directory, target)
+        turns = self._ended_turns()
         await work.commit(target)
+        onto = await commit_to_build_on(git, target, shell.ref, squash=self.options.squash)
         tip = await work.bring_in(target)
-        if not await git.run("diff-tree", "--name-only", target.commit, tip):
+        if not await git.run("diff-tree", "--name-only", onto, tip):
             return await self._earlier_landing(target), False
-        commit = await self._commit_to_land(tip, target)
+        commit = await self._commit_to_land(tip, onto)
         if checkout and await git.commit_of(target.ref) == target.commit:
             await refuse_overlap(checkout, target.commit, commit)  # The check may be slow.
-        await self._check(target)
+        await self._check(target, turns)
+        await self._require_no_turn(turns)
         await self._require_unchanged(tip, commit)
         notes = self._notes_on(await changed_files(git, target.commit, commit))
-        landing = await self._move(target, tip, await signed(shell, commit, target.commit))
+        if onto != target.commit:
+            notes.append(f"{target.name} also got its upstream's commits up to {onto[:10]}")
+        size = await Comparison(git, onto, commit).size()
+        landing = await self._move(target, tip, await signed(shell, commit, target.commit), size)
         work.notes += notes
         return landing, True
 
-    async def _commit_to_land(self, tip: str, target: TargetBranch) -> str:
+    async def _commit_to_land(self, tip: str, onto: str) -> str:
         work, shell, git = self.work, self.work.shell, self.work.shell.outside
-        own = (await git.line("rev-list", "--parents", f"{target.commit}..{tip}")).split("\n")
+        own = (await git.line("rev-list", "--parents", f"{onto}..{tip}")).split("\n")
         if not self.options.squash:
-            if marked := await markers_in_history(shell, tip, target.commit):
+            if marked := await markers_in_history(shell, tip, onto):
                 raise Blocked("conflict", f"{marked}; land without --no-squash", files=marked.files)
             subject = f"Merge branch '{shell.worktree.branch}'\n\n{TRAILER}: {work.session.id}"
             message = work.message if self.options.message else subject
-            return await merged_onto(shell, tip, target.commit, message)
+            return await merged_onto(shell, tip, onto, message)
         message = (await git.line("cat-file", "commit", tip)).partition("\n\n")[2]
-        if own == [f"{tip} {target.commit}"] and message.strip() == work.message:
+        if own == [f"{tip} {onto}"] and message.strip() == work.message:
             return tip
         work.report("squashing")
-        commit = await squashed(shell, tip, target.commit, work.message)
-        if await git.line("rev-list", "-1", "--parents", commit) != f"{commit} {target.commit}":
+        commit = await squashed(shell, tip, onto, work.message)
+        if await git.line("rev-list", "-1", "--parents", commit) != f"{commit} {onto}":
             raise _StartOver("a hook moved the branch")
         return commit
 
-    async def _check(self, target: TargetBranch) -> None:
+    async def _check(self, target: TargetBranch, turns: int) -> None:
         work, command = self.work, self.options.check
         if not command:
             return
         work.report(f"checking: {command}")
-        results = ResultStore(work.session.id)
-        turns = results.state().count
         ran = await work.shell.run(command, Path(work.session.workspace))
-        await require_idle(work.session)
-        if results.state().count != turns:
-            raise _StartOver("the session ran a turn during the check")
+        await self._require_no_turn(turns)  # Its new files would be taken for the check's.
         if note := await set_aside_new_files(work.shell):
             work.notes.append(note)
         if not ran.exit_code:
@@ -241,6 +253,15 @@ class _Lander:
             "Fix the cause, and do not weaken the check. It runs again when you finish. "
             + (f"Its output:\n\n{ran.output}" if ran.output else "It printed nothing."),
         )
+
+    def _ended_turns(self) -> int:
+        return ResultStore(self.work.session.id).state().count
+
+    async def _require_no_turn(self, turns: int) -> None:
+        """Half of a turn's edits must not land. `turns` had ended when this try began."""
+        await require_idle(self.work.session)
+        if self._ended_turns() != turns:
+            raise _StartOver("the session ran a turn")
 
     async def _require_unchanged(self, tip: str, commit: str) -> None:
         """What lands must be what was checked. A hook or the check itself may have edited it."""
@@ -261,11 +282,14 @@ class _Lander:
             notes.append(f"it moved the submodule {listed(moved)}: {advice}")
         return notes
 
-    async def _move(self, target: TargetBranch, tip: str, commit: str) -> Landing:
+    async def _move(self, target: TargetBranch, tip: str, commit: str, size: WorkSize) -> Landing:
         shell, session = self.work.shell, self.work.session
-        added, removed = await changed_lines(shell.outside, target.commit, commit)
         landing = Landing(
-            target=target.name, commit=commit, added=added, removed=removed, at=format_time(time())
+            target=target.name,
+            commit=commit,
+            added=size.added,
+            removed=size.removed,
+            at=format_time(time()),
         )
         save_intended_landing(session.id, landing)
         if commit != tip:
@@ -286,7 +310,7 @@ class _Lander:
     async def _confirm_if_landed(self, target: TargetBranch) -> None:
         """An earlier run may have been killed just after it moved the target."""
         intended = intended_landing(self.work.session.id)
-        if intended and await is_ancestor(self.work.shell.outside, intended.commit, target.commit):
+        if intended and await self.work.shell.outside.is_ancestor(intended.commit, target.commit):
             self._confirm(intended)
 
     def _confirm(self, landing: Landing) -> None:
@@ -301,14 +325,14 @@ class _Lander:
 
     async def _earlier_landing(self, target: TargetBranch) -> Landing:
         landing = landing_of(self.work.session.id)
-        if landing and await is_ancestor(self.work.shell.outside, landing.commit, target.commit):
+        if landing and await self.work.shell.outside.is_ancestor(landing.commit, target.commit):
             return landing
         raise Blocked("no_changes", f"it has no changes that {target.name} lacks")
 
 
 async def _stop(work: SessionWork) -> None:
     """A session that lands its own work, or has been given more, runs on."""
-    if work.session.id == own_session_id():
+    if is_caller(work.session):
         return
     try:
         await require_idle(work.session)

@@ -37,7 +37,7 @@ from craze.tasks.session_work import (
 from craze.tasks.work_account import account_of, public_text_of
 from craze.workspace.diffs.comparison import Comparison
 from craze.workspace.landing.blocked import Blocked
-from craze.workspace.landing.worktree_shell import WorktreeShell, is_ancestor
+from craze.workspace.landing.worktree_shell import WorktreeShell
 from craze.workspace.repository import find_repository
 from craze.workspace.worktrees.record import Worktree
 from craze.workspace.worktrees.target import TargetBranch
@@ -203,7 +203,7 @@ class _Opener:
         tip = await self.work.shell.sync()
         if not await self._git.commit_of(pull.head.sha):
             await self._route.base.fetch_ref(f"refs/pull/{pull.number}/head")
-        if not await is_ancestor(self._git, tip, pull.head.sha) and await self._differs(base, tip):
+        if not await self._git.is_ancestor(tip, pull.head.sha) and await self._differs(base, tip):
             advice = f"`craze fork {self.work.session.short}` takes that to a new branch"
             raise Blocked("pull_merged", f"it is merged, and the session has newer work; {advice}")
 
@@ -211,7 +211,7 @@ class _Opener:
         """An open pull request must also hear that all its changes were taken back."""
         tip = await self.work.shell.sync()
         for commit in (branch.target.commit, branch.base):
-            if await is_ancestor(self._git, tip, commit) or not (
+            if await self._git.is_ancestor(tip, commit) or not (
                 has_pull or await self._differs(commit, tip)
             ):
                 raise Blocked("no_changes", f"it has no changes that {branch.target.name} lacks")

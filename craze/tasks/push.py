@@ -17,7 +17,6 @@ from craze.tasks.session_work import SessionWork
 from craze.workspace.landing.blocked import Blocked
 from craze.workspace.landing.commits import sign_branch
 from craze.workspace.landing.merging import is_merging, markers_in_history
-from craze.workspace.landing.worktree_shell import is_ancestor
 from craze.workspace.worktrees.target import TargetBranch
 from protocol.frozen import frozen
 
@@ -62,7 +61,7 @@ class ForgeBranch:
         if self.commit != self.pushed:
             await git.run("update-ref", self._ref("theirs"), self.commit)
         theirs = await git.commit_of(self._ref("theirs"))
-        if not theirs or await is_ancestor(git, theirs, work.shell.ref):
+        if not theirs or await git.is_ancestor(theirs, work.shell.ref):
             return
         incoming = TargetBranch(f"{self.remote.name or 'forge'}/{self.name}", self.commit)
 
@@ -82,7 +81,7 @@ class ForgeBranch:
         tip = await sign_branch(shell, self.target.commit)
         await self._run_hook(tip, scanner)
         self.work.report(f"pushing {self.name}")
-        is_rewritten = self.commit and not await is_ancestor(git, self.commit, tip)
+        is_rewritten = self.commit and not await git.is_ancestor(self.commit, tip)
         replaced = self.commit if is_rewritten and self.commit == self.pushed else ""
         await self.remote.push(tip, f"refs/heads/{self.name}", replacing=replaced)
         await git.run("update-ref", self._ref(f"pushed/{self.name}"), tip)

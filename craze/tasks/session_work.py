@@ -22,7 +22,7 @@ from craze.client.follow.context import Deadline, FollowContext
 from craze.client.follow.send import send_and_follow
 from craze.client.locator import LocalLocator
 from craze.errors import Failure
-from craze.fleet.host_calls import roster_row
+from craze.fleet.host_calls import is_in_a_turn, roster_row
 from craze.fleet.sessions import KnownSession
 from craze.store.callers import current_rights, own_session_id
 from craze.store.config import load_config
@@ -47,13 +47,13 @@ from craze.workspace.landing.merging import (
     unmerged_files,
     untouched_conflicts,
 )
-from craze.workspace.landing.worktree_shell import WorktreeShell, is_ancestor
+from craze.workspace.landing.worktree_shell import WorktreeShell, has_had_sandbox
 from craze.workspace.repository import find_repository, real_path
 from craze.workspace.sandbox.confinement import Sandbox, open_sandbox
 from craze.workspace.sandbox.needs import ProviderNeeds
 from craze.workspace.sandbox.policy_builder import SandboxRequest
 from craze.workspace.worktrees.creation import update_submodules
-from craze.workspace.worktrees.ports import port_variables
+from craze.workspace.worktrees.ports import port_variables, prepare_for_session
 from craze.workspace.worktrees.record import Worktree, admin_dir, worktree_of
 from craze.workspace.worktrees.target import TargetBranch, target_of
 from protocol.control.launch import LaunchSpec
@@ -115,14 +115,17 @@ class SessionWork:
         self, session: KnownSession, shell: WorktreeShell, message: str, report: OnProgress
     ) -> None:
         self.session, self.shell, self.report = session, shell, report
-        self.message = commit_message(session, message)
         self.rounds = 0
         self.notes: list[str] = []
         self.redactor = Redactor(partial(known_keys, load_config(), os.environ), fragments=True)
+        self.message = self.redactor.text(commit_message(session, message))
         self._unresolved: _UnresolvedMerge | None = None
 
     async def with_rounds(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """Run `attempt`. While it fails in a way that the agent can mend, ask it and try again."""
+        """Run `attempt`. While it fails in a way that the agent can mend, ask it and try again.
+
+        An agent that runs this for its own work is not asked, since its turn is waiting for us.
+        """
         try:
             while True:
                 await require_idle(self.session)
@@ -131,13 +134,12 @@ class SessionWork:
                 try:
                     return await attempt()
                 except Blocked as blocked:
-                    if not blocked.prompt or self.rounds == ROUNDS:
+                    if not blocked.prompt or self.rounds == ROUNDS or is_caller(self.session):
                         raise
                     await self._send_back(blocked)
         except Blocked as blocked:
             if self._unresolved and blocked.reason in ("conflict", "agent_failed", "hook_failed"):
-                kept = await undo_merge(self.shell, self._unresolved.before)
-                self.notes.append(f"the merge was undone; {kept} keeps the attempt")
+                await self._give_up(self._unresolved)
             raise
 
     async def commit(self, target: TargetBranch) -> bool:
@@ -167,18 +169,26 @@ class SessionWork:
         """Merge the target into the committed work, and return the branch's new commit."""
         tip = await self.shell.sync()
         await update_submodules(self.shell.worktree)  # An earlier merge may have moved them.
-        if await is_ancestor(self.shell.outside, target.commit, tip):
+        if await self.shell.outside.is_ancestor(target.commit, tip):
             return tip
         self.report(f"merging {target.name}")
         try:
             await merge_target(self.shell, target)
         except Blocked as blocked:
             if blocked.reason == "conflict":
-                self._unresolved = _UnresolvedMerge(tip, blocked.files)
+                self._unresolved = _UnresolvedMerge(tip, blocked.files, began_clean=True)
             raise
         merged = await self.shell.sync()
         await update_submodules(self.shell.worktree)
         return merged
+
+    async def _give_up(self, merge: "_UnresolvedMerge") -> None:
+        """Undo the merge, unless uncommitted work could go with it."""
+        if merge.began_clean and not await is_in_a_turn(_with_present_host(self.session)):
+            kept = await undo_merge(self.shell, merge.before)
+            self.notes.append(f"the merge was undone; {kept} keeps the attempt")
+        elif is_merging(self.shell):
+            self.notes.append("the merge is still under way; once it is resolved, try again")
 
     async def _refuse_markers(self, tree: str, target: TargetBranch, incoming: list[str]) -> None:
         git = self.shell.git
@@ -226,6 +236,8 @@ class _UnresolvedMerge:
     before: str
     """The branch's commit before the merge."""
     files: Sequence[str]
+    began_clean: bool = False
+    """This command began it, with all the work committed."""
 
 
 @asynccontextmanager
@@ -234,10 +246,12 @@ async def open_work(
 ) -> AsyncIterator[SessionWork]:
     """Take the session's worktree for the length of the block. Its agent is not started."""
     worktree = worktree_to_work_in(session)
-    with await take_turn(f"work-{session.id}", session, report):
+    with await wait_for_lock(f"work-{session.id}", session, report):
         await require_idle(session)
         await trio.to_thread.run_sync(reap_dead_hosts)  # A killed landing leaves its check running.
-        async with open_shell(session, worktree) as shell:
+        if not worktree.port:
+            await prepare_for_session(worktree.path, is_sandboxed=is_sandboxed(session))
+        async with open_shell(session, worktree_to_work_in(session)) as shell:
             yield SessionWork(session, shell, message, report)
 
 
@@ -311,7 +325,7 @@ def is_sandboxed(session: KnownSession) -> bool:
     """Whether the session has a sandbox, or would get one at its next load."""
     worktree = worktree_of(session.id)
     # Another session may have worked there in a sandbox. Only `--no-sandbox` lifts that.
-    is_wanted = load_config().sandbox.enabled or bool(worktree and worktree.sandboxed)
+    is_wanted = load_config().sandbox.enabled or bool(worktree and has_had_sandbox(worktree))
     by_default = is_wanted and saved_launch(session).sandbox is None
     return bool(current_rights(session.id).sandbox or by_default)
 
@@ -320,7 +334,7 @@ def saved_launch(session: KnownSession) -> LaunchSpec:
     return row.saved_launch if (row := saved_row(session.id)) else LaunchSpec()
 
 
-async def take_turn(name: str, session: KnownSession, report: OnProgress) -> Lock:
+async def wait_for_lock(name: str, session: KnownSession, report: OnProgress) -> Lock:
     """Take the lock `name` on behalf of `session`, and say so if that means waiting."""
     path = cache_dir("landings") / f"{name}.lock"
     try:
@@ -335,12 +349,16 @@ async def take_turn(name: str, session: KnownSession, report: OnProgress) -> Loc
     return lock
 
 
+def is_caller(session: KnownSession) -> bool:
+    """Whether the session's own agent is running this command."""
+    return session.id == own_session_id()
+
+
 async def require_idle(session: KnownSession) -> None:
     """Raises `Blocked` while the agent may be writing. An agent that asks is waiting for us."""
-    if session.id == own_session_id():
+    if is_caller(session):
         return
-    host = next((each for each in running_sessions() if each.craze_session_id == session.id), None)
-    if (row := await roster_row(replace(session, host=host))) is None:
+    if (row := await roster_row(_with_present_host(session))) is None:
         return
     if (state := row.session) is None:
         raise Blocked("busy", "its host is starting, or does not answer")
@@ -350,6 +368,11 @@ async def require_idle(session: KnownSession) -> None:
         raise Blocked(
             "busy", f"it is in the middle of a turn; `craze wait {session.short}` follows it"
         )
+
+
+def _with_present_host(session: KnownSession) -> KnownSession:
+    host = next((each for each in running_sessions() if each.craze_session_id == session.id), None)
+    return replace(session, host=host)
 
 
 def commit_message(session: KnownSession, given: str = "") -> str:

@@ -22,16 +22,17 @@ from craze.system.ids import short_id
 from craze.system.redaction import Redactor
 from craze.system.units import counted, listed
 from craze.tasks.culprits import find_culprits
-from craze.tasks.land import LandOptions, default_check
+from craze.tasks.land import LandOptions, default_check, find_local_target
 from craze.tasks.session_work import (
     OnProgress,
-    find_target,
     is_sandboxed,
     saved_launch,
     worktree_to_work_in,
 )
 from craze.tasks.trial_trees import CheckCommand, FailedCheck, Merger, TrialTrees, take_snapshot
+from craze.workspace.git import Git
 from craze.workspace.landing.blocked import Blocked, BlockReason
+from craze.workspace.landing.commits import commit_to_build_on
 from craze.workspace.landing.target_move import refuse_overlap, target_checkout
 from craze.workspace.repository import real_path
 from craze.workspace.worktrees.record import Worktree
@@ -155,7 +156,11 @@ class _Trial:
         """The session's entry, or none if it has landed already. Raises `Failure`."""
         worktree = worktree_to_work_in(session)
         target = await self._common_target(worktree)
-        work = await take_snapshot(worktree, target.name, squash=self._options.squash)
+        squash = self._options.squash
+        await commit_to_build_on(
+            Git(Path(worktree.git_dir)), target, worktree.branch, squash=squash
+        )
+        work = await take_snapshot(worktree, target.name, squash=squash)
         if work.notice:
             self._note(f"{session.short}: {work.notice}")
         if await is_in_a_turn(session):
@@ -176,7 +181,7 @@ class _Trial:
 
     async def _common_target(self, worktree: Worktree) -> TargetBranch:
         """The first session's target, which must be this one's too."""
-        own = await find_target(worktree, self._options.into)
+        own = await find_local_target(worktree, self._options.into)
         git_dir, target = self._place = self._place or (Path(worktree.git_dir), own)
         self.result = replace(self.result, target=target.name)
         if git_dir != Path(worktree.git_dir):

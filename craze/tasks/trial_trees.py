@@ -14,7 +14,7 @@ from craze.fleet.sessions import KnownSession
 from craze.store.config import load_config
 from craze.store.process_groups import GroupFile
 from craze.system.ids import host_id
-from craze.tasks.session_work import open_sandbox_of, open_shell
+from craze.tasks.session_work import open_sandbox_of, open_shell, worktree_to_work_in
 from craze.workspace.git import NO_FETCH, Git, GitFailed
 from craze.workspace.landing.commits import user_identity
 from craze.workspace.landing.merging import PLAIN_MERGE, files_with_markers, unmerged_files
@@ -22,9 +22,8 @@ from craze.workspace.landing.worktree_shell import WorktreeShell
 from craze.workspace.repository import real_path
 from craze.workspace.shell import Confine
 from craze.workspace.worktrees.creation import create_worktree
-from craze.workspace.worktrees.filters import users_checkout
 from craze.workspace.worktrees.own_work import open_own_work
-from craze.workspace.worktrees.record import Worktree, save_record
+from craze.workspace.worktrees.record import Worktree, save_record, source_checkout
 from craze.workspace.worktrees.scratch import open_scratch
 from craze.workspace.worktrees.target import TargetBranch
 from protocol.frozen import frozen
@@ -89,6 +88,10 @@ class TrialTrees:
     is_sandboxed: bool
     with_included: bool
 
+    @property
+    def _source(self) -> Path:
+        return source_checkout(worktree_to_work_in(self.runs_as))
+
     @asynccontextmanager
     async def open_merger(self) -> AsyncIterator["Merger"]:
         async with self._open(self.target.commit, is_set_up=False) as shell:
@@ -113,7 +116,7 @@ class TrialTrees:
     async def _open(self, commit: str, *, is_set_up: bool) -> AsyncIterator[WorktreeShell]:
         async def create(scratch_id: str) -> Worktree:
             worktree, _ = await create_worktree(
-                str(users_checkout(self.git_dir)),
+                str(self._source),
                 scratch_id,
                 name=scratch_id,
                 base=commit,
@@ -132,7 +135,7 @@ class TrialTrees:
     @asynccontextmanager
     async def _confined(self, path: Path) -> AsyncIterator[Confine]:
         # Setup commands copy from `CRAZE_SOURCE`.
-        source = (str(users_checkout(self.git_dir)),) if self.with_included else ()
+        source = (str(self._source),) if self.with_included else ()
         async with open_sandbox_of(self.runs_as, path, source) as sandbox:
             assert sandbox
             yield sandbox.confine

@@ -20,12 +20,19 @@ _NO_PROGRAMS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=")
 # Whoever started craze may have been a git hook, whose variables name another repository.
 _KEPT_VARIABLES = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_EXEC_PATH", "GIT_SSH", "GIT_LFS")
 _ALWAYS = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
-_LIST_FILTERS = ("config", "-z", "--show-scope", "--name-only", "--get-regexp", r"^filter\.")
 NO_FETCH = {"GIT_ALLOW_PROTOCOL": "none"}
 
 
 class GitFailed(Failure):
     """A git command failed. The text is git's own error."""
+
+
+@frozen
+class GitSetting:
+    scope: str
+    """Such as `global`, `local` or `worktree`."""
+    key: str
+    value: str
 
 
 @frozen
@@ -41,10 +48,8 @@ class Git:
 
         The repository's own filters are switched off, and missing objects are not fetched.
         """
-        _, printed, _ = await cls(directory).attempt(*_LIST_FILTERS)
-        fields = printed.split(b"\0")
-        scoped = zip(fields[::2], fields[1::2], strict=False)
-        keys = {os.fsdecode(key) for scope, key in scoped if scope not in (b"system", b"global")}
+        filters = await cls(directory).settings(r"^filter\.")
+        keys = {each.key for each in filters if each.scope not in ("system", "global")}
         return cls(directory, NO_FETCH).with_settings(dict.fromkeys(keys, ""))
 
     def with_settings(self, settings: Mapping[str, str]) -> "Git":
@@ -56,7 +61,7 @@ class Git:
         return replace(self, variables=variables | {"GIT_CONFIG_COUNT": str(first + len(settings))})
 
     def with_variables(self, **variables: str) -> "Git":
-        return Git(self.directory, {**self.variables, **variables})
+        return replace(self, variables={**self.variables, **variables})
 
     async def run(self, *arguments: str, stdin: bytes | int = b"") -> bytes:
         """Run git and return its stdout. `stdin` is bytes or a descriptor. Raises `GitFailed`."""
@@ -81,6 +86,21 @@ class Git:
         if status > 1 and stderr:
             raise GitFailed(f"git: {_main_error(stderr)}")
         return "" if status else printed.decode().strip()
+
+    async def is_ancestor(self, commit: str, of: str) -> bool:
+        """A commit is its own ancestor. One that is missing is nobody's."""
+        status, _, _ = await self.attempt("merge-base", "--is-ancestor", commit, of)
+        return not status
+
+    async def settings(self, pattern: str) -> list[GitSetting]:
+        """The settings whose keys match `pattern`. Of two with one key, the later one counts."""
+        _, printed, _ = await self.attempt("config", "-z", "--show-scope", "--get-regexp", pattern)
+        fields = os.fsdecode(printed).split("\0")
+        return [
+            GitSetting(scope, key, value)
+            for scope, entry in zip(fields[::2], fields[1::2], strict=False)
+            for key, _, value in [entry.partition("\n")]
+        ]
 
     async def attempt(
         self, *arguments: str, stdin: bytes | int = b"", inherit: tuple[int, ...] = ()

@@ -44,6 +44,11 @@ def arguments(*words):
             "craze prompt: unknown or malformed flag; see craze prompt --help "
             '(did you mean "--model"?)',
         ),
+        (
+            ["land", "a", f"--machine={KEY}"],
+            "craze land: it works on this machine only, so it takes no --machine; "
+            "see craze land --help",
+        ),
         (["completion"], "craze completion: SHELL is missing; see craze completion --help"),
     ],
 )

@@ -2,17 +2,19 @@
 
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import trio
 
-from craze.errors import Failure
 from craze.store.landings import Landing, landing_of, landing_path
-from craze.tasks.commit import commit_work
+from craze.tasks.land import LandOptions
 from craze.tasks.sync import sync
+from craze.tasks.trial import try_landing
 from craze.workspace.git import Git
 from craze.workspace.landing.merging import files_with_dividers, files_with_markers
+from craze.workspace.worktrees.record import save_record, worktree_of
 from craze.workspace.worktrees.status import git_status
 from tests.support.repository import commit, contents, git, write
 from tests.tasks.landing_shop import Shop
@@ -161,10 +163,50 @@ async def test_a_conflict_that_nobody_resolves_leaves_the_work_as_it_was(shop):
     assert (result.reason, result.files) == ("agent_failed", ("a", "b"))
     assert ((path / "a").read_text(), git(path, "status", "-s")) == ("uno\n", "")
 
+    write(path, {"notes": "not committed"})
     try_git(path, "merge", "main")
     await trio.sleep(0.02)  # Files are stamped by a coarse clock.
     write(path, {"a": "both\n"})
     assert (await shop.land(session)).files == ("b",)  # It has no markers, and nobody looked.
+    assert contents(path).keys() >= {"notes"}  # This merge was not craze's to undo.
+    assert (path / "a").read_text() == "both\n"
+
+
+async def test_an_agent_that_lands_its_own_work_is_not_prompted(shop, monkeypatch):
+    session, _ = await shop.session({"a": "uno\n"})
+    monkeypatch.setenv("CRAZE_SESSION_ID", session.id)
+    result = await shop.land(session, check="false")
+    assert (result.reason, result.rounds) == ("check_failed", 0)
+
+
+async def test_the_upstreams_commits_are_not_squashed_into_the_work(shop):
+    theirs = commit(shop.root, {"theirs": "x\n"})
+    shop.git("remote", "add", "origin", "nowhere")
+    shop.git("update-ref", "refs/remotes/origin/main", theirs)
+    shop.git("branch", "--set-upstream-to", "origin/main")
+    session, _ = await shop.session({"a": "uno\n"})
+    shop.git("commit", "--amend", "-m", "Diverged")
+    assert (await shop.land(session)).reason == "target_diverged"
+    shop.git("reset", "--hard", "HEAD~")
+    assert ((await shop.land(session)).added, shop.git("rev-parse", "main~")) == (1, theirs)
+
+
+async def test_a_worktree_of_the_first_release_gets_ports_and_no_wrong_target(shop):
+    shop.git("switch", "-qc", "feature")
+    commit(shop.root, {"unfinished": "x"})
+    session, _ = await shop.session({"a": "uno\n"})
+    save_record(replace(worktree_of(session.id), target="", source="", port=0))
+    shop.git("switch", "-q", "main")
+    assert (await shop.land(session)).reason == "no_target"
+    assert (await shop.land(session, into="feature", check="test $CRAZE_PORT")).status == "landed"
+
+
+async def test_a_bare_repositorys_checkout_can_try_and_land(shop, tmp_path):
+    shop.git("clone", "--bare", ".", tmp_path / "bare.git")
+    git(tmp_path / "bare.git", "worktree", "add", checkout := tmp_path / "my checkout", "main")
+    session, _ = await shop.session({"a": "uno\n"}, start=checkout)
+    assert (await try_landing([session], LandOptions(), shop.progress.append)).status == "passed"
+    assert ((await shop.land(session)).error, (checkout / "a").read_text()) == ("", "uno\n")
 
 
 async def test_markers_are_told_from_what_only_looks_like_them(shop):
@@ -173,9 +215,9 @@ async def test_markers_are_told_from_what_only_looks_like_them(shop):
     innocent = {"quoted": MARKED + "more\n", "moved": None, "there": MARKED + "1\n", "doc": MARKED}
     innocent |= {"read.md": "Heading\n=======\n", "art": "<<<<<<<<<<<< x\n"}
     guilty = {"crlf": ">>>>>>> main\r\n", "more": MARKED * 2, "x.lock": MARKED}
-    tip = commit(shop.root, innocent | guilty | {"a": "x\n=======\ny\n"})
+    tip = commit(shop.root, innocent | guilty | {"a": "x\n=======\ny\n", "b": "||||||| base\n"})
     assert await files_with_markers(Git(shop.root), base, tip) == [*guilty]
-    assert await files_with_dividers(Git(shop.root), tip, ["a", "quoted"], base) == ["a"]
+    assert await files_with_dividers(Git(shop.root), tip, ["a", "b", "quoted"], base) == ["a", "b"]
 
 
 async def test_a_merge_that_moves_a_submodule_is_not_taken_back(shop, tmp_path, home):
@@ -244,10 +286,9 @@ async def test_a_signature_that_cannot_be_made_stops_the_commit_from_going_furth
     session, _ = await shop.session({"a": "uno\n"})
     shop.git("config", "commit.gpgSign", "true")
     shop.git("config", "gpg.program", "false")
-    with pytest.raises(Failure, match="cannot sign"):
-        await commit_work(session, shop.progress.append)
     result = await shop.land(session)
     assert (result.reason, result.rounds, len(shop.subjects())) == ("error", 0, 1)
+    assert "cannot sign" in result.error
 
 
 def test_the_first_format_of_the_mark_opens():

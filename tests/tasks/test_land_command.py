@@ -5,6 +5,7 @@ subject of the target's commit, and a check's with its output.
 """
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import trio
@@ -12,6 +13,7 @@ import trio
 from craze.fleet.sessions import read_fleet
 from craze.store.fleet_events import fleet_events_after
 from craze.store.registry import live_hosts
+from craze.tasks.land import LandOptions, land
 from protocol.control.commands import Prompt
 from tests.delegation.delegator import Delegator
 from tests.support.repository import git, write
@@ -47,6 +49,22 @@ def test_conflicts_and_failed_checks_go_back_until_it_lands(world):
     assert world.run("craze", "purge", "w").returncode == 0
     assert shop.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
     assert [*world.craze_home.glob("landings/*")] == []
+
+
+def test_half_of_a_turn_that_began_meanwhile_does_not_land(world):
+    shop, user = Shop(world.workspace, world.home), Delegator(world)
+    user.configure()
+    path = user.new("--worktree", "w", "sh echo uno > a")["directory"]
+    shop.hook("post-commit", "until grep -q half b; do sleep .02; done")
+
+    def begin_a_turn(step):
+        if step == "committing":
+            with ThreadPoolExecutor() as thread:  # The call has its own event loop.
+                thread.submit(user.call, Prompt("queue", "sh echo half > b; sleep 600")).result()
+
+    assert trio.run(land, read_fleet().find("w"), LandOptions(), begin_a_turn).reason == "busy"
+    assert (len(shop.subjects()), git(path, "diff", "main", "--name-only")) == (1, "a\nb")
+    user.stop()
 
 
 @pytest.mark.parametrize(

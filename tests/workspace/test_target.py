@@ -5,7 +5,7 @@ import pytest
 from craze.errors import Failure
 from craze.workspace.worktrees.copy_changes import copy_uncommitted
 from craze.workspace.worktrees.creation import create_worktree
-from craze.workspace.worktrees.target import target_of
+from craze.workspace.worktrees.target import TargetBranch, target_of
 from tests.support.repository import git, repository
 
 
@@ -26,6 +26,12 @@ async def test_the_target_is_where_it_started_or_else_the_checkouts_branch(shop,
     worktree, _ = await create_worktree(str(shop), "s1", base=base)
     git(shop, "switch", "-c", "other")
     assert (await target_of(worktree)).name == target
+
+
+async def test_a_branch_that_only_a_remote_has_is_not_swapped_for_the_checkouts(shop):
+    git(shop, "branch", "-D", "release/2")
+    worktree, _ = await create_worktree(str(shop), "s1", base="origin/release/2")
+    assert await target_of(worktree) == TargetBranch("release/2", worktree.base, is_local=False)
 
 
 async def test_a_fork_keeps_the_target_and_a_child_aims_at_its_parent(shop):

@@ -15,6 +15,7 @@ from craze.forge import profiles
 from craze.forge.address import GITHUB, ForgeAddress, checked_address
 from craze.forge.clone_remotes import read_remotes
 from craze.forge.connect import checked_clone, verify_access
+from craze.store.callers import require_no_limit
 from craze.system.environment import FORGE_TOKEN_VARIABLE
 from craze.system.terminal_text import row_text
 from craze.workspace.git import Git
@@ -37,6 +38,7 @@ async def connect(
     ] = "",
 ) -> None:
     """Check and save a token for this clone. It is typed, piped in, or in CRAZE_FORGE_TOKEN."""
+    require_no_limit("connect a forge")  # It decides where the user's `craze pr` pushes.
     clone = str(repository_root(workspace_path(None, "--dir")))
     token = os.environ.pop(FORGE_TOKEN_VARIABLE, "").strip()
     address = await _address(clone, forge, url, repo)

@@ -17,6 +17,7 @@ from craze.forge import profiles
 from craze.forge.connect import checked_clone, verify_access
 from craze.forge.profiles import DEFAULT_NAME, MIN_POLL_SECONDS, Profile
 from craze.runner.launch import start_runner, with_provider
+from craze.store.callers import require_no_limit
 from craze.system.terminal_text import row_text
 from craze.system.units import parse_duration
 
@@ -55,6 +56,7 @@ async def connect(
     name: ProfileName = DEFAULT_NAME,
 ) -> None:
     """Check and save a profile. The token is typed, piped in, or in CRAZE_FORGE_TOKEN."""
+    require_no_limit("connect a forge")
     saved = profiles.saved_profile(name) or Profile(directory=workspace_path(None, "--dir"))
     directory = directory or os.environ.get(profiles.OVERRIDES["directory"]) or None
     given = {

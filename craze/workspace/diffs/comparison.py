@@ -211,13 +211,21 @@ async def read_blobs(git: Git, blob_ids: Iterable[str]) -> list[bytes]:
     return blobs
 
 
-async def merge_texts(git: Git, first: bytes, base: bytes, second: bytes) -> bytes | None:
-    """Merge two versions of `base`. None if they conflict or are binary. Raises `Failure`."""
+async def merge_texts(
+    git: Git, first: bytes, base: bytes, second: bytes, *, prefer_first: bool = False
+) -> bytes | None:
+    """Merge two versions of `base`. None if they conflict or are binary. Raises `Failure`.
+
+    With `prefer_first`, lines that conflict are taken from `first`.
+    """
     async with scratch_folder() as folder:
         files = {folder / "first": first, folder / "base": base, folder / "second": second}
         for file, content in files.items():
             await trio.Path(file).write_bytes(content)
-        status, merged, _ = await git.attempt("merge-file", "--quiet", "--stdout", *map(str, files))
+        flags = ["--ours"] if prefer_first else []
+        status, merged, _ = await git.attempt(
+            "merge-file", "--quiet", "--stdout", *flags, *map(str, files)
+        )
     if status < 0:
         raise Failure("git was killed")
     return None if status else merged

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 
 from craze.workspace.checkpoints.changes import FileChange
 from craze.workspace.checkpoints.store import blob_id
-from craze.workspace.diffs.comparison import read_blobs, scratch_folder
+from craze.workspace.diffs.comparison import merge_texts, read_blobs
 from craze.workspace.git import Git
 
 _REGULAR_FILE = "100"
@@ -29,16 +29,11 @@ async def rebased(
 
 
 async def _merged(git: Git, state: str, change: FileChange) -> str:
-    versions = {"ours": state, "base": change.old, "theirs": change.new}
-    if not all(each.startswith(_REGULAR_FILE) for each in versions.values()):
+    versions = state, change.old, change.new
+    if not all(each.startswith(_REGULAR_FILE) for each in versions):
         return state
-    contents = await read_blobs(git, map(blob_id, versions.values()))
-    async with scratch_folder() as folder:
-        paths = [folder / name for name in versions]
-        for path, content in zip(paths, contents, strict=True):
-            path.write_bytes(content)
-        status, merged, _ = await git.attempt("merge-file", "-p", "--ours", *map(str, paths))
-    if status:  # It is a binary file.
-        return state
+    ours, base, theirs = await read_blobs(git, map(blob_id, versions))
+    if (merged := await merge_texts(git, ours, base, theirs, prefer_first=True)) is None:
+        return state  # It is a binary file.
     stored = await git.run("hash-object", "-w", "--no-filters", "--stdin", stdin=merged)
     return f"{state.partition(' ')[0]} {stored.decode().strip()}"

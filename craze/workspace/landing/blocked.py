@@ -8,6 +8,7 @@ from craze.errors import Failure
 BlockReason: TypeAlias = Literal[
     "no_worktree",
     "no_target",
+    "target_diverged",
     "no_changes",
     "off_branch",
     "busy",

@@ -16,13 +16,14 @@ import trio
 from craze.errors import Failure
 from craze.system.terminal_text import row_text
 from craze.system.units import listed
+from craze.workspace.diffs.patch import SUBMODULE_MODE
 from craze.workspace.git import Git, GitFailed, join_paths
 from craze.workspace.landing.blocked import Blocked
-from craze.workspace.landing.worktree_shell import WorktreeShell, is_ancestor, listed_paths
+from craze.workspace.landing.worktree_shell import WorktreeShell, listed_paths
+from craze.workspace.worktrees.target import TargetBranch
 
 UNDO_SECONDS = 60
 _PERSON = re.compile(r"(.*) <(.*)> (-?\d+ [+-]\d+)")
-_SUBMODULE_MODE = "160000"
 _PATHS_FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
 
 
@@ -58,7 +59,7 @@ async def stage_all(shell: WorktreeShell) -> None:
             _, _, state, _, staged_mode, mode, _, staged, path = entry.split(" ", 8)
             if state.startswith("S") and "M" in state:
                 raise _in_another_repository(path, "is a submodule with uncommitted changes")
-            is_moved = state.startswith("SC") and staged_mode == mode == _SUBMODULE_MODE
+            is_moved = state.startswith("SC") and staged_mode == mode == SUBMODULE_MODE
             if is_moved and await _was_left_behind(git, path, staged):
                 left_out.append(f":(exclude,literal){path}")
     await git.run("add", "--all", "--", ".", *left_out)
@@ -70,7 +71,7 @@ async def _was_left_behind(git: Git, submodule: str, recorded: str) -> bool:
     _, before_merge, _ = await git.attempt("rev-parse", "-q", "--verify", f"ORIG_HEAD:{submodule}")
     if before_merge.decode().strip() == await inside.commit_of("HEAD"):
         return True
-    if not await is_ancestor(inside, "HEAD", recorded):
+    if not await inside.is_ancestor("HEAD", recorded):
         return False
     raise Blocked(
         "conflict",
@@ -119,6 +120,24 @@ async def differing_files(shell: WorktreeShell, *commit: str) -> list[str]:
     """The tracked files that are not as in `commit`, or else as in the index."""
     naming = ("diff", "-z", "--name-only", "--no-renames", "--ignore-submodules=all")
     return await listed_paths(shell.git, *naming, *commit, "--")
+
+
+async def commit_to_build_on(git: Git, target: TargetBranch, tip: str, *, squash: bool) -> str:
+    """The target's commit, or the later one of its upstream that `tip` has taken in.
+
+    A squash onto the first would pass other people's commits off as the session's work. Raises
+    `Blocked` if that cannot be avoided.
+    """
+    _, printed, _ = await git.attempt("merge-base", f"{target.name}@{{upstream}}", tip)
+    shared = printed.decode().strip()
+    if not shared or await git.is_ancestor(shared, target.commit):
+        return target.commit
+    if await git.is_ancestor(target.commit, shared):
+        return shared
+    if not squash:
+        return target.commit
+    text = f"it has commits of {target.name}'s upstream, from which {target.name} has diverged"
+    raise Blocked("target_diverged", f"{text}; pull first, or land with --no-squash")
 
 
 async def squashed(shell: WorktreeShell, tip: str, onto: str, message: str) -> str:
@@ -215,21 +234,11 @@ async def back_up_staged(shell: WorktreeShell, subject: str) -> str:
     return await shell.back_up(await shell.sync())
 
 
-async def changed_lines(git: Git, old: str, new: str) -> tuple[int, int]:
-    """How many lines were added, and how many removed."""
-    rows = [
-        row.split()
-        for row in (await git.run("diff-tree", "-r", "-M", "--numstat", old, new)).splitlines()
-    ]
-    added, removed = (sum(int(row[at]) for row in rows if row[at].isdigit()) for at in (0, 1))
-    return added, removed
-
-
 async def changed_files(git: Git, old: str, new: str) -> dict[str, bool]:
     """Each path that differs, and whether it is a submodule in `new`."""
     fields = await listed_paths(git, "diff-tree", "-r", "-z", old, new)
     summaries = zip(fields[1::2], fields[::2], strict=True)
-    return {path: summary.split()[1] == _SUBMODULE_MODE for path, summary in summaries}
+    return {path: summary.split()[1] == SUBMODULE_MODE for path, summary in summaries}
 
 
 def changed_at(path: Path) -> int:

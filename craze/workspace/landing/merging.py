@@ -31,6 +31,7 @@ _UNFINISHED = {
 }
 """What git keeps in its directory while each of these is under way."""
 _MARKER_SIZE = "7"
+_DIVIDER = r"(?:={7}\r?$|\|{7}(?: |\r?$))"
 _LISTED_IN_A_PROMPT = 100
 
 
@@ -131,15 +132,15 @@ async def markers_in_history(shell: WorktreeShell, tip: str, *known: str) -> Blo
 async def files_with_dividers(
     git: Git, tree: str, conflicted: Sequence[str], *sides: str
 ) -> list[str]:
-    """Those of `conflicted` that have more lines of `=======` than the merge's sides together.
+    """Those of `conflicted` that have more `=======` or `|||||||` lines than both sides together.
 
-    In any other file such a line is an underline.
+    In any other file such a line is an underline, or part of a table.
     """
     found = []
     for path in conflicted:
-        if dividers := await _lines(git, f"{tree}:{path}", r"={7}\r?$"):
+        if dividers := await _lines(git, f"{tree}:{path}", _DIVIDER):
             for side in sides:
-                dividers -= await _lines(git, f"{side}:{path}", r"={7}\r?$")
+                dividers -= await _lines(git, f"{side}:{path}", _DIVIDER)
             found += [path] if dividers else []
     return found
 

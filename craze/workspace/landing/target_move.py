@@ -19,10 +19,10 @@ from craze.system.units import listed
 from craze.workspace.git import Git, GitFailed
 from craze.workspace.landing.blocked import Blocked
 from craze.workspace.landing.merging import is_file, unfinished_operation
-from craze.workspace.landing.worktree_shell import WorktreeShell, listed_paths
+from craze.workspace.landing.worktree_shell import WorktreeShell, has_had_sandbox, listed_paths
 from craze.workspace.repository import find_repository
-from craze.workspace.sandbox.private_git import has_private_git
-from craze.workspace.worktrees.record import checkout_of, worktree_around
+from craze.workspace.worktrees.filters import FILTER_COMMAND
+from craze.workspace.worktrees.record import worktree_around
 from craze.workspace.worktrees.target import TargetBranch
 from protocol.text import KIB
 
@@ -31,7 +31,6 @@ _BRANCH_TO_RETURN_TO = {
     "rebase-apply/head-name": "rebase",
     "BISECT_START": "bisection",
 }
-_FILTER_COMMANDS = ("config", "-z", "--get-regexp", r"^filter\..*\.(clean|smudge|process)$")
 
 
 async def target_checkout(git_dir: Path, target: TargetBranch) -> Path | None:
@@ -139,8 +138,7 @@ async def _fast_forward(
 
 async def _git_in(checkout: Path) -> Git:
     """The target may be the branch of another session, whose sandbox has written these files."""
-    owner = worktree_around(checkout)
-    if owner and (own := checkout_of(owner)) and (owner.sandboxed or has_private_git(own.git_dir)):
+    if (owner := worktree_around(checkout)) and has_had_sandbox(owner):
         return await Git.untrusted(checkout)
     return Git(checkout)
 
@@ -149,9 +147,7 @@ async def _confined_filters(shell: WorktreeShell, git: Git) -> dict[str, str]:
     """Settings that run each filter in the session's sandbox, since it may name a landed script."""
     if shell.sandbox is None:
         return {}
-    _, printed, _ = await git.attempt(*_FILTER_COMMANDS)
-    entries = (os.fsdecode(entry).partition("\n") for entry in printed.split(b"\0")[:-1])
-    commands = {key: command for key, _, command in entries}
+    commands = {each.key: each.value for each in await git.settings(FILTER_COMMAND)}
     entering = (
         f"unset GIT_CONFIG_COUNT GIT_DIR GIT_WORK_TREE; cd {shlex.quote(str(shell.root))} && "
     )

@@ -14,8 +14,9 @@ from craze.system.child import GroupWatcher
 from craze.workspace.git import NO_FETCH, Git
 from craze.workspace.landing.blocked import Blocked
 from craze.workspace.sandbox.confinement import Sandbox
+from craze.workspace.sandbox.private_git import has_private_git
 from craze.workspace.shell import Confine, ShellResult, run_shell
-from craze.workspace.worktrees.record import Worktree
+from craze.workspace.worktrees.record import Worktree, checkout_of
 from protocol.frozen import frozen
 
 # Whoever started craze may have been a git hook, whose variables name another repository.
@@ -117,9 +118,10 @@ def _with_whole_worktree(sandbox: Sandbox, root: Path) -> Sandbox:
     return replace(sandbox, folders=replace(sandbox.folders, policy=policy))
 
 
-async def is_ancestor(git: Git, commit: str, of: str) -> bool:
-    status, _, _ = await git.attempt("merge-base", "--is-ancestor", commit, of)
-    return not status
+def has_had_sandbox(worktree: Worktree) -> bool:
+    """Whether a sandboxed agent has worked there. The first release's records do not say."""
+    checkout = checkout_of(worktree)
+    return worktree.sandboxed or bool(checkout and has_private_git(checkout.git_dir))
 
 
 async def listed_paths(git: Git, *arguments: str) -> list[str]:

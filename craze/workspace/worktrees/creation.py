@@ -19,7 +19,7 @@ from craze.workspace.git import Git
 from craze.workspace.repository import Repository, find_repository, real_path
 from craze.workspace.shell import Confine
 from craze.workspace.worktrees.copy_changes import copy_included
-from craze.workspace.worktrees.filters import link_filter_files, users_checkout, with_users_filters
+from craze.workspace.worktrees.filters import link_filter_files, with_users_filters
 from craze.workspace.worktrees.names import checked_name
 from craze.workspace.worktrees.origin import origin_of
 from craze.workspace.worktrees.ports import free_block
@@ -28,7 +28,9 @@ from craze.workspace.worktrees.record import (
     Worktree,
     checkout_of,
     drop_records_of,
+    main_checkout,
     save_record,
+    source_checkout,
     take_worktrees_lock,
     worktrees_dir,
 )
@@ -146,13 +148,13 @@ async def _check_out(worktree: Worktree, source: Repository) -> None:
     checkout = checkout_of(worktree)
     assert checkout
     await link_filter_files(checkout)
-    git = await with_users_filters(checkout)
+    git = await with_users_filters(worktree, checkout)
     status, _, stderr = await git.attempt("reset", "--quiet", "--hard", "--no-recurse-submodules")
     if status:  # A filter's own words come before git's, and say more.
         lines = stderr.decode(errors="replace").strip().splitlines() or [f"exit status {status}"]
         said = row_text("; ".join(dict.fromkeys((lines[0], lines[-1]))), 300)
         raise Failure(f"the worktree's files cannot be checked out: {said}")
-    await check_out_submodules(checkout, [source, _main_checkout(worktree)])
+    await check_out_submodules(checkout, [source, *_users_checkouts(worktree)])
 
 
 async def update_submodules(worktree: Worktree) -> None:
@@ -162,14 +164,18 @@ async def update_submodules(worktree: Worktree) -> None:
     """
     try:
         if checkout := checkout_of(worktree):
-            await check_out_submodules(checkout, [_main_checkout(worktree)])
+            await check_out_submodules(checkout, _users_checkouts(worktree))
     except OSError as error:
         raise Failure(f"cannot check out a submodule: {os_error_text(error)}") from None
 
 
-def _main_checkout(worktree: Worktree) -> Repository:
-    common_dir = Path(worktree.git_dir)
-    return Repository(users_checkout(common_dir), common_dir, common_dir)
+def _users_checkouts(worktree: Worktree) -> list[Repository]:
+    """Each checkout has its own copies of the submodules."""
+    common_dir, source = Path(worktree.git_dir), find_repository(source_checkout(worktree))
+    main = Repository(main_checkout(worktree), common_dir, common_dir)
+    return (
+        [main, source] if source and source != main and source.common_dir == common_dir else [main]
+    )
 
 
 def _matching_directory(directory: str, source: Repository, path: Path) -> Path:

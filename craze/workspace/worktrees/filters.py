@@ -2,44 +2,39 @@
 
 import os
 import re
-from collections.abc import Collection
-from pathlib import Path
+from collections.abc import Collection, Iterable
 
-from craze.workspace.git import Git
+from craze.workspace.git import Git, GitSetting
 from craze.workspace.repository import Repository
+from craze.workspace.worktrees.record import Worktree, main_checkout
 
-FILTER_COMMAND = re.compile(r"filter\.(.*)\.(clean|smudge|process)")
-_SETTINGS = ("config", "-z", "--show-scope", "--get-regexp", r"^filter\.")
+FILTER_COMMAND = r"^filter\.(.*)\.(clean|smudge|process)$"
+"""The keys of the settings that hold a filter's commands. The first group is the filter's name."""
 
 
-def in_users_checkout(command: str, scope: str) -> str:
-    """A filter's command, changed to run in `$CRAZE_CHECKOUT` and not in the worktree.
+async def with_users_filters(worktree: Worktree, checkout: Repository) -> Git:
+    """A `Git` for a worktree of craze's, which runs the user's filters and no agent's."""
+    git = Git(
+        checkout.root, {"GIT_DIR": str(checkout.git_dir), "GIT_WORK_TREE": str(checkout.root)}
+    )
+    return filtering_outside(git, worktree, await git.settings(FILTER_COMMAND))
 
-    The command may name a script of the project, and an agent can edit the worktree's copy of that.
+
+def filtering_outside(git: Git, worktree: Worktree, filters: Iterable[GitSetting]) -> Git:
+    """`git`, with these filter commands run in the user's checkout and not in the worktree.
+
+    A command may name a script of the project, and an agent can edit the worktree's copy of that.
     A filter that the worktree's own config defines is switched off.
     """
-    if not command or scope == "worktree":
-        return ""
-    return (
+    leaving = (
         'cd "$CRAZE_CHECKOUT" || exit; unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE '
-        f"GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES GIT_CONFIG_COUNT; {command}"
+        "GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES GIT_CONFIG_COUNT; "
     )
-
-
-def users_checkout(common_dir: Path) -> Path:
-    return common_dir.parent if common_dir.name == ".git" else common_dir
-
-
-async def with_users_filters(checkout: Repository) -> Git:
-    """A `Git` for a worktree of craze's, which runs the user's filters and no agent's."""
-    variables = {
-        "GIT_DIR": str(checkout.git_dir),
-        "GIT_WORK_TREE": str(checkout.root),
-        "CRAZE_CHECKOUT": str(users_checkout(checkout.common_dir)),
+    commands = {
+        each.key: leaving + each.value if each.value and each.scope != "worktree" else ""
+        for each in filters
     }
-    git = Git(checkout.root, variables)
-    filters = await _filter_settings(git)
-    return git.with_settings({key: in_users_checkout(*setting) for key, setting in filters.items()})
+    return git.with_variables(CRAZE_CHECKOUT=str(main_checkout(worktree))).with_settings(commands)
 
 
 async def link_filter_files(checkout: Repository) -> None:
@@ -49,7 +44,8 @@ async def link_filter_files(checkout: Repository) -> None:
     when the agent runs git. A folder is a filter's if the filter's name starts with its name.
     Git LFS finds its own folder, and needs one that a sandbox can write.
     """
-    _link_folders(checkout, await _filter_settings(Git(checkout.common_dir)))
+    filters = await Git(checkout.common_dir).settings(FILTER_COMMAND)
+    _link_folders(checkout, [each.key for each in filters])
 
 
 def _link_folders(checkout: Repository, keys: Collection[str]) -> None:
@@ -61,15 +57,3 @@ def _link_folders(checkout: Repository, keys: Collection[str]) -> None:
             and not os.path.lexists(link := checkout.git_dir / folder.name)
         ):
             link.symlink_to(os.path.relpath(folder, checkout.git_dir))
-
-
-async def _filter_settings(git: Git) -> dict[str, tuple[str, str]]:
-    """The command and the scope of each filter setting, by its key."""
-    _, printed, _ = await git.attempt(*_SETTINGS)
-    fields = os.fsdecode(printed).split("\0")
-    return {
-        key: (command, scope)
-        for scope, setting in zip(fields[::2], fields[1::2], strict=False)
-        for key, _, command in [setting.partition("\n")]
-        if FILTER_COMMAND.fullmatch(key)
-    }

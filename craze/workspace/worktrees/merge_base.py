@@ -43,5 +43,4 @@ async def merge_base(
     upstream = await base_with(f"{target.name}@{{upstream}}") if with_upstream else ""
     if upstream in ("", local):
         return local
-    status, *_ = await git.attempt("merge-base", "--is-ancestor", local, upstream)
-    return local if status else upstream
+    return upstream if await git.is_ancestor(local, upstream) else local

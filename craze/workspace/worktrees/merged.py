@@ -51,7 +51,7 @@ async def commit_has_reached_target(worktree: Worktree, tip: str, into: str = ""
     if await _is_in_merged_pull(git, worktree, tip):
         return True
     for target in await _target_commits(git, worktree, into):
-        if await _is_ancestor(git, tip, target):
+        if await git.is_ancestor(tip, target):
             return tip != worktree.base
         if await _has_changes_of(git, target, tip):
             return True
@@ -63,7 +63,7 @@ async def _is_in_merged_pull(git: Git, worktree: Worktree, tip: str) -> bool:
     if record is None or record.pull.state != "merged" or tip == worktree.base:
         return False
     head = await git.commit_of(record.pull.head)
-    return bool(head) and await _is_ancestor(git, tip, head)
+    return bool(head) and await git.is_ancestor(tip, head)
 
 
 async def _target_commits(git: Git, worktree: Worktree, into: str) -> list[str]:
@@ -77,11 +77,6 @@ async def _target_commits(git: Git, worktree: Worktree, into: str) -> list[str]:
     if remote := [f"refs/remotes/*/{name}" for name in names if name]:
         commits += (await git.line("for-each-ref", "--format=%(objectname)", *remote)).split()
     return [*dict.fromkeys(filter(None, commits))]
-
-
-async def _is_ancestor(git: Git, commit: str, of: str) -> bool:
-    status, _, _ = await git.attempt("merge-base", "--is-ancestor", commit, of)
-    return not status
 
 
 async def _has_changes_of(git: Git, target: str, tip: str) -> bool:

@@ -1,12 +1,10 @@
 """Where a session's workspace comes from: for a worktree, the user's own checkout."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 
 from craze.errors import Failure
-from craze.workspace.worktrees.filters import users_checkout
-from craze.workspace.worktrees.record import Worktree, worktree_around, worktree_of
+from craze.workspace.worktrees.record import Worktree, source_checkout, worktree_around, worktree_of
 from protocol.frozen import frozen
 
 
@@ -25,10 +23,7 @@ def origin_of(workspace: str, session_id: str = "") -> WorktreeOrigin | None:
     """
     if "/worktrees/" not in workspace or not (worktree := _around(Path(workspace), session_id)):
         return None
-    checkout = Path(worktree.source)
-    if not (worktree.source and os.path.isdir(checkout)):  # noqa: PTH112 - it never raises
-        checkout = users_checkout(Path(worktree.git_dir))
-    directory = checkout / Path(workspace).relative_to(worktree.path)
+    directory = source_checkout(worktree) / Path(workspace).relative_to(worktree.path)
     return WorktreeOrigin(str(directory), worktree.branch)
 
 

@@ -9,6 +9,7 @@ git-crypt's, run in the user's checkout, in case their commands name a script of
 """
 
 import os
+import re
 import shutil
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -27,13 +28,12 @@ from craze.workspace.checkpoints.file_selection import classify, gather
 from craze.workspace.diffs.comparison import Comparison, WorkSize, borrowing, scratch_folder
 from craze.workspace.git import Git, GitFailed, join_paths, split_paths
 from craze.workspace.repository import find_repository, real_path
-from craze.workspace.worktrees.filters import FILTER_COMMAND, in_users_checkout, users_checkout
+from craze.workspace.worktrees.filters import FILTER_COMMAND, filtering_outside
 from craze.workspace.worktrees.merge_base import merge_base, tips_of
 from craze.workspace.worktrees.record import Worktree, admin_dir
 from craze.workspace.worktrees.target import TargetBranch, target_of
 from protocol.frozen import frozen
 
-_SETTINGS = ("config", "-z", "--show-scope", "--get-regexp", r"^filter\.|^branch\..*\.merge$")
 # git must not write beside the real index, nor stop at line endings that it would warn of.
 _OVERRIDES = {"core.splitIndex": "false", "core.safecrlf": "false", "core.compression": "1"}
 _STATUS = ("status", "--porcelain=v2", "-z", "--no-renames", "--untracked-files=all")
@@ -112,13 +112,11 @@ class _WorktreeReader:
     def __init__(self, worktree: Worktree, scratch: Path, objects: Path) -> None:
         self._worktree, self._scratch, self._root = worktree, scratch, real_path(worktree.path)
         self._admin = _admin_dir(worktree)
-        common = Path(worktree.git_dir)
         variables = {
             **objects_git(worktree, objects).variables,
             "GIT_DIR": str(self._admin),
             "GIT_WORK_TREE": str(self._root),
             "GIT_INDEX_FILE": str(scratch / "index"),
-            "CRAZE_CHECKOUT": str(users_checkout(common)),
         }
         self._git = self._filterless_git = Git(self._root, variables)
         self.filters: set[str] = set()
@@ -130,19 +128,16 @@ class _WorktreeReader:
 
     async def read_settings(self) -> None:
         """Find the user's filters, and prepare a git that runs them and one that runs none."""
-        _, printed, _ = await self._git.attempt(*_SETTINGS)
-        fields = os.fsdecode(printed).split("\0")
-        moved: dict[str, str] = {}
-        off: dict[str, str] = {}
-        for scope, setting in zip(fields[::2], fields[1::2], strict=False):
-            name, _, command = setting.partition("\n")
-            self._setting_names.add(name)
-            if found := FILTER_COMMAND.fullmatch(name):
-                self.filters.add(found[1])
-                moved[name] = in_users_checkout(command, scope)
-                off |= {name: "", f"filter.{found[1]}.required": "false"}
+        settings = await self._git.settings(rf"{FILTER_COMMAND}|^branch\..*\.merge$")
+        self._setting_names = {each.key for each in settings}
+        names = {
+            each: found[1] for each in settings if (found := re.match(FILTER_COMMAND, each.key))
+        }
+        self.filters = {*names.values()}
+        off = {each.key: "" for each in names}
+        off |= {f"filter.{name}.required": "false" for name in self.filters}
         self._filterless_git = self._git.with_settings(off)
-        self._git = self._git.with_settings(moved)
+        self._git = filtering_outside(self._git, self._worktree, names)
 
     async def find_base(self, target: TargetBranch | None) -> str:
         if target is None:

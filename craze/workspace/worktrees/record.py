@@ -11,13 +11,18 @@ from craze.system.directories import make_directories
 from craze.system.files import os_error_text, read_bytes, replace_file
 from craze.system.ids import is_session_id
 from craze.system.locks import Lock, take_lock
-from craze.workspace.repository import Repository, pointed_to, real_path
+from craze.workspace.repository import Repository, find_repository, pointed_to, real_path
 from protocol.codec import DecodeError, decode, encode, leftovers, member
 from protocol.frozen import frozen
 from protocol.text import MIB
 
 VERSION = 1
 BRANCH_PREFIX = "craze/"
+USERS_BRANCHES = (
+    *(f"--exclude={BRANCH_PREFIX}*", "--branches"),
+    *(f"--exclude=*/{BRANCH_PREFIX}*", "--remotes"),
+)
+"""Every local and remote branch but craze's own, as `git rev-list` takes them."""
 
 
 @frozen(kw_only=True)
@@ -106,6 +111,23 @@ def checkout_of(worktree: Worktree) -> Repository | None:
     common_dir = Path(worktree.git_dir)
     admin = admin_dir(common_dir, worktree)
     return Repository(Path(worktree.path), admin, common_dir) if admin else None
+
+
+def source_checkout(worktree: Worktree) -> Path:
+    """The user's checkout that the worktree was made from.
+
+    If that is gone or was not recorded, it is the repository's own, or else the git directory.
+    """
+    git_dir, source = Path(worktree.git_dir), worktree.source and find_repository(worktree.source)
+    if source and source.common_dir == git_dir:
+        return source.root
+    return git_dir.parent if git_dir.name == ".git" else git_dir
+
+
+def main_checkout(worktree: Worktree) -> Path:
+    """The checkout that holds the git directory. For a bare repository, `source_checkout`."""
+    git_dir = Path(worktree.git_dir)
+    return git_dir.parent if git_dir.name == ".git" else source_checkout(worktree)
 
 
 def sessions_with_worktrees() -> list[str]:

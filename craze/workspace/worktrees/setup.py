@@ -13,9 +13,8 @@ from craze.system.terminal_text import row_text
 from craze.workspace.sandbox.confinement import open_sandbox
 from craze.workspace.sandbox.policy_builder import SandboxRequest
 from craze.workspace.shell import Confine, run_shell
-from craze.workspace.worktrees.filters import users_checkout
 from craze.workspace.worktrees.ports import port_variables
-from craze.workspace.worktrees.record import Worktree
+from craze.workspace.worktrees.record import Worktree, source_checkout
 from protocol.control.launch import WORKTREE_SETUP_SECONDS
 
 
@@ -51,7 +50,7 @@ async def tear_down(worktree: Worktree) -> None:
     """
     config = load_config()
     if config.worktree_teardown and worktree.port and await trio.Path(worktree.path).is_dir():
-        source = users_checkout(Path(worktree.git_dir))
+        source = source_checkout(worktree)
         confine = _sandbox(worktree, config) if worktree.sandboxed else list
         await run_command("teardown", config.worktree_teardown, worktree, source, confine)
 

@@ -64,6 +64,6 @@ async def _git_for_status(root: Path) -> Git:
     """Without its filters, git can take a file for changed. A worktree's are safe to run."""
     worktree = worktree_around(root)
     if worktree and worktree.path == str(root) and (checkout := checkout_of(worktree)):
-        git = await with_users_filters(checkout)
+        git = await with_users_filters(worktree, checkout)
         return git.with_variables(**NO_FETCH)
     return await Git.untrusted(root)

@@ -5,8 +5,8 @@ from pathlib import Path
 from craze.errors import Failure
 from craze.system.terminal_text import row_text
 from craze.workspace.git import Git
-from craze.workspace.repository import Repository, branch_at
-from craze.workspace.worktrees.record import Worktree, worktree_around
+from craze.workspace.repository import Repository
+from craze.workspace.worktrees.record import USERS_BRANCHES, Worktree, worktree_around
 from protocol.frozen import frozen
 
 
@@ -14,6 +14,8 @@ from protocol.frozen import frozen
 class TargetBranch:
     name: str
     commit: str
+    is_local: bool = True
+    """False if only a remote has the branch, so that nothing can land on it."""
 
     @property
     def ref(self) -> str:
@@ -41,16 +43,40 @@ async def target_of(worktree: Worktree, into: str = "") -> TargetBranch:
 
     If that was not recorded or is gone, the target is the branch of the repository's own checkout.
     """
-    git_dir = Path(worktree.git_dir)
-    names = [into] if into else [worktree.target, branch_at(git_dir)]
-    for name in names:
-        if name == worktree.branch and into:
-            raise Failure(f"{name} is the session's own branch")
-        if name and name != worktree.branch and (commit := await _tip(Git(git_dir), name)):
-            return TargetBranch(name, commit)
+    git, name = Git(Path(worktree.git_dir)), into or worktree.target
+    if name == worktree.branch:
+        raise Failure(f"{name} is the session's own branch")
+    if name and (commit := await _tip(git, name)):
+        return TargetBranch(name, commit)
+    if name and name == worktree.target and (commit := await _remote_tip(git, name)):
+        return TargetBranch(name, commit, is_local=False)
     if into:
         raise Failure(f"there is no branch {row_text(into, 80)}")
-    raise Failure(f"{worktree.branch} has no target: the repository has no branch checked out")
+    return await _checked_out_branch(git, worktree)
+
+
+async def _checked_out_branch(git: Git, worktree: Worktree) -> TargetBranch:
+    """This is a guess, so it must not take one of the user's branches into another."""
+    _, printed, _ = await git.attempt("symbolic-ref", "--quiet", "HEAD")
+    name = printed.decode(errors="replace").strip().removeprefix("refs/heads/")
+    if name in ("", worktree.branch) or not (commit := await _tip(git, name)):
+        raise Failure(f"{worktree.branch} has no target: the repository has no branch checked out")
+    lacking = ("rev-list", "--count", "--ignore-missing", worktree.base, "--not", commit)
+    if await git.line(*lacking) != await git.line(*lacking, *USERS_BRANCHES):
+        raise Failure(
+            f"{worktree.branch} has no target: it started from another branch than {name}; "
+            "check that one out, or land with --into"
+        )
+    return TargetBranch(name, commit)
+
+
+async def _remote_tip(git: Git, name: str) -> str:
+    """The commit of the branch on `origin`, or else on any remote."""
+    for remote in ("origin", "*"):
+        asking = ("for-each-ref", "--count=1", "--format=%(objectname)")
+        if commit := await git.line(*asking, f"refs/remotes/{remote}/{name}"):
+            return commit
+    return ""
 
 
 async def _tip(git: Git, name: str) -> str:

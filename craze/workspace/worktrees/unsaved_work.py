@@ -18,7 +18,7 @@ from craze.workspace.repository import Repository, find_repository, real_path
 from craze.workspace.sandbox.private_git import unsynced_work
 from craze.workspace.worktrees.ignored_files import ignored_work, set_up_at
 from craze.workspace.worktrees.merged import commit_has_reached_target, has_reached_target
-from craze.workspace.worktrees.record import BRANCH_PREFIX, Worktree, admin_dir
+from craze.workspace.worktrees.record import USERS_BRANCHES, Worktree, admin_dir
 from craze.workspace.worktrees.status import read_status
 from craze.workspace.worktrees.submodules import cloned_submodules, has_own_work
 from protocol.times import parse_time
@@ -123,11 +123,7 @@ async def _unmerged_commits(worktree: Worktree, tips: list[str]) -> set[bytes]:
     if not (tips := [*filter(None, [*tips, await git.commit_of(f"refs/heads/{worktree.branch}")])]):
         return set()
     base, head = await git.commit_of(worktree.base), await git.commit_of("HEAD")
-    merged = (
-        *filter(None, [base]),
-        *(f"--exclude={BRANCH_PREFIX}*", "--branches"),
-        *(f"--exclude=*/{BRANCH_PREFIX}*", "--remotes"),
-    )
+    merged = (*filter(None, [base]), *USERS_BRANCHES)
     kept = (*filter(None, [head]), f"--exclude={worktree.branch}", "--branches", "--remotes")
     unmerged: set[bytes] = set()
     for tip in set(tips):
