@@ -9,6 +9,7 @@ killed, the target either lacks the change or has all that the branch has, and n
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from time import time
@@ -48,6 +49,7 @@ from craze.workspace.checks import scripts_of, was_not_found
 from craze.workspace.diffs.comparison import Comparison, WorkSize
 from craze.workspace.landing.blocked import Blocked
 from craze.workspace.landing.commits import (
+    UNDO_SECONDS,
     changed_files,
     commit_to_build_on,
     differing_files,
@@ -236,10 +238,13 @@ class _Lander:
         if not command:
             return
         work.report(f"checking: {command}")
-        ran = await work.shell.run(command, Path(work.session.workspace))
-        await self._require_no_turn(turns)  # Its new files would be taken for the check's.
-        if note := await set_aside_new_files(work.shell):
-            work.notes.append(note)
+        try:
+            ran = await work.shell.run(command, Path(work.session.workspace))
+        except BaseException:  # After a cancel, the next landing would take what it left for work.
+            with trio.move_on_after(UNDO_SECONDS, shield=True), suppress(Failure, _StartOver):
+                await self._clear_up_after_check(turns, work.report)
+            raise
+        await self._clear_up_after_check(turns, work.notes.append)
         if not ran.exit_code:
             return
         if was_not_found(command, Checked(ran.exit_code, ran.output)):
@@ -253,6 +258,11 @@ class _Lander:
             "Fix the cause, and do not weaken the check. It runs again when you finish. "
             + (f"Its output:\n\n{ran.output}" if ran.output else "It printed nothing."),
         )
+
+    async def _clear_up_after_check(self, turns: int, say: OnProgress) -> None:
+        await self._require_no_turn(turns)  # Its new files would be taken for the check's.
+        if note := await set_aside_new_files(self.work.shell):
+            say(note)
 
     def _ended_turns(self) -> int:
         return ResultStore(self.work.session.id).state().count

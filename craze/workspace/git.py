@@ -1,6 +1,7 @@
 """Running git with hooks and file monitors off, so a repository cannot make it run programs."""
 
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
@@ -21,6 +22,8 @@ _NO_PROGRAMS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=")
 _KEPT_VARIABLES = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_EXEC_PATH", "GIT_SSH", "GIT_LFS")
 _ALWAYS = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 NO_FETCH = {"GIT_ALLOW_PROTOCOL": "none"}
+FILTER_COMMAND = r"^filter\.(.*)\.(clean|smudge|process)$"
+"""The keys of the settings that hold a filter's commands. The first group is the filter's name."""
 
 
 class GitFailed(Failure):
@@ -46,11 +49,16 @@ class Git:
     async def untrusted(cls, directory: Path) -> "Git":
         """A `Git` for reading a repository that an agent may have made, including its settings.
 
-        The repository's own filters are switched off, and missing objects are not fetched.
+        The repository's own filters are switched off, the user's run outside it, and missing
+        objects are not fetched.
         """
         filters = await cls(directory).settings(r"^filter\.")
-        keys = {each.key for each in filters if each.scope not in ("system", "global")}
-        return cls(directory, NO_FETCH).with_settings(dict.fromkeys(keys, ""))
+        off = {each.key: "" for each in filters if each.scope not in ("system", "global")}
+        return cls(directory, NO_FETCH).with_settings(_run_elsewhere(filters) | off)
+
+    async def with_filters_elsewhere(self) -> "Git":
+        """The same git, whose filters do not start among files that an agent has written."""
+        return self.with_settings(_run_elsewhere(await self.settings(FILTER_COMMAND)))
 
     def with_settings(self, settings: Mapping[str, str]) -> "Git":
         """The same git, with these config values on top of all others."""
@@ -166,6 +174,18 @@ class Git:
 
     def _environment(self) -> dict[str, str]:
         return {**_inherited(), **_ALWAYS, **self.variables}
+
+
+def _run_elsewhere(filters: Iterable[GitSetting]) -> dict[str, str]:
+    """A command such as `python -m nbstripout` loads code from the folder that it starts in.
+
+    Git LFS loads none, and has to start in the repository.
+    """
+    return {
+        each.key: each.value and f"cd / || exit; {each.value}"
+        for each in filters
+        if (found := re.match(FILTER_COMMAND, each.key)) and found[1] != "lfs"
+    }
 
 
 @contextmanager

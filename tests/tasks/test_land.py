@@ -172,6 +172,17 @@ async def test_a_conflict_that_nobody_resolves_leaves_the_work_as_it_was(shop):
     assert (path / "a").read_text() == "both\n"
 
 
+async def test_what_an_interrupted_check_left_is_not_taken_for_work(shop):
+    session, path = await shop.session({"a": "uno\n"})
+    with trio.fail_after(60):
+        async with trio.open_nursery() as tasks:
+            tasks.start_soon(lambda: shop.land(session, check="touch litter; sleep 60"))
+            while not (path / "litter").exists():  # noqa: ASYNC110
+                await trio.sleep(0.01)
+            tasks.cancel_scope.cancel()
+    assert (git(path, "status", "-s"), "left litter" in shop.progress[-1]) == ("", True)
+
+
 async def test_an_agent_that_lands_its_own_work_is_not_prompted(shop, monkeypatch):
     session, _ = await shop.session({"a": "uno\n"})
     monkeypatch.setenv("CRAZE_SESSION_ID", session.id)

@@ -1,6 +1,7 @@
 """What makes a worktree able to run: submodules, filters, ignored files, ports and teardown."""
 
 import json
+import os
 import shutil
 import socket
 from dataclasses import replace
@@ -18,6 +19,8 @@ from craze.workspace.worktrees.ports import free_block, port_variables_at, prepa
 from craze.workspace.worktrees.record import save_record, worktree_of
 from craze.workspace.worktrees.removal import WorkAtRisk
 from craze.workspace.worktrees.repair import repair_worktrees
+from craze.workspace.worktrees.status import read_status
+from craze.workspace.worktrees.unsaved_work import work_at_risk
 from tests.support.repository import commit, contents, git, repository, write
 
 FILE_URLS = ("-c", "protocol.file.allow=always")
@@ -91,6 +94,17 @@ async def test_a_submodules_name_cannot_lead_to_another_repository(root, tmp_pat
     git(root, "commit", "-m", "Plant")
     _, path = await create_worktree(str(root), "s1")
     assert list((path / "in").iterdir()) == []
+
+
+async def test_a_global_filter_runs_no_script_of_a_submodule_or_a_checkout(with_submodules, home):
+    worktree, path = await create_worktree(str(with_submodules), "s1")
+    git(path, "config", "--global", "filter.strip.clean", "sh strip.sh")
+    for folder in (path / "vendor/lib", with_submodules):
+        write(folder, {".gitattributes": "* filter=strip\n", "strip.sh": f"touch {home}/ran; cat"})
+        os.utime(folder / ".gitmodules", (1, 1))  # git must read it again.
+    assert "submodule" in await work_at_risk(worktree)
+    assert (await read_status(with_submodules)).dirty
+    assert not (home / "ran").exists()
 
 
 async def test_a_filter_finds_its_key_and_its_failure_is_told_in_its_own_words(root):

@@ -16,12 +16,11 @@ import trio
 from craze.store.paths import display_path
 from craze.system.files import read_text
 from craze.system.units import listed
-from craze.workspace.git import Git, GitFailed
+from craze.workspace.git import FILTER_COMMAND, Git, GitFailed
 from craze.workspace.landing.blocked import Blocked
 from craze.workspace.landing.merging import is_file, unfinished_operation
 from craze.workspace.landing.worktree_shell import WorktreeShell, has_had_sandbox, listed_paths
 from craze.workspace.repository import find_repository
-from craze.workspace.worktrees.filters import FILTER_COMMAND
 from craze.workspace.worktrees.record import worktree_around
 from craze.workspace.worktrees.target import TargetBranch
 from protocol.text import KIB

@@ -4,12 +4,9 @@ import os
 import re
 from collections.abc import Collection, Iterable
 
-from craze.workspace.git import Git, GitSetting
+from craze.workspace.git import FILTER_COMMAND, Git, GitSetting
 from craze.workspace.repository import Repository
 from craze.workspace.worktrees.record import Worktree, main_checkout
-
-FILTER_COMMAND = r"^filter\.(.*)\.(clean|smudge|process)$"
-"""The keys of the settings that hold a filter's commands. The first group is the filter's name."""
 
 
 async def with_users_filters(worktree: Worktree, checkout: Repository) -> Git:

@@ -26,9 +26,9 @@ from craze.workspace.checkpoints import text
 from craze.workspace.checkpoints.changes import path_bytes, path_shown, path_text
 from craze.workspace.checkpoints.file_selection import classify, gather
 from craze.workspace.diffs.comparison import Comparison, WorkSize, borrowing, scratch_folder
-from craze.workspace.git import Git, GitFailed, join_paths, split_paths
+from craze.workspace.git import FILTER_COMMAND, Git, GitFailed, join_paths, split_paths
 from craze.workspace.repository import find_repository, real_path
-from craze.workspace.worktrees.filters import FILTER_COMMAND, filtering_outside
+from craze.workspace.worktrees.filters import filtering_outside
 from craze.workspace.worktrees.merge_base import merge_base, tips_of
 from craze.workspace.worktrees.record import Worktree, admin_dir
 from craze.workspace.worktrees.target import TargetBranch, target_of

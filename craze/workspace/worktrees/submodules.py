@@ -12,6 +12,7 @@ from pathlib import Path, PurePath
 from craze.errors import Failure
 from craze.system.files import replace_file
 from craze.system.terminal_text import row_text
+from craze.workspace.diffs.patch import SUBMODULE_MODE
 from craze.workspace.git import Git
 from craze.workspace.repository import Repository, real_path
 from protocol.frozen import frozen
@@ -58,7 +59,7 @@ async def submodules_of(checkout: Repository) -> list[Submodule]:
         if not (_stays_inside(path, root) and _stays_inside(name, git_dir)):
             continue
         entry = (await git.line("--literal-pathspecs", "ls-tree", "HEAD", "--", path)).split()
-        if entry[:1] == ["160000"]:
+        if entry[:1] == [SUBMODULE_MODE]:
             found.append(Submodule(name, path, entry[2], Repository(root, git_dir, git_dir)))
     return found
 
@@ -74,7 +75,7 @@ async def cloned_submodules(checkout: Repository) -> list[Repository]:
 
 async def has_own_work(submodule: Repository) -> bool:
     """Whether a submodule has changes or commits that would go with it. Raises `GitFailed`."""
-    git = git_of(submodule)
+    git = await git_of(submodule).with_filters_elsewhere()
     elsewhere = ("--remotes", "--tags", f"--glob={_GIVEN}/*")
     if await git.run("rev-list", "-1", "--all", "--not", *elsewhere):
         return True
@@ -117,7 +118,7 @@ async def _clone(copy: Repository, clone: Repository) -> None:
 
 
 async def _check_out(submodule: Submodule, copies: Sequence[Repository]) -> None:
-    git, commit = git_of(submodule.checkout), submodule.commit
+    git, commit = await git_of(submodule.checkout).with_filters_elsewhere(), submodule.commit
     given = f"{_GIVEN}/{commit}"
     for copy in copies:
         await git.attempt("fetch", "--quiet", "--no-tags", str(copy.git_dir), f"{commit}:{given}")
