@@ -39,6 +39,6 @@ async def notify(
             raise
         reason = str(failure)
     if json:
-        await write_stdout(json_line({"delivered": not reason, "reason": reason}))
+        await write_stdout(json_line({"delivered": not reason, "reason": reason or ""}))
     elif reason:
         say(f"not shown: {reason}", "craze notify")
