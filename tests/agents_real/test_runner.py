@@ -5,12 +5,14 @@ import shutil
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import tomlkit
 
 from tests.agents_real.conftest import INSTALLER_ENV
 from tests.forge.github import GitHub
+from tests.lab.agents import CACHE
 from tests.lab.isolation import raise_loopback
 from tests.runner.machine import RunnerMachine, pushed_in
 
@@ -27,7 +29,8 @@ def test_an_issue_becomes_a_pull_request_and_a_comment_finds_its_context(
     env["REAL_AGENT_PASS"] += ",CRAZE_PROXY_URL,CRAZE_PROXY_BEARER,CRAZE_SANDBOXED"
     agent = {"command": command, "env": env, "state": [env["REAL_AGENT_HOME"] + "/"]}
     del env["REAL_AGENT_LOG"]  # The sandbox could not write it.
-    world.config(tomlkit.dumps({"agents": {name: agent}}))
+    the_lab = {"read": [str(CACHE), str(Path(__file__).parents[1])]}
+    world.config(tomlkit.dumps({"agents": {name: agent}, "sandbox": the_lab}))
     craze = shutil.which("craze", path=world.env["PATH"])
 
     with GitHub(tmp_path) as github:
