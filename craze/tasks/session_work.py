@@ -155,6 +155,7 @@ class SessionWork:
             raise await conflict(shell, target, untouched)
         await stage_all(shell)
         tree = await git.line("write-tree")
+        await require_idle(self.session)  # A turn that began meanwhile would be staged in part.
         await self._refuse_markers(tree, target, incoming)
         is_needed = bool(incoming) or tree != await git.line("rev-parse", "HEAD^{tree}")
         if incoming:

@@ -103,6 +103,7 @@ async def start(
     name: ProfileName = DEFAULT_NAME,
 ) -> None:
     """Poll the forge for assignments, in the foreground."""
+    require_no_limit("start a runner")
     interval = _seconds(poll_interval, "--poll-interval")
     if not 1 <= max_concurrent <= _MOST_AT_ONCE:
         raise UsageError(f"--max-concurrent must be from 1 to {_MOST_AT_ONCE}")
