@@ -76,7 +76,7 @@ class Overrides:
         if (key := (name, spec.provider, spec.model)) not in self._choices_cache:
             self._choices_cache[key] = self._choices(name, spec, now)
         title, choices = self._choices_cache[key]
-        rows = sorted(matching(choices, begun.strip()), key=lambda row: row.id != begun.strip())
+        rows = matching(choices, begun.strip())
         return Popup(Word(len(name) + 2, len(text), begun), rows, title)
 
     def choose(self, name: str, value: str, spec: LaunchSpec, now: float) -> None:

@@ -84,11 +84,17 @@ def complete(draft: Draft, word: Word, text: str) -> None:
 
 
 def matching(choices: Sequence[MenuItem], query: str) -> list[MenuItem]:
-    """Return the rows whose label or id contains `query` in any case, with prefix matches first."""
+    """Return the rows whose label or id contains `query` in any case.
+
+    An exact match comes first, so that Enter runs what was typed, and then those that begin so.
+    """
     query = query.lower()
 
     def names(choice: MenuItem) -> list[str]:
-        return [name.lower().lstrip("/") for name in (choice.label, choice.id)]
+        return [name.lower().strip().lstrip("/") for name in (choice.label, choice.id)]
+
+    def rank(choice: MenuItem) -> tuple[bool, bool]:
+        return query not in names(choice), not any(n.startswith(query) for n in names(choice))
 
     found = [choice for choice in choices if any(query in name for name in names(choice))]
-    return sorted(found, key=lambda choice: not any(n.startswith(query) for n in names(choice)))
+    return sorted(found, key=rank)

@@ -81,7 +81,6 @@ def slash_popup(view: SessionView, draft: Draft) -> Popup | None:
         if builtins_too or row.source != "builtin"
     ]
     found = matching(choices, word.text[1:])
-    found.sort(key=lambda choice: choice.label.lower() != word.text.lower())
     return Popup(word, found) if found else None
 
 
