@@ -15,7 +15,7 @@ from craze.tui.listing.input_parser import (
 )
 from craze.tui.state.draft import Draft
 from craze.tui.state.list_view import DirectoryChoice, ListItem, ListView
-from craze.tui.state.popups import Word
+from craze.tui.state.popups import MenuItem, Word, matching
 from craze.tui.text.spans import width_of
 from craze.tui.widgets.list_layout import list_frame
 from craze.workspace.worktrees.origin import WorktreeOrigin
@@ -174,6 +174,7 @@ def test_a_token_names_one_directory(home):
         ("--base=v1 @api --worktree=x\ngo", ParsedInput("go", "api", "x", "v1")),
         ("--worktree --base main", ParsedInput("", None, "", "main")),
         ("--plan @api --worktree --ask", ParsedInput("--ask", "api", "", mode="plan")),
+        ("--sandbox --worktree go", ParsedInput("go", worktree="", sandbox="sandbox")),
         ("--planet", ParsedInput("--planet")),
         ("--base", ParsedInput(base="")),
         ("--worktrees --based", ParsedInput("--worktrees --based")),
@@ -181,6 +182,12 @@ def test_a_token_names_one_directory(home):
 )
 def test_what_leads_a_prompt(text, expected):
     assert parse_input(text) == expected
+
+
+@pytest.mark.parametrize(("typed", "first"), [("pr", "/pr"), ("MODE", "/mode"), ("mo", "/model")])
+def test_a_command_typed_in_full_comes_before_longer_ones(typed, first):
+    rows = [MenuItem(f"{name} ", name) for name in ("/provider", "/model", "/mode", "/pr")]
+    assert matching(rows, typed)[0].label == first
 
 
 def test_an_ask_comes_before_a_summary_and_a_narrow_rule_keeps_the_directory():

@@ -22,6 +22,7 @@ _LEADING = re.compile(
         | --worktree(?:=(?P<worktree>\S*))?(?!\S)
         | --base(?:(?:=|\s+)(?P<base>\S*)|\Z)
         | --(?P<mode>plan|ask)(?!\S)
+        | --(?P<sandbox>sandbox)(?!\S)
     )""",
     re.VERBOSE,
 )
@@ -30,6 +31,7 @@ _FLAGS = (
     MenuItem("--base ", "--base", "Begin that branch at the ref that follows"),
     MenuItem("--plan ", "--plan", "Start in plan mode"),
     MenuItem("--ask ", "--ask", "Start in ask mode"),
+    MenuItem("--sandbox ", "--sandbox", "Confine the agent to a sandbox"),
 )
 _BROWSED = 200
 
@@ -43,9 +45,11 @@ class ParsedInput:
     worktree: str | None = None
     base: str | None = None
     mode: str | None = None
+    sandbox: str | None = None
 
     def apply_to(self, spec: LaunchSpec) -> LaunchSpec:
         worktree = spec.worktree if self.worktree is None else self.worktree
+        spec = replace(spec, sandbox=True) if self.sandbox else spec
         return replace(spec, worktree=worktree, base=self.base or "", mode=self.mode or spec.mode)
 
     def check(self, spec: LaunchSpec) -> None:
