@@ -248,7 +248,8 @@ async def test_a_session_is_commented_on_reverted_and_told(world, open_tui):
         assert "│ line two" in await tui.play("gX<down><enter><wait:text:stale>")
         assert file.read_text() == "".join(lines)
         assert "✓ viewed" in await tui.play("<tab>}d<enter><wait:gone:from elsewhere><space>")
-        await tui.play("s<enter><wait:text:sent 1 comment>q<wait:text:Your work has been reviewed>")
+        await tui.play("s<enter><wait:text:the agent has ended a turn; r reads the files again>")
+        await tui.play("q<wait:text:Your work has been reviewed>")
         assert await list_comments(session) == ()
 
         await tui.play("<wait:idle><left><wait:text:ctrl+g review>")

@@ -12,6 +12,7 @@ import trio
 from craze.errors import Failure
 from craze.fleet.sessions import KnownSession
 from craze.store.prompt_history import add_to_history
+from craze.store.turn_results import ResultStore
 from craze.system.terminal_text import row_text, strip_controls
 from craze.system.units import counted
 from craze.tasks.comment_places import PlacedComment
@@ -63,6 +64,8 @@ class ReviewController:
         self._latest_of_all: Review | None = None
         """The last review that showed the files as they were then, and not after some turn."""
         self._wanted: Scope = WHOLE
+        self._ended_turns = 0
+        """How many turns had ended when the user was last told of the files."""
         self._is_closed = False
         self._late_error: ExpectedError | None = None
         self._unsaved: list[CommentEditor] = []
@@ -75,6 +78,7 @@ class ReviewController:
         The error of the first load is raised, as is one that comes too late to be shown.
         """
         self._wanted = scope
+        self._view.scope_name = "reading the changes"
         try:
             await self._reload()
             self._screens.invalidate()
@@ -276,10 +280,19 @@ class ReviewController:
             self._screens.invalidate()
 
     async def _refresh_marks(self) -> None:
+        if (ended := await self._count_turns()) != self._ended_turns:
+            self._ended_turns, key = ended, self._screens.keys.label("review_reload")
+            self._view.show_message(f"the agent has ended a turn; {key} reads the files again")
+            self._screens.invalidate()
         self._review = review = await refresh_marks(*self._editable())
         # A waiting job may be about to store a mark that is already on screen.
         if not self._has_jobs and self._view.show_marks(review.comments, review.viewed):
             self._screens.invalidate()
+
+    async def _count_turns(self) -> int:
+        if self._session is None:
+            return 0
+        return (await trio.to_thread.run_sync(ResultStore(self._session.id).state)).count
 
     async def _load_if_wanted(self) -> None:
         """Of several quick steps through the turns, only the last is loaded."""
@@ -289,6 +302,7 @@ class ReviewController:
     async def _reload(self) -> None:
         view, scope, earlier = self._view, self._wanted, self._review
         try:
+            self._ended_turns = await self._count_turns()
             review = await self._source.load(scope)
         finally:
             view.is_loading = scope != self._wanted
