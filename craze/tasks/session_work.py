@@ -344,7 +344,8 @@ async def wait_for_lock(name: str, session: KnownSession, report: OnProgress) ->
         pid, holder = read_holder(path)
         if holder and holder == own_session_id():
             raise Blocked("busy", "another craze is waiting for this very turn to end") from None
-        report(f"waiting for another craze (pid {pid or '?'}) to finish with {short_id(holder)}")
+        who = "this craze" if pid == os.getpid() else f"another craze (pid {pid or '?'})"
+        report(f"waiting for {who} to finish with {short_id(holder)}")
         lock = await take_lock(path)
     lock.sign(session.id)
     return lock

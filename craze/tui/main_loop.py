@@ -2,15 +2,20 @@
 
 import atexit
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from importlib import import_module
+from time import time
 from typing import TYPE_CHECKING
 
 import trio
 
 from actors import open_tasks
 from craze.client.mirror import SessionEnded, SessionLost
+from craze.errors import Failure
+from craze.store.landings import landing_of
 from craze.store.registry import HostEntry
+from craze.system.units import instant
 from craze.tui.attached_session import AttachedSession, SessionTarget
 from craze.tui.dialogs.trust import ask_trust
 from craze.tui.options import FirstScreen, OpenFirst, OpenList, TuiResult
@@ -21,6 +26,7 @@ if TYPE_CHECKING:
     from craze.tui.listing.session_list import SessionList
 
 _LIST_START_SECONDS = 1
+_JUST_LANDED_SECONDS = 60
 
 
 async def run_screens(
@@ -123,14 +129,12 @@ async def _handle_exit(switcher: SessionSwitcher, lazy_list: _LazyList) -> TuiRe
             return None
         case "list":
             message = ""
-        case SessionEnded() if switcher.has_list and was_acted_on:
-            message = ""
-        case SessionEnded() if has_more:
-            message = "that session ended"
+        case SessionEnded() if has_more or (switcher.has_list and was_acted_on):
+            message = f"that session {_how_it_ended(attached)}"
         case SessionLost() if has_more:
             message = "lost the connection to that session"
         case SessionEnded():
-            return final_result(switcher, "session ended")
+            return final_result(switcher, f"session {_how_it_ended(attached)}")
         case SessionLost(reason):
             return final_result(switcher, f"lost the session: {reason}", 1)
         case _:
@@ -139,6 +143,15 @@ async def _handle_exit(switcher: SessionSwitcher, lazy_list: _LazyList) -> TuiRe
         return final_result(switcher)
     switcher.show()
     return None
+
+
+def _how_it_ended(attached: AttachedSession) -> str:
+    """Name the landing, if `craze land` in another terminal has just stopped the session."""
+    with suppress(Failure):
+        landing = landing_of(attached.controller.session_id)
+        if landing and time() - instant(landing.at) < _JUST_LANDED_SECONDS:
+            return f"landed on {landing.target} as {landing.commit[:10]}, and ended"
+    return "ended"
 
 
 async def _start_new_session(switcher: SessionSwitcher, old: AttachedSession) -> None:

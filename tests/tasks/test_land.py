@@ -260,7 +260,7 @@ async def test_landings_take_turns_and_say_so(shop):
             )
             await until("checking")
             tasks.start_soon(shop.land, second)
-            await until("waiting for another craze")
+            await until("waiting for this craze")
             gate.touch()
     assert shop.git("show", "main:a", "main:b") == "uno\ndos"
 

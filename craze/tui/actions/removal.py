@@ -6,6 +6,7 @@ import trio
 
 from craze.errors import Failure
 from craze.fleet.deletion import delete_sessions, with_descendants
+from craze.fleet.pulls import refresh_pulls
 from craze.fleet.purge import purge_sessions
 from craze.fleet.sessions import Fleet, KnownSession, described, read_fleet
 from craze.store.callers import require_no_limit
@@ -14,6 +15,8 @@ from craze.tui.actions.request import ActionRequest
 from craze.tui.state.action import ActionOutcome, ChoiceOption, Proposal, ReportStep
 from craze.workspace.worktrees.record import worktree_of
 from craze.workspace.worktrees.unsaved_work import work_at_risk
+
+_FORGE_SECONDS = 15
 
 
 async def propose_deletion(request: ActionRequest) -> Proposal:
@@ -56,6 +59,8 @@ async def propose_purge(request: ActionRequest) -> Proposal:
     risk = ""
     if worktree := worktree_of(session.id):
         summary += [f"The branch {worktree.branch} and {display_path(worktree.path)} go with it."]
+        # Its pull request may have been merged a moment ago.
+        await refresh_pulls([session.id], within=_FORGE_SECONDS, fresh_for=0)
         risk = await work_at_risk(worktree) or ""
     force = ChoiceOption.switch(
         "force", "no: refuse if work would be lost", "yes: lose that work", is_on=is_forced
