@@ -78,7 +78,6 @@ class ReviewController:
         The error of the first load is raised, as is one that comes too late to be shown.
         """
         self._wanted = scope
-        self._view.scope_name = "reading the changes"
         try:
             await self._reload()
             self._screens.invalidate()

@@ -44,7 +44,7 @@ class ReviewView:
         self.title = title
         self.branch = ""
         """Such as `craze/fix → main`."""
-        self.scope_name = ""
+        self.scope_name = "reading the changes"
         self.notice = ""
         """What the diff leaves out."""
         self.is_loading = True
