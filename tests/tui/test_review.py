@@ -98,6 +98,16 @@ async def showing(patch, size=(80, 24)):
         yield shown
 
 
+async def test_a_slow_review_says_what_it_waits_for():
+    async def never(asked):
+        await trio.sleep_forever()
+
+    shown = Shown((80, 24))
+    async with open_tasks() as tasks:
+        tasks.start_soon(open_hosts_diff, shown.screens, "", never, 0)
+        assert "‹ reading the changes ›" in await shown.play()
+
+
 async def test_a_narrow_terminal_has_one_column_and_wraps():
     async with showing(PATCH, (40, 19)) as shown:
         assert (await shown.play()).split("\n") == [
