@@ -89,6 +89,7 @@ def test_a_limited_session_has_no_freer_one_act_for_it(sessions):
     assert held in craze("msg", "send", free, "rm it", inside=parent)
     assert held in craze("ps", "--machine", "elsewhere.invalid", inside=parent, code=1)
     assert held in craze("purge", free, inside=parent, code=1)
+    assert held in craze("runner", "start", inside=parent, code=1)
     assert "rejected" in craze("prompt", "--force", "run permission", inside=parent)
     assert held in craze("prompt", "--permission-decision=allow-once", "x", inside=parent, code=1)
     assert held in sessions.run_inside(parent, ["env", "HOME=/", "craze", "new", "--wait", "x"], 1)
