@@ -20,6 +20,7 @@ from tests.support.waiting import DEADLINE, wait_until
 __all__ = ["World", "wait_until"]
 
 MARKER = "TEST_WORLD_ID"
+CRAZE_MARKS = {"CRAZE_HUB_CHILD", "CRAZE_HOST_CHILD", "CRAZE_SPAWNED_BY"}
 OUR_PROGRAMS = ("craze", "craze-fake-agent")
 # Linked one by one, because the system's folders may hold a real agent too.
 SYSTEM_PROGRAMS = """
@@ -170,8 +171,8 @@ class World:
             environ = process.environ()
             home = Path(environ.get("HOME", "/"))
             is_at_home = home == self.home or home.is_relative_to(self.root)
-            is_hub = is_at_home and "CRAZE_HUB_CHILD" in environ  # It does not keep the mark.
-            if is_hub or environ.get(MARKER) == self._id:
+            # The hub, a sandbox and some agents do not pass the mark on.
+            if (is_at_home and CRAZE_MARKS & environ.keys()) or environ.get(MARKER) == self._id:
                 return process
         return None
 
