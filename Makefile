@@ -9,7 +9,7 @@ PYTHONS ?= 3.11 3.15
 CONDA := $(VENV)/conda
 CONDA_CREATE := micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 
-.PHONY: run test test-quick lint lint-workflows format test-pythons test-pythons-short test-agents test-forge test-llama bench soak fuzz screenshot schemas clean
+.PHONY: run test test-quick test-long lint lint-workflows format test-pythons test-pythons-short test-agents test-forge test-llama bench soak fuzz screenshot schemas clean
 
 run: $(VENV)/installed
 ifdef ARGS
@@ -20,7 +20,10 @@ else
 endif
 
 test: $(VENV)/installed-test
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal -m "not long" $(ARGS)
+
+test-long:
+	@$(MAKE) --no-print-directory test ARGS="-m long $(ARGS)"
 
 # Without the tests of whole commands, and the few slow folders and files.
 SLOW := simulation upgrade workspace runner tasks llm/api/test_vendor_types.py session/test_types.py

@@ -54,6 +54,12 @@ def _reset_inherited_signals():
 _reset_inherited_signals()
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since a test of real processes spends much of its time waiting."""
+    return os.cpu_count() + 1
+
+
 def pytest_itemcollected(item):
     if "world" in item.fixturenames:
         item.add_marker("processes")

@@ -46,6 +46,7 @@ def test_an_update_in_the_next_turn_changes_the_old_row(user):
     assert (shown[:2], shown.count("completed")) == (["user", "completed"], 1)
 
 
+@pytest.mark.long
 def test_an_agent_that_ignores_a_cancel_is_ended_and_the_session_goes_on(user, world):
     owner = user.start_new("run ignore-cancel")
     [stubborn] = world.processes("craze-fake-agent")

@@ -52,6 +52,7 @@ def scratch_environment(world):
 
 
 @pytest.mark.parametrize("package", [wheel, git_url])
+@pytest.mark.long
 def test_an_installed_craze_imports_nothing_from_the_workspace(world, package):
     root, wanted = scratch_environment(world), package(world, copy_of_the_source(world))
     python, craze = root / "bin/python", root / "bin/craze"

@@ -27,6 +27,7 @@ def send_ten(user, round_):
     assert len(user.world.processes("craze-fake-agent")) == 1
 
 
+@pytest.mark.long
 def test_ten_sends_to_a_saved_session_share_one_host_also_after_a_kill(user):
     user.new("first")
     user.call(Stop())  # The sends may meet this host on its way out.

@@ -74,6 +74,7 @@ def refuses_hostile_lines(client):
     assert len(client.call("sessions.list")["sessions"]) == 1
 
 
+@pytest.mark.long
 def test_a_host_and_the_hub_refuse_their_clients_and_the_agent(world):
     world.config(f'[agents.odd]\ncommand = ["{world.program("odd", AGENT)}"]')
     host, session = attached_host(world, "odd")

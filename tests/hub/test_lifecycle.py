@@ -25,6 +25,7 @@ from tests.support.waiting import DEADLINE, wait_until
 HUB = "-m craze hub"
 
 
+@pytest.mark.long
 def test_twenty_racing_ps_make_one_hub(world):
     racers = [world.start("craze", "ps", "--json") for _ in range(20)]
     answers = [json.loads(racer.finish().stdout) for racer in racers]

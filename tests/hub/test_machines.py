@@ -26,6 +26,7 @@ def sshd(craze, world):
         yield sshd
 
 
+@pytest.mark.long
 def test_a_session_on_another_machine_from_start_to_reload(inline, world, sshd):
     started = inline("new", *BOX, "-C", "~/project", "run", "hang", env={"LOCAL_KEY": "k"})
     (agent,) = world.processes("craze-fake-agent")
@@ -55,6 +56,7 @@ def test_a_session_on_another_machine_from_start_to_reload(inline, world, sshd):
     assert len(sshd.connections) == 1
 
 
+@pytest.mark.long
 def test_a_turn_survives_a_killed_connection(inline, world, sshd, tmux):
     def is_followed_by_both():
         row = inline.json("ps", *BOX)["sessions"][0]["row"]

@@ -7,6 +7,7 @@ from tests.runner import scenarios
 pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
 
 
+@pytest.mark.long
 def test_an_issue_becomes_a_pull_request_and_is_mended(machine):
     scenarios.from_issue_to_mended_pull_request(machine)
 

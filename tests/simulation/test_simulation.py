@@ -9,7 +9,9 @@ from craze.session.unsent import UnsentPrompts
 from tests.simulation.run import simulate
 
 
-@pytest.mark.parametrize("first", range(0, 200, 50))
+@pytest.mark.parametrize(
+    "first", [0, 50, *(pytest.param(n, marks=pytest.mark.long) for n in (100, 150))]
+)
 def test_the_invariants_hold(first):
     causes = {simulate(seed) for seed in range(first, first + 50)}
     assert {"idle", "session.stop"} <= causes

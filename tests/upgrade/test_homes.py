@@ -110,6 +110,7 @@ def test_a_released_homes_sandbox_and_runner_go_on(old):
     assert "mended" in old.output("logs", "@assignment")
 
 
+@pytest.mark.long
 def test_a_migration_that_is_killed_loses_nothing(old):
     loaded = old.ids["loaded"]
     first = "ps --all", f"logs {loaded}", "search apple", f"diff {loaded}", "msg inbox"

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from craze.workspace.worktrees.record import worktree_of
 from tests.delegation.delegator import Delegator
 from tests.support.model_server import KEY, Call, ModelServer, Reply
@@ -46,6 +48,7 @@ def test_checkpoints_can_be_turned_off_and_a_failed_setup_leaves_nothing(user):
     )
 
 
+@pytest.mark.long
 def test_natives_tools_work_inside_the_sandbox_and_a_load_keeps_it(user, bubblewrap):
     world, outside = user.world, user.world.home / "outside"
     write(world.home, {"outside": "mine", ".ssh/key": "secret", ".craze/private": "secret"})

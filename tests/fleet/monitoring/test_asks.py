@@ -211,6 +211,7 @@ def sshd(world):
         yield sshd
 
 
+@pytest.mark.long
 def test_lists_and_asks_of_all_machines_and_one_that_is_down(sshd, craze):
     craze.configure(sshd.machine("box") + sshd.machine("old", craze="/no/such/craze"))
     session = craze.new("--machine", "box", "--no-force", "--label", ODD_LABEL, "run permission")

@@ -130,6 +130,7 @@ async def test_a_repair_that_fails_leaves_its_finding():
     )
 
 
+@pytest.mark.long
 def test_stuck_and_killed_processes(doctor, craze, world, monkeypatch):
     monkeypatch.setenv("CRAZE_FAKE_STUBBORN", "1")
     session = craze.new("hello")
