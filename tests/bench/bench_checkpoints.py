@@ -27,7 +27,7 @@ def measure(world):
         async def turn():
             await turns.begin()
             write(world.workspace, dict.fromkeys(list(files)[:5], f"edit {next(edits)}\n"))
-            assert len((await turns.timeline.end()).files) == 5
+            assert len((await turns.checkpointer.end()).files) == 5
 
         yield Figure("checkpoints: first turn, 20,000 files", seconds(lambda: trio.run(turn)), "s")
         later, status = paired_medians(

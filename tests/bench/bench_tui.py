@@ -115,7 +115,7 @@ def craze(world):
     with PtyRun(world, "craze", "--provider", "bench", size=SIZE) as run:
         yield run
         run.wait_for_bytes(READY.encode())
-        run.write("\x04")
+        run.write("\x15\x04")  # Ctrl+D quits only once Ctrl+U has emptied the draft.
         assert run.finish() == 0
 
 

@@ -85,7 +85,8 @@ def start(world, run, folder, prompt, ending):
     if ending == "lands":
         git(world.home / folder, "config", "user.name", "Demo")
         git(world.home / folder, "config", "user.email", "demo@example.invalid")
-        assert world.run("craze", "land", name).returncode == 0
+        world.run("craze", "wait", name)
+        assert (done := world.run("craze", "land", name)).returncode == 0, done.stdout + done.stderr
         run.wait_for("landed on main")
 
 
