@@ -32,6 +32,13 @@ async def test_an_id_that_is_malformed_or_unknown():
     assert caught.value.exit_code == 1
 
 
+async def test_the_id_needs_no_flag():
+    with pytest.raises(Failure, match=r"^no session abcd$"):
+        await parse(["attach", "abcd"])[0]()
+    with pytest.raises(UsageError, match=r"^give the id once"):
+        await parse(["attach", "abcd", "--session", "ef01"])[0]()
+
+
 async def test_nothing_runs_anywhere(world, capsys):
     assert await attach() == 1
     assert capsys.readouterr().err == f"craze: no running craze session in {world.workspace}\n"

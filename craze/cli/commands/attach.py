@@ -26,10 +26,11 @@ from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
 from craze.tui.options import OpenFirst
 
-Session = Annotated[
+_Id = Annotated[
     str | None,
-    Parameter(help="A whole or short id (default: this directory's session).", metavar="ID"),
+    Parameter(name="ID", help="A whole or short id (default: this directory's session)."),
 ]
+_SessionFlag = Annotated[str | None, Parameter(help="The same as ID.", metavar="ID")]
 
 
 @Parameter(name="*")
@@ -50,14 +51,20 @@ class _LaunchFlags:
 
 
 async def attach(
+    wanted: _Id = None,
+    /,
     *,
-    session: Session = None,
+    session: _SessionFlag = None,
     machine: MachineFlag = None,
     screen: ScreenFlags = NO_SCREEN_FLAGS,
     launch: _LaunchFlags | None = None,
 ) -> int:
     if launch:
         launch.refuse()
+    if wanted is not None:
+        if session is not None:
+            raise UsageError("give the id once: by itself, or after --session")
+        session = find.checked_id(wanted)
     if machine is not None and not (there := chosen_machine(machine)).is_local:
         return await attach_remote(there, session, screen)
     if session is not None:
