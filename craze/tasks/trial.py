@@ -26,6 +26,7 @@ from craze.tasks.land import LandOptions, default_check, find_local_target
 from craze.tasks.session_work import (
     OnProgress,
     is_sandboxed,
+    open_shell,
     saved_launch,
     worktree_to_work_in,
 )
@@ -33,9 +34,11 @@ from craze.tasks.trial_trees import CheckCommand, FailedCheck, Merger, TrialTree
 from craze.workspace.git import Git
 from craze.workspace.landing.blocked import Blocked, BlockReason
 from craze.workspace.landing.commits import commit_to_build_on
+from craze.workspace.landing.merging import require_own_branch
 from craze.workspace.landing.target_move import refuse_overlap, target_checkout
+from craze.workspace.landing.worktree_shell import WorktreeShell, has_had_sandbox
 from craze.workspace.repository import real_path
-from craze.workspace.worktrees.record import Worktree
+from craze.workspace.worktrees.record import Worktree, admin_dir
 from craze.workspace.worktrees.scratch import remove_abandoned_scratch
 from craze.workspace.worktrees.target import TargetBranch
 from protocol.codec import member
@@ -156,6 +159,7 @@ class _Trial:
         """The session's entry, or none if it has landed already. Raises `Failure`."""
         worktree = worktree_to_work_in(session)
         target = await self._common_target(worktree)
+        await _require_own_branch(session, worktree)
         squash = self._options.squash
         await commit_to_build_on(
             Git(Path(worktree.git_dir)), target, worktree.branch, squash=squash
@@ -292,6 +296,15 @@ class _Checker:
 
     def _tree_name(self, entries: Sequence[_Entry]) -> str:
         return " + ".join([self._target, *(each.session.short for each in entries)])
+
+
+async def _require_own_branch(session: KnownSession, worktree: Worktree) -> None:
+    """A sandbox has a HEAD of its own. Opening a worktree's first sandbox would change it."""
+    if has_had_sandbox(worktree):
+        async with open_shell(session, worktree) as shell:
+            await require_own_branch(shell)
+    elif git_dir := admin_dir(Path(worktree.git_dir), worktree):
+        await require_own_branch(WorktreeShell(worktree=worktree, git_dir=git_dir))
 
 
 def _trees_for(sessions: list[KnownSession], git_dir: Path, target: TargetBranch) -> TrialTrees:

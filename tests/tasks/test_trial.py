@@ -99,6 +99,13 @@ async def test_conflicts_are_named_and_the_rest_is_checked(shop):
     assert (result.status, result.passed, result.runs) == ("failed", (ids[0],), 1)
 
 
+async def test_a_worktree_that_is_off_its_branch_would_not_land(shop):
+    session, path = await shop.session({"x": ""})
+    git(path, "switch", "-qc", "own")
+    result = await try_landing([session], LandOptions(), shop.progress.append)
+    assert ([each.reason for each in result.problems], result.passed) == (["off_branch"], ())
+
+
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="no bubblewrap")
 async def test_one_sandboxed_session_confines_the_setup_and_the_check(shop, world):
     sessions = [
