@@ -12,6 +12,8 @@ How to add:
   `ScreenManager.show`. To go back, show the earlier screen again, but only if yours is still the
   current one: a session that ends brings up the list. The exit keys reach your screen even while a
   dialog is open. `start_screen.StartScreen` is the smallest example, and `review/` a whole one.
+  A handler that leaves the `show` to a task must call `ScreenManager.expect_screen` first, or keys
+  typed meanwhile go to the old screen. Input is then held, so the task must `show` on failure too.
 - A dialog: subclass `Picker`, `Pager` or `screens.Dialog` in `dialogs/`. A key handler opens it
   with `SessionController.ask`, and a task awaits `ScreenManager.ask`.
 - A slash command: add a row to `TERMINAL_COMMANDS` in `craze/agents/slash/catalog.py`, and its

@@ -6,14 +6,18 @@ import pytest
 import trio
 
 from craze.errors import Failure
-from craze.tui.actions.table import parse_flags
+from craze.store.prompt_history import read_history
+from craze.store.session_metadata import save_parent_and_labels
+from craze.tui.actions.table import parse_flags, propose
 from craze.tui.options import OpenList
+from craze.tui.state.action import SessionAction
 from craze.tui.state.slash import unknown_command
 from craze.workspace.worktrees.record import worktree_of
 from protocol.control.events import MetaEvent
 from protocol.control.settings import Delta, SlashRow, SlashRun, SlashSection
 from tests.support.repository import git, repository
 from tests.support.waiting import wait_until
+from tests.tasks.landing_shop import Shop
 from tests.tui.offline_screen import OfflineScreen
 
 
@@ -59,6 +63,23 @@ def test_which_commands_are_unknown(text, told):
     row = SlashRow("deploy", "", "plugin", "ops", "ops:deploy", run=SlashRun("prompt"))
     screen = OfflineScreen().feed(MetaEvent(Delta(slash=SlashSection((row,)))))
     assert unknown_command(screen.view, text) == told
+
+
+async def test_a_purge_warns_of_the_childrens_work_too(world):
+    shop = Shop(world.workspace, world.home)
+    (parent, _), (child, _) = await shop.session({"x": ""}), await shop.session({"y": ""})
+    save_parent_and_labels(child.id, parent.id, ())
+    action = SessionAction("purge", parent.id)
+    warning = (await propose(action, {"--children": ""}, None, must_keep=False)).warning
+    assert warning.startswith("Its worktree has")
+    assert f"Session {child.short}'s worktree has" in warning
+
+
+async def test_the_prompt_of_a_fork_that_fails_is_kept(world):
+    flags = parse_flags("fork", "try it in Rust")
+    with pytest.raises(Failure, match="no session"):
+        await propose(SessionAction("fork", "abcd"), flags, None, must_keep=False)
+    assert read_history() == ["try it in Rust"]
 
 
 async def test_only_an_unknown_command_needs_a_second_enter(open_tui):

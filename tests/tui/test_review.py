@@ -15,7 +15,7 @@ from craze.tui.events import Key, Mouse
 from craze.tui.key_script import Resize, parse_script
 from craze.tui.key_table import TABLE
 from craze.tui.keymap import Keymap
-from craze.tui.review.hunk_text import HunkText, changed_words
+from craze.tui.review.hunk_text import HunkText, changed_words, visible
 from craze.tui.review.opening import open_hosts_diff
 from craze.tui.screens import ScreenManager
 from craze.tui.terminal.palette import TRUE_COLOUR, Palette
@@ -185,6 +185,19 @@ async def test_hidden_characters_are_spelled_out_and_a_long_line_can_be_read_to_
         )
 
 
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("a\U000e0041\U000e0100", "a<U+E0041><U+E0100>"),
+        ("\u3164 = a\u200e", "<U+3164> = a<U+200E>"),
+        ("is\u200dAdmin\ufe00\ufe01", "is<U+200D>Admin<U+FE00><U+FE01>"),
+        ("❤\ufe0f\u200d🔥", "❤\ufe0f\u200d🔥"),
+    ],
+)
+def test_what_takes_no_room_is_spelled_out_unless_an_emoji_needs_it(text, shown):
+    assert visible(text) == shown
+
+
 async def test_finding_goes_round_and_opens_a_folded_file():
     async with showing(PATCH + new_file("z", [*"abcdefgh" * 9, "Total"])) as shown:
         assert "price" not in await shown.play("<enter>")
@@ -247,6 +260,7 @@ async def test_a_session_is_commented_on_reverted_and_told(world, open_tui):
         session = read_fleet().find(tui.view.mirror.info.session_id)
         await tui.play("]<shift-down>cwhy<ctrl-j>so?<enter><wait:text:you · line 2 ─>")
         await tui.play("}c really<esc><wait:text:again discards><enter><wait:text:so? really>")
+        await tui.play("do not<enter>should be<enter>")  # Typing neither removes nor sends.
         await add_comment_at(session, "b.txt", "new", 1, 1, "from elsewhere")
         await tui.see("2 comments")
 
@@ -263,7 +277,8 @@ async def test_a_session_is_commented_on_reverted_and_told(world, open_tui):
         assert await list_comments(session) == ()
 
         await tui.play("<wait:idle><left><wait:text:ctrl+g review>")
+        await tui.play("/review the parser<enter><wait:text:/review takes nothing here><esc>")
         await tui.play("<ctrl-g><ctrl-g><wait:text:1/1 viewed>")
         await tui.play("<left><wait:text:since your last look><wait:text:no changes><right>")
-        await tui.play("<wait:text:all turns><enter>]cnever saved")
-    assert read_history()[0] == "b.txt:1: never saved"
+        await tui.play("<wait:text:all turns><enter>]ccleared<ctrl-c>never saved")
+    assert [*read_history()[:2]] == ["b.txt:1: never saved", "b.txt:1: cleared"]

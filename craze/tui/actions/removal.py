@@ -56,18 +56,15 @@ async def propose_purge(request: ActionRequest) -> Proposal:
     refusals: list[Failure] = []
     session, is_forced = request.session, "--force" in request.flags
     summary = [f"This stops session {session.short}, and removes its conversation for good."]
-    risk = ""
     if worktree := worktree_of(session.id):
         summary += [f"The branch {worktree.branch} and {display_path(worktree.path)} go with it."]
-        # Its pull request may have been merged a moment ago.
-        await refresh_pulls([session.id], within=_FORGE_SECONDS, fresh_for=0)
-        risk = await work_at_risk(worktree) or ""
+    risk = await _risks(request)
     force = ChoiceOption.switch(
         "force", "no: refuse if work would be lost", "yes: lose that work", is_on=is_forced
     )
     return Proposal(
         summary=[*summary, *await _children_line(request)],
-        warning=risk and f"Its worktree has {risk}.",
+        warning=risk,
         options=[force] if risk or is_forced else [],
         yes="Yes, purge it",
         run=run,
@@ -86,6 +83,20 @@ async def _chosen(request: ActionRequest) -> tuple[Fleet, list[KnownSession]]:
         return fleet, with_descendants(fleet, [session])
 
     return await trio.to_thread.run_sync(look_up)
+
+
+async def _risks(request: ActionRequest) -> str:
+    """Say what work a forced purge would lose, that of the children too."""
+    _, sessions = await _chosen(request)
+    worktrees = [(each, tree) for each in reversed(sessions) if (tree := worktree_of(each.id))]
+    # A pull request may have been merged a moment ago.
+    await refresh_pulls([each.id for each, _ in worktrees], within=_FORGE_SECONDS, fresh_for=0)
+    risks = []
+    for each, worktree in worktrees:
+        if risk := await work_at_risk(worktree):
+            whose = "Its" if each.id == request.session.id else f"Session {each.short}'s"
+            risks.append(f"{whose} worktree has {risk}.")
+    return " ".join(risks)
 
 
 async def _children_line(request: ActionRequest) -> list[str]:

@@ -9,6 +9,7 @@ import trio
 from craze.client.tui_launcher import Launcher
 from craze.errors import Failure
 from craze.fleet.sessions import KnownSession, read_fleet
+from craze.store.prompt_history import add_to_history
 from craze.system.stdio import write_all
 from craze.system.terminal_text import row_text
 from craze.tasks.open_workspace import run_in_workspace
@@ -73,6 +74,8 @@ async def propose(
     action: SessionAction, flags: dict[str, str], launcher: Launcher | None, *, must_keep: bool
 ) -> Proposal:
     """Work out what the action would do, and give it its title. Raises `Failure`."""
+    if words := flags.get(WORDS):  # A prompt outlasts an action that is refused or cancelled.
+        add_to_history(words, action.session_id)
     session = await _find(action.session_id)
     action.title = row_text(session.title, _TITLE_CELLS) or session.short
     return await _ACTIONS[action.name].propose(ActionRequest(session, flags, launcher, must_keep))

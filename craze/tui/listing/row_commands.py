@@ -23,10 +23,12 @@ def run_row_command(controller: ListController) -> bool:
             raise Failure(f"/{name} acts on the selected session, and none is selected")
         if item.machine:
             raise Failure(f"/{name} cannot act on a session of {item.machine}: run it there")
+        argument = text[len(name) + 1 :]
         if name.lower() == REVIEW.name:
+            if argument:
+                raise Failure(f"/{name} takes nothing here; a space before it makes it a prompt")
             review_selected(controller)
         else:
-            argument = text[len(name) + 1 :]
             controller.switcher.actions.run(
                 name.lower(), item.session_id, argument, lambda _: controller.feed.refresh_now()
             )

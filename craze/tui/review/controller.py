@@ -146,6 +146,12 @@ class ReviewController:
             self._unsaved.append(editor)
         self._view.close_editor()
 
+    def keep_text(self, editor: CommentEditor) -> None:
+        """Put a comment that was not saved among the earlier prompts, so that it is not lost."""
+        if editor.is_changed:
+            text = f"{editor.path}:{editor.first}: {editor.draft.text}"
+            add_to_history(text, self._session.id if self._session else "")
+
     def remove_comment(self) -> None:
         async def remove(comment: PlacedComment) -> None:
             await remove_comments(session, [comment.id])
@@ -319,11 +325,9 @@ class ReviewController:
             view.go_to_file(0)
 
     def _keep_unsaved(self) -> None:
-        """Put each comment that was not saved among the earlier prompts, so that it is not lost."""
         for editor in (*self._unsaved, self._view.editor):
-            if editor and editor.is_changed:
-                text = f"{editor.path}:{editor.first}: {editor.draft.text}"
-                add_to_history(text, self._session.id if self._session else "")
+            if editor:
+                self.keep_text(editor)
 
     def _scope_names(self) -> dict[Scope, str]:
         turns = self._review.turns if self._review else ()

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from craze.system.terminal_text import cut_cells_left
 from craze.tasks.review import Scope
 from craze.tui.dialogs.picker import Picker
+from craze.tui.events import Input, Key, Paste
 from craze.tui.keymap import Keymap
 from craze.tui.review.layout import file_counts
 from craze.tui.review.view import ReviewView
@@ -48,7 +49,8 @@ class ScopePicker(Picker):
 class ReviewConfirmation(Picker):
     """Asks before an action, and closes with an outcome only if the user agrees.
 
-    With `is_risky` it opens on the refusal, so that a stray Enter does nothing.
+    With `is_risky` it opens on the refusal, so that a stray Enter does nothing. Typing moves to
+    the refusal too: a sentence that was meant as a comment opens this with its `d` or its `s`.
     """
 
     width = 64
@@ -57,6 +59,13 @@ class ReviewConfirmation(Picker):
         yes, no = MenuItem("yes", action), MenuItem("no", "cancel")
         super().__init__(keys, action.partition(" ")[0], [no, yes] if is_risky else [yes, no])
         self._detail = detail
+
+    def handle(self, event: Input) -> None:
+        before = self.index
+        super().handle(event)
+        is_typed = isinstance(event, Paste) or (isinstance(event, Key) and event.text)
+        if is_typed and self.index == before:  # The user may have bound a letter to a move.
+            self.index = [choice.id for choice in self.choices].index("no")
 
     def below(self, width: int) -> list[Line]:
         return wrap_text(self._detail, DIM, width)

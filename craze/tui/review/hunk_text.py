@@ -25,7 +25,11 @@ _LEAST_LIKENESS = 0.4
 _TOKEN = re.compile(r"\w+|\s+|.")
 _WORD = re.compile(r"\w+")
 _HIDDEN = re.compile(
-    r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2060\u2066-\u2069\ufeff\ud800-\udfff]"
+    r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2060\u2066-\u2069\ufeff\ud800-\udfff"
+    r"\xad\u034f\u061c\u115f\u1160\u180e\u200e\u200f\u2061-\u2064\u206a-\u206f\u3164\uffa0"
+    r"\U000e0000-\U000e01ef]"
+    # Emoji and some scripts need a joiner or a variation selector, but never after ASCII.
+    r"|(?<![^\x00-\x7f\u200c\u200d\ufe00-\ufe0e])[\u200c\u200d\ufe00-\ufe0f]"
 )
 _QUOTES = '"""'
 

@@ -193,9 +193,11 @@ class ReviewScreen:
         view.go_to_editor()
         if isinstance(event, Paste):
             draft.insert(pasted_text(event.text))
-        elif edits_instead_of_leaving(event, self._keys, draft) or not self._keys.dispatch(
-            event, actions
-        ):
+        elif edits_instead_of_leaving(event, self._keys, draft):
+            if self._keys.means(event, "interrupt"):
+                self._controller.keep_text(editor)
+            draft.press(event, self._keys)
+        elif not self._keys.dispatch(event, actions):
             draft.press(event, self._keys)
 
     def _editor_actions(self, editor: CommentEditor) -> _Actions:
