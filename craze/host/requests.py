@@ -11,6 +11,7 @@ session never does.
 import itertools
 import os
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import TypeAlias
 
@@ -144,6 +145,8 @@ class Requests:
             case Stop():
                 self._stop(request_id)
             case queries.Attach():
+                with suppress(Refusal):  # Later, the host may have no descriptor to find out with.
+                    self._caller.session_id()
                 reply_later(partial(self._attach, self._new_attachment(), request_id, call))
             case queries.Detach():
                 self._detach(call.subscription)

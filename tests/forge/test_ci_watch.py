@@ -80,6 +80,7 @@ def test_another_clone_is_known_by_its_remote(url, matches):
     assert has_remote(config, checked_address("github", "", "team/app")) == matches
 
 
+@pytest.mark.long
 def test_a_childs_ci_goes_one_hop(machine, github):
     def new(*flags, parent=""):
         started = machine.json(

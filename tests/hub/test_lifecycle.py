@@ -42,6 +42,7 @@ def test_twenty_racing_ps_make_one_hub(world):
     )
 
 
+@pytest.mark.long
 def test_a_hub_killed_before_its_host_is_listed_still_makes_one_session(craze, world):
     gate = world.fifo()
     # The first host stops at its very start, before it can have written anything.
@@ -132,6 +133,7 @@ def test_a_runtime_directory_that_is_too_long_is_named(inline, world):
     assert "limit of 100: set CRAZE_RUNTIME_DIR" in stderr
 
 
+@pytest.mark.long
 def test_the_runtime_directory_is_deleted_in_mid_turn(inline, world):
     session, hub = inline.new("hold", gate := world.fifo()), inline.hub_pid
     shutil.rmtree(world.runtime_dir)

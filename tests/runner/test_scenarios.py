@@ -16,5 +16,6 @@ def test_only_trusted_text_is_an_assignment(machine):
     scenarios.only_trusted_text_is_an_assignment(machine)
 
 
+@pytest.mark.long
 def test_a_revoked_token_stops_everything(machine):
     scenarios.a_revoked_token_stops_everything(machine)

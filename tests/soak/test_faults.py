@@ -128,7 +128,10 @@ def descriptors_used_up(process, path, spare):
 def test_a_host_out_of_descriptors(machine, spare):
     for session in (machine.fake, machine.native):
         host, path = machine.host(session), machine.entry(session)["socket"]
-        with SocketClient(path) as client, descriptors_used_up(host, path, spare):
+        with SocketClient(path) as client, ExitStack() as shortage:
+            attached = client.call("session.attach", sessionId=session)  # Now the host knows it.
+            client.call("session.detach", sessionId=session, subscription=attached["subscription"])
+            shortage.enter_context(descriptors_used_up(host, path, spare))
             machine.take_turn(client, session, machine.tagged("sh date >> notes"))
             machine.take_turn(client, session, machine.tagged("run crash"))
             machine.take_turn(client, session, machine.tagged())

@@ -10,6 +10,7 @@ import trio
 from actors import move_on_when, open_tasks
 from craze.client.tui_launcher import Launcher
 from craze.errors import Failure
+from craze.system.files import os_error_text
 from craze.tui.dialogs.action import ActionDialog, status_line
 from craze.tui.dialogs.picker import Picker
 from craze.tui.frame import RenderContext
@@ -110,6 +111,8 @@ class ActionRunner:
                 outcome = await action.proposal.run(partial(self._report, action))
         except ExpectedError as error:
             outcome = ActionOutcome(str(error), is_failure=True)
+        except OSError as error:  # A full disk must not end the TUI, and other actions with it.
+            outcome = ActionOutcome(os_error_text(error), is_failure=True)
         if self._is_shown(action) and action in self._unseen:
             self._unseen.remove(action)
         self._finish(action, outcome, then)

@@ -65,6 +65,7 @@ def said(*prompts):
     return [text for prompt in prompts for text in (prompt, f"echo: {prompt}")]
 
 
+@pytest.mark.long
 def test_history_is_stored_once_and_comes_from_the_agent_only_without_journals(world, craze):
     world.config(FAKE)
     session = Loads(world, craze, "fake")

@@ -15,6 +15,7 @@ from tests.fleet.journals import WrittenRun
 from tests.support.repository import git, repository
 
 
+@pytest.mark.long
 def test_sessions_go_on_in_the_renamed_folder(world, craze):
     old = repository(world.workspace / "shop", {"a.txt": "1"})
     world.config('provider = "fake"\n[agents.fake]\ncommand = ["craze-fake-agent"]\n')

@@ -25,6 +25,7 @@ def started(world, *words):
     return told if isinstance(told, str) else told["sessionId"]
 
 
+@pytest.mark.long
 def test_a_family_of_running_sessions(world, craze):
     task = "sh craze new --provider demo --title Child && craze status two of us now"
     lead = started(world, "--wait", "--provider", "demo", "--label", "Release", task)

@@ -83,12 +83,14 @@ async def check(server, driver, request_type, event_type):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.long
 async def test_anthropic(server):
     params = "anthropic.types.beta.message_create_params.MessageCreateParamsStreaming"
     await check(server, "anthropic", params, "anthropic.types.RawMessageStreamEvent")
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.long
 async def test_openai(server):
     params = "openai.types.chat.completion_create_params.CompletionCreateParamsStreaming"
     await check(server, "openai-compat", params, "openai.types.chat.ChatCompletionChunk")
