@@ -16,6 +16,7 @@ def entries(user):
     return user.snapshot.main.entries
 
 
+@pytest.mark.long
 def test_a_load_that_fails_half_way_keeps_the_row_and_repeats_nothing(user, world):
     user.new("hi")
     world.run("craze", "stop", user.short)

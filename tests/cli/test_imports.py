@@ -47,6 +47,7 @@ for name, module in json.loads(sys.argv[1]).items():
 RUN = "import sys; from craze.cli.main import main; main(); print('\\n', *sys.modules)"
 
 
+@pytest.mark.long
 def test_a_command_loads_with_only_what_it_may_import(world):
     commands = {"craze": DEFAULT, **COMMANDS}
     modules = {name: command.target.partition(":")[0] for name, command in commands.items()}

@@ -11,6 +11,7 @@ from tests.cli.hosts import fake_cursor  # noqa: F401
 pytestmark = pytest.mark.usefixtures("fake_cursor")
 
 
+@pytest.mark.long
 def test_the_default_changes_and_an_attach_that_asks_for_more(world, tmux):
     def craze(*words, code=0):
         done = world.run("craze", *words)

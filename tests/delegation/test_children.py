@@ -111,6 +111,7 @@ def test_a_limited_session_has_no_freer_one_act_for_it(sessions):
     assert "rm it" not in craze("logs", free)
 
 
+@pytest.mark.long
 def test_a_free_session_answers_its_descendants_and_nobody_else(sessions):
     craze = sessions.craze
     parent, stranger = sessions.start("hi"), sessions.start("--no-force", "run permission", code=4)

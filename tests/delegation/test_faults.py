@@ -24,6 +24,7 @@ from tests.support.waiting import wait_until
     [(signal.SIGTERM, "the session ended"), (signal.SIGKILL, "its host died")],
     ids=["TERM", "KILL"],
 )
+@pytest.mark.long
 def test_a_signalled_host_leaves_no_grandchild_and_its_waiter_is_told(user, world, number, said):
     waiter = user.start_new("run stubborn-child")
     grandchild = int(wait_until(lambda: child_pid(user), "the grandchild's pid"))
@@ -83,6 +84,7 @@ def test_a_host_outlives_the_files_that_it_was_started_from(user, world):
     assert "Traceback" not in log.read_text()
 
 
+@pytest.mark.long
 def test_a_reload_after_the_idle_exit_restores_mode_model_and_permissions(user, world):
     user.configure("settings", 'host_idle_exit_unattended = "1ms"')
     first = user.new("--plan", "--no-force", "--model", "fake-small", "task")["message"]

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import trio
 
 from craze.store.config import load_config
@@ -63,6 +64,7 @@ def test_a_refusal_is_a_failure_for_all_who_look(user, world):
     wait_until(lambda: told() == ["refusal", "max_tokens"], "both results")
 
 
+@pytest.mark.long
 def test_a_killed_host_leaves_a_failed_turn_and_its_queue_unsent(user, world):
     user.new("first")
     user.call(Prompt("queue", "run hang-ack"))
@@ -128,6 +130,7 @@ def test_a_fork_leaves_the_default_provider(user, world):
     assert load_config().provider == "fake"
 
 
+@pytest.mark.long
 def test_a_send_starts_afresh_though_a_client_holds_the_failed_start(user, world):
     user.new("first")
     user.stop()

@@ -10,6 +10,7 @@ from tests.cli.hosts import listed, saved
 from tests.support.waiting import wait_until
 
 
+@pytest.mark.long
 def test_a_session_is_created_listed_saved_and_reopened(craze, world):
     project = world.home / "project"
     project.mkdir()

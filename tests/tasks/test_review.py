@@ -261,6 +261,7 @@ async def comment_and_revert_while_it_runs(session):
         await revert(session, review, text)
 
 
+@pytest.mark.long
 def test_a_worktree_is_shown_commented_on_and_purged_by_commands(world):
     repository(world.workspace, {"a": "a\n"})
     user = Delegator(world)

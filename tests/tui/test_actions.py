@@ -93,6 +93,7 @@ async def test_only_an_unknown_command_needs_a_second_enter(open_tui):
         await tui.play("/sync<enter><wait:text:it has no worktree of its own>")
 
 
+@pytest.mark.long
 async def test_work_is_forked_landed_and_purged_without_leaving(world, open_tui, monkeypatch):
     repository(world.workspace, {"a.txt": "zero\n"})
     git(world.workspace, "config", "user.name", "Test")

@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import psutil
+import pytest
 
 from craze.fleet.summaries import set_summary
 from craze.store.index import read_index, record_session, remove_sessions, retitle_session
@@ -121,6 +122,7 @@ async def test_prompts_start_back_to_back_as_confined_as_the_session_that_was_jo
     assert read_history()[0] == "--worktree three\nfour"
 
 
+@pytest.mark.long
 async def test_worktrees_collide_and_a_summary_and_a_hit_lead_to_them(world, open_tui):
     repository(world.workspace, {"a.txt": "zero\n"})
     async with open_tui(detach=True, size=(120, 30)) as tui:
@@ -177,6 +179,7 @@ async def test_the_list_opens_alone_and_leads_from_ask_to_ask_and_from_worktree_
     assert re.search(r"stopped .*/workspace@craze/one .* ready to review \+2 -1 ", listed)
 
 
+@pytest.mark.long
 async def test_a_session_on_another_machine_is_started_answered_and_opened(world, open_tui):
     world.config(CONFIG)
     with closing(start_sshd(world)) as sshd:

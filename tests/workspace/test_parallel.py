@@ -11,6 +11,7 @@ from tests.support.repository import contents, git, write
 from tests.workspace.parallel import work_in_parallel
 
 
+@pytest.mark.long
 def test_three_agents_at_once(world, bubblewrap):
     user = Delegator(world)
     user.short = work_in_parallel(world, ["fake"] * 3, "sh")["short"]

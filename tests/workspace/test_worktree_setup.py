@@ -190,6 +190,7 @@ def test_a_name_is_made_of_plain_words(text, name):
     assert suggested_name(text) == name
 
 
+@pytest.mark.long
 def test_a_session_gets_a_readable_name_and_its_port_everywhere(world):
     repository(world.workspace, {"a": "a\n"})
     note = 'echo "$CRAZE_PORT" >> ~/ports'

@@ -41,6 +41,7 @@ def files_with_the_key(world):
 
 
 @pytest.mark.parametrize("api", APIS)
+@pytest.mark.long
 def test_it_fixes_a_failing_test_is_stopped_and_resumes(world, server, api):
     world.env |= server.configure(world.craze_home, api)
     world.run("git", "init", "-q")

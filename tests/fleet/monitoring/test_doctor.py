@@ -158,6 +158,7 @@ def test_stuck_and_killed_processes(doctor, craze, world, monkeypatch):
     assert (doctor(), is_running(agent.pid)) == ({}, False)
 
 
+@pytest.mark.long
 def test_a_stray_worktree_with_work_in_it_goes_only_with_force(doctor, craze, world):
     repository(world.workspace, {"a.txt": "one\n"})
     session = craze.json("new", "--wait", "--worktree", "w", "sh echo work > b.txt")["session"]

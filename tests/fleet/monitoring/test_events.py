@@ -50,6 +50,7 @@ def test_a_row_that_says_nothing_keeps_what_was_known(reach, state):
     assert statuses_of([row], {"s-1": IDLE}) == {"s-1": replace(IDLE, state=state)}
 
 
+@pytest.mark.long
 def test_the_stream_tells_of_the_fleet_and_outlives_the_hub(craze, world):
     def events(**wanted):
         printed = map(json.loads, stream.stdout.split("\n")[:-1])

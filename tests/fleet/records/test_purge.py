@@ -156,6 +156,7 @@ def test_what_has_expired_is_purged_unless_it_holds_work(craze, worktree):
     assert craze.refusal("info", "old") == "no session old"
 
 
+@pytest.mark.long
 def test_a_real_session_outlasts_500_others_and_is_then_purged_whole(world, craze):
     repository(world.workspace, {"a": "1"})
     row = {"provider": "demo", "cwd": "/w", "updatedAt": "2099-01-01T00:00:00Z"}
