@@ -14,7 +14,7 @@ from craze.forge.types import (
     IssueLabel,
     Labelling,
     PullRequest,
-    Review,
+    PullReview,
     User,
     WikiPage,
 )
@@ -117,8 +117,8 @@ class Forge(ABC):
     async def describe_pull(self, number: int, body: str) -> None:
         await self._api.send(PullRequest, "PATCH", f"{self._repo}/pulls/{number}", body=body)
 
-    async def reviews(self, pull: int) -> list[Review]:
-        return await self._api.list_all(Review, f"{self._repo}/pulls/{pull}/reviews")
+    async def reviews(self, pull: int) -> list[PullReview]:
+        return await self._api.list_all(PullReview, f"{self._repo}/pulls/{pull}/reviews")
 
     async def review_comments(self, pull: int, review: int) -> list[Comment]:
         path = f"{self._repo}/pulls/{pull}/reviews/{review}/comments"

@@ -120,7 +120,7 @@ class PullRequest(ForgeObject):
 
 
 @frozen(kw_only=True)
-class Review(ForgeObject):
+class PullReview(ForgeObject):
     id: int
     state: str = ""
     body: str = ""

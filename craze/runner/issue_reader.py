@@ -9,7 +9,7 @@ from dataclasses import replace
 import trio
 
 from craze.errors import Failure
-from craze.forge.types import Comment, Review
+from craze.forge.types import Comment, PullReview
 from craze.runner import approvals, prompts, steps
 from craze.runner.claims import new_claim
 from craze.runner.comments import marker_of
@@ -91,7 +91,9 @@ async def queue_follow_up(context: RunnerContext, store: AssignmentStore) -> boo
     return False
 
 
-def unread(items: Iterable[Comment | Review], taken: Iterable[str]) -> list[Comment | Review]:
+def unread(
+    items: Iterable[Comment | PullReview], taken: Iterable[str]
+) -> list[Comment | PullReview]:
     """The comments and change requests that have not been handled, oldest first.
 
     craze's own comments are known by their marker, not by their author: it may share a person's
@@ -102,7 +104,7 @@ def unread(items: Iterable[Comment | Review], taken: Iterable[str]) -> list[Comm
         each
         for each in items
         if _key(each) not in known
-        and (each.requests_changes if isinstance(each, Review) else not marker_of(each.body))
+        and (each.requests_changes if isinstance(each, PullReview) else not marker_of(each.body))
     )
     return sorted(new, key=lambda each: (_written_at(each), each.id))
 
@@ -115,11 +117,11 @@ async def _visible_text(source: str) -> str:
 
 
 async def _with_item_applied(
-    context: RunnerContext, assignment: Assignment, item: Comment | Review
+    context: RunnerContext, assignment: Assignment, item: Comment | PullReview
 ) -> Assignment:
     """Apply a comment's `craze release` lines, and queue the rest of it for the agent."""
     key = _key(item)
-    if isinstance(item, Review):
+    if isinstance(item, PullReview):
         comments = await context.forge.review_comments(assignment.pull, item.id)
         # Gitea files anybody's reply under the review that it answers.
         own = [each for each in comments if each.user == item.user]
@@ -134,11 +136,11 @@ async def _with_item_applied(
     return replace(assignment, taken=(*assignment.taken, key))
 
 
-def _key(item: Comment | Review) -> str:
+def _key(item: Comment | PullReview) -> str:
     return f"{'comment' if isinstance(item, Comment) else 'review'}-{item.id}"
 
 
-def _written_at(item: Comment | Review) -> float:
+def _written_at(item: Comment | PullReview) -> float:
     return _seconds(item.created_at if isinstance(item, Comment) else item.submitted_at)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from craze.forge.profiles import Profile
-from craze.forge.types import Comment, Review
+from craze.forge.types import Comment, PullReview
 from craze.runner.forge_tools.requests import Note
 from craze.runner.record import Assignment, AssignmentTurn
 from craze.system.terminal_text import row_text, strip_controls
@@ -59,7 +59,7 @@ def follow_up(comment: Comment) -> str:
     return f"{comment.user.login} commented on the issue:\n\n{comment.body}"
 
 
-def changes_requested(review: Review, comments: Sequence[Comment]) -> str:
+def changes_requested(review: PullReview, comments: Sequence[Comment]) -> str:
     opening = f"{review.user.login} requests changes to your pull request."
     return "\n\n".join(filter(None, [opening, *map(_review_comment, comments), review.body]))
 

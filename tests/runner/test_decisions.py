@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from craze.errors import UsageError
-from craze.forge.types import Comment, Issue, Labelling, Review
+from craze.forge.types import Comment, Issue, Labelling, PullReview
 from craze.runner import comments, prompts, steps
 from craze.runner.forge_tools.requests import CreateDoc, UpdateDoc, check_texts
 from craze.runner.issue_reader import unread
@@ -121,9 +121,9 @@ def test_follow_ups_come_in_the_order_of_writing():
         Comment(id=8, created_at="2026-01-01T00:00:01Z"),
         Comment(id=7, created_at="2026-01-01T00:00:00Z"),
         Comment(id=6, body=comments.marked("Ours", "id")),
-        Review(id=7, state="CHANGES_REQUESTED", submitted_at="2026-01-01T00:00:02Z"),
-        Review(id=2, state="APPROVED"),
-        Review(id=3, state="REQUEST_CHANGES", dismissed=True),
+        PullReview(id=7, state="CHANGES_REQUESTED", submitted_at="2026-01-01T00:00:02Z"),
+        PullReview(id=2, state="APPROVED"),
+        PullReview(id=3, state="REQUEST_CHANGES", dismissed=True),
     ]
     assert unread(items, ["comment-7"]) == [items[1], items[4], items[0]]
 

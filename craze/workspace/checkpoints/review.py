@@ -65,7 +65,7 @@ class Patch:
 
 
 @frozen
-class TurnChanges:
+class TurnComparison:
     comparison: Comparison
     turns: tuple[TurnSummary, ...]
     notice: str
@@ -103,7 +103,7 @@ def patch_style(call: ShowDiff, *, binary: bool) -> list[str]:
 @asynccontextmanager
 async def open_turn_changes(
     session_id: str, turn: int, *, keeps_files: bool = False
-) -> AsyncIterator[TurnChanges]:
+) -> AsyncIterator[TurnComparison]:
     """Compare the files before and after one turn, or with 0, all turns. Raises `Failure`.
 
     With `keeps_files`, the two trees of all turns are kept until the session is purged.
@@ -125,7 +125,7 @@ async def open_turn_changes(
         if keeps_files and not turn:
             reader.store.keep(session_id, comparison.old, comparison.new)
         notice = "; ".join(filter(None, remarks))
-        yield TurnChanges(comparison, _summaries(steps), notice, reader.lock)
+        yield TurnComparison(comparison, _summaries(steps), notice, reader.lock)
 
 
 def turns_git(session_id: str, header: LogHeader) -> Git:
