@@ -17,6 +17,7 @@ from craze.store.paths import cache_path
 from craze.store.registry import live_hosts
 from craze.system import login_shell
 from protocol.control.hub import Create, GetCreateOptions, Reopen
+from tests.support.stored_files import files_with
 from tests.support.waiting import wait_until
 from tests.support.world import command_line
 
@@ -42,8 +43,7 @@ def test_a_session_has_its_callers_environment_and_nothing_records_it(craze, inl
     inline("new", "--load", session, env={"MINE": "value-of-the-loader"})
     assert agent_environment(session)["MINE"] == "value-of-the-loader"
     assert not world.processes("value-of-the")
-    files = [path for path in world.home.rglob("*") if path.is_file()]
-    assert [path for path in files if b"value-of-the" in path.read_bytes()] == []
+    assert files_with("value-of-the", world.home) == []
 
 
 def test_a_wake_and_a_phone_get_the_login_shells_environment(craze, inline, world):

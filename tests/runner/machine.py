@@ -3,6 +3,7 @@
 import json
 import re
 
+from tests.support.stored_files import files_with
 from tests.support.waiting import wait_until
 
 QUICK = ("--poll-interval", "200ms")
@@ -55,17 +56,8 @@ class RunnerMachine:
         return [json.loads(line)["text"] for line in lines if b'"type":"prompt"' in line]
 
     def files_with(self, secret):
-        files = (p for top in (self.world.home, self.world.root) for p in top.rglob("*"))
-        plain = (path for path in files if path.is_file() and not path.is_symlink())
-        return [path.name for path in plain if secret.encode() in _bytes_of(path)]
+        return [path.name for path in files_with(secret, self.world.home, self.world.root)]
 
 
 def pushed_in(post):
     return re.search(r"Pushed (\w+) to", post)[1]
-
-
-def _bytes_of(path):
-    try:
-        return path.read_bytes()
-    except FileNotFoundError:  # A running host's temporary file.
-        return b""

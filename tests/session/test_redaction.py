@@ -9,6 +9,7 @@ from craze.store.config import Config, load_config
 from craze.system.redaction import MARKER, Redactor
 from protocol.control.events import MetaEvent, TextEvent, ThoughtEvent, ToolEvent
 from protocol.control.tools import Tool
+from tests.support.stored_files import files_with
 
 KEY = "sk-ant-api03-0123456789abcdefghijKLMNOPQRSTUV"
 REDACTOR = Redactor(lambda: frozenset([KEY]), fragments=True)
@@ -120,5 +121,6 @@ def test_a_key_that_an_acp_agent_prints_is_kept_nowhere(world):
     assert f"stderr has {MARKER}" in craze("send", session, "--wait", "die")
     assert MARKER in craze("search", "heard")
     craze("stop", session)
-    files = [path.read_text("latin-1") for path in world.home.rglob("*") if path.is_file()]
-    assert not [text for text in shown + files if KEY[:9] in text or KEY[20:] in text]
+    world.wait_for_no_processes("craze serve")  # A stopping host still writes.
+    assert not [text for text in shown if KEY[:9] in text or KEY[20:] in text]
+    assert files_with(KEY[:9], world.home) + files_with(KEY[20:], world.home) == []

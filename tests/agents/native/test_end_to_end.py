@@ -8,6 +8,7 @@ from itertools import pairwise
 import pytest
 
 from tests.support.model_server import APIS, KEY, Call, ModelServer, Refuse, Reply
+from tests.support.stored_files import files_with
 from tests.support.waiting import wait_until
 
 TEST = f"{sys.executable} -BS test_calc.py"
@@ -36,8 +37,7 @@ def only_session(world):
 
 
 def files_with_the_key(world):
-    files = (path for path in world.home.rglob("*") if path.is_file())
-    return [path.name for path in files if KEY.encode() in path.read_bytes()]
+    return [path.name for path in files_with(KEY, world.home)]
 
 
 @pytest.mark.parametrize("api", APIS)

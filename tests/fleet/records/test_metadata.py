@@ -32,6 +32,7 @@ from protocol.control.launch import LaunchSpec
 from tests.cli.hosts import listed
 from tests.fleet.journals import WrittenRun
 from tests.support.repository import commit, git, repository, write
+from tests.support.stored_files import files_with
 from tests.workspace.checkpoints.turns import Turns
 
 PULL = PullState(number=7, url="https://forge/7", state="open", branch="b", head="h", ci="failing")
@@ -210,8 +211,7 @@ def test_purging_leaves_no_trace_and_takes_nothing_else(craze, family, home):
 
     craze("delete", "solo")
     assert craze("purge", "--deleted") == "purged solo (zqxjkv): 2 journals, 2 native transcripts\n"
-    files = [path for path in home.rglob("*") if path.is_file()]
-    assert [path.name for path in files if b"qxj" in path.read_bytes()] == []
+    assert files_with("qxj", home) == []
     assert (read_ci("solo"), read_stream(inbox_of("solo"), after=0)) == (None, [])
     assert [path.name for path in folder.iterdir()] == ["3_own-lead.jsonl"]
     assert (len(craze.snippets("I am", "--deleted")), len(fleet_events_after(0)[1])) == (4, 1)

@@ -22,13 +22,13 @@ from protocol.control.launch import LaunchSpec
 from protocol.times import format_time
 from tests.fleet.journals import WrittenRun
 from tests.support.repository import git, repository, write
+from tests.support.stored_files import files_with
 
 MARKER = "zqxjkv"
 
 
 def holding(folder, text=MARKER):
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return [str(path.relative_to(folder)) for path in files if text.encode() in path.read_bytes()]
+    return [str(path.relative_to(folder)) for path in files_with(text, folder)]
 
 
 def saved_ids():
