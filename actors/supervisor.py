@@ -44,6 +44,10 @@ class Child(Generic[T]):
         self._ready = Reply[None]()
         self._ended = trio.Event()
 
+    @property
+    def has_ended(self) -> bool:
+        return self._ended.is_set()
+
     async def stop(self) -> None:
         """Cancel the child and wait for it. If this is cancelled, the child still stops."""
         self._scope.cancel()

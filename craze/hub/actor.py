@@ -5,7 +5,8 @@
     ├─ reaper       restartable
     ├─ creates      a child for each create or reopen
     ├─ connections  one for each client; it may become a splice
-    └─ listener     restartable
+    ├─ listener     restartable
+    └─ scheduler    restartable; a child for each piece of deferred work that is due
 
 Waiting goes one way: listener → hub, and connection → creates or roster. The hub's loop waits
 only for a new connection to start, so no cycle can form. It learns that a client has left, or
@@ -48,6 +49,7 @@ from craze.hub.create import CreatesMessage, Drain, run_creates
 from craze.hub.endpoint import HubEndpoint
 from craze.hub.hosts import Hosts
 from craze.hub.requests import HubContext
+from craze.hub.scheduler import DeferredWork, run_scheduler
 from craze.server.listener import hold_connections, listen
 from craze.store.process_groups import reap_dead_hosts
 from protocol.frozen import frozen
@@ -66,6 +68,8 @@ class HubConfig:
     hosts: Hosts = field(default_factory=Hosts)
     endpoint: HubEndpoint | None = None
     """Without one, the hub has no socket, and clients come only through `admit_client`."""
+    deferred: DeferredWork | None = None
+    """Without it, the hub has no scheduler."""
     idle_seconds: float = IDLE_SECONDS
     stop: StopRequest = field(default_factory=StopRequest)
 
@@ -101,6 +105,8 @@ async def run_hub(started: Started[Ref[HubMessage]], config: HubConfig) -> None:
                 started(mailbox.ref)
                 async with move_on_when(config.stop.wait):
                     await _serve_until_idle(config, children, mailbox)
+                    while config.deferred and config.deferred.any_pending():
+                        await _serve_until_idle(config, children, mailbox)
                     config.stop.make("idle")
         finally:
             await stop_in_order(_stop_steps(config, children))
@@ -124,13 +130,14 @@ class _Children:
     creates: Child[Ref[CreatesMessage]]
     connections: Child[Supervisor]
     listener: Child[None] | None
+    scheduler: Child[None] | None
 
 
 async def _start_children(
     supervisor: Supervisor, config: HubConfig, hub: Ref[HubMessage]
 ) -> _Children:
-    """Start each child after those that it uses. The listener is last: it lets clients in."""
-    reaper = listener = None
+    """Start each child after those that it uses. The scheduler's actions are clients of the hub."""
+    reaper = listener = scheduler = None
     roster = await start_roster(supervisor, config.hosts, "hub")
     if config.endpoint:
         reaper = await supervisor.start("reaper", _run_reaper, roster.view, on_crash=Restart())
@@ -141,7 +148,11 @@ async def _start_children(
         listener = await supervisor.start(
             "listener", listen, config.endpoint, admit, config.stop.make, on_crash=Restart()
         )
-    return _Children(roster, reaper, creates, connections, listener)
+    if config.deferred:
+        scheduler = await supervisor.start(
+            "scheduler", run_scheduler, config.deferred, roster.view, on_crash=Restart()
+        )
+    return _Children(roster, reaper, creates, connections, listener, scheduler)
 
 
 async def _serve_until_idle(
@@ -216,6 +227,7 @@ def _stop_steps(config: HubConfig, children: _Children) -> list[StopStep]:
 
     return [
         StopStep("refuse new requests", refuse_new_requests),
+        StopStep("stop the scheduler", partial(_stop_if_started, children.scheduler), grace=30),
         StopStep("stop listening", partial(_stop_if_started, children.listener)),
         StopStep("remove the record and the socket", remove_endpoint),
         StopStep("let creates finish", partial(children.creates.value.ask, Drain), grace=10),

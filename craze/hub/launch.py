@@ -9,6 +9,7 @@ from actors import open_supervisor
 from craze import __version__
 from craze.hub.actor import IDLE_SECONDS, HubConfig, run_hub
 from craze.hub.endpoint import open_endpoint
+from craze.hub.scheduler import DeferredWork
 from craze.server.stop_signals import stop_on_signals
 from craze.system import ids
 from craze.system.login_session import describe_login_session
@@ -23,7 +24,11 @@ async def serve(on_ready: Callable[[], None]) -> None:
     async with stop_on_signals() as stop:
         with open_endpoint(hub_id) as endpoint:
             config = HubConfig(
-                hub_id=hub_id, endpoint=endpoint, idle_seconds=_idle_seconds(), stop=stop
+                hub_id=hub_id,
+                endpoint=endpoint,
+                deferred=DeferredWork(),
+                idle_seconds=_idle_seconds(),
+                stop=stop,
             )
             async with open_supervisor() as supervisor:
                 hub = await supervisor.start("hub", run_hub, config)

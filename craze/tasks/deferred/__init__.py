@@ -1,0 +1,1 @@
+"""Deferred work: which stored records are due, and how each is carried out."""
