@@ -94,14 +94,18 @@ class RemoteSession:
         *,
         cursor: Cursor | None = None,
         when: Literal["ready", "now"] = "ready",
+        snapshot_bytes: int | None = None,
     ) -> None:
-        """Start following. From here on `mirror` stays current, across lost connections too."""
+        """Start following. From here on `mirror` stays current, across lost connections too.
+
+        `snapshot_bytes` limits the first snapshot, which then has only the newest entries.
+        """
         self.mirror.observer = observer
         link = None
         while not self._following:
             link = await self._next_link(link)
             with suppress(ConnectionLost):
-                await self._attach(link, cursor, when)
+                await self._attach(link, cursor, when, snapshot_bytes)
 
     async def detach(self) -> None:
         """Stop following. This never fails: closing the connection detaches as well."""
@@ -170,9 +174,14 @@ class RemoteSession:
         raise OutcomeUnknown("the connection was lost before the answer came")
 
     async def _attach(
-        self, link: _Link, cursor: Cursor | None, when: Literal["ready", "now"]
+        self,
+        link: _Link,
+        cursor: Cursor | None,
+        when: Literal["ready", "now"],
+        snapshot_bytes: int | None = None,
     ) -> None:
-        call = Attach(cursor, when, _BUDGET, session_id=self.row.session_id)
+        budget = replace(_BUDGET, snapshot_bytes=snapshot_bytes)
+        call = Attach(cursor, when, budget, session_id=self.row.session_id)
         await link.connection.call(call, self._on_attached)
 
     def _on_attached(self, reply: Attached) -> None:

@@ -53,6 +53,10 @@ class ControlStripper:
         return strip_controls(held)
 
 
+def text_lines(text: str) -> list[str]:
+    return strip_controls(text).rstrip("\n").expandtabs(4).split("\n")
+
+
 def row_text(text: str, cells: int = 200) -> str:
     """The first line of `text` that is not blank, fit for one row of a list."""
     lines = strip_controls(text.lstrip()[:_ROW_SOURCE_CHARS]).lstrip().splitlines()

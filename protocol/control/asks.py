@@ -39,6 +39,11 @@ class Permission:
         """An option of the first of `kinds` that is on offer."""
         return next((each for kind in kinds for each in self.options if each.kind == kind), None)
 
+    def options_in_order(self) -> list[PermissionOption]:
+        """The options in one order for every agent, so that "always" follows "once"."""
+        order = {"allow_once": 0, "allow_always": 1, "reject_once": 2, "reject_always": 3}
+        return sorted(self.options, key=lambda each: order.get(each.kind, len(order)))
+
 
 @frozen
 class QuestionOption:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from craze.tui.text.diffs import hunks
+from craze.client.display.tools import hunks
 from tests.agents_real.hosted import Hosted
 
 OLD, NEW = "line 52.", "changed"

@@ -1,9 +1,9 @@
 """The slash menu, the built-in commands and their dialogs."""
 
+from craze.client.display.models import in_picker_order
 from craze.store.config import load_config
 from craze.store.index import read_index
 from craze.tui.key_script import parse_script
-from craze.tui.state.models import in_picker_order
 from craze.tui.themes import Theme
 from protocol.control.settings import Model
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from craze.client.images import attach_image, image_paths
 from craze.errors import Failure
 from craze.store.attachments import attachments_dir
 from craze.store.prompt_history import read_history
 from craze.tui.desktop import programs
 from craze.tui.desktop.files import git_branch, list_files
-from craze.tui.desktop.images import attach_image, image_paths
 from craze.tui.events import Key, Paste
 from craze.tui.session.shell_mode import with_result
 from protocol.transcript.shell_context import ShellRun

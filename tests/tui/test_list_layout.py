@@ -3,6 +3,7 @@
 import pytest
 
 from craze.errors import Failure
+from craze.fleet.listing.items import DirectoryChoice, ListItem
 from craze.fleet.next_step import NextStep
 from craze.store.ci_records import PullState
 from craze.system.terminal_text import cells
@@ -14,7 +15,7 @@ from craze.tui.listing.input_parser import (
     resolve_directory,
 )
 from craze.tui.state.draft import Draft
-from craze.tui.state.list_view import DirectoryChoice, ListItem, ListView
+from craze.tui.state.list_view import ListView
 from craze.tui.state.popups import MenuItem, Word, matching
 from craze.tui.text.spans import width_of
 from craze.tui.widgets.list_layout import list_frame

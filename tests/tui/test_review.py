@@ -8,6 +8,7 @@ import pytest
 import trio.testing
 
 from actors import open_tasks
+from craze.client.display.lexers import language_of
 from craze.fleet.sessions import read_fleet
 from craze.store.prompt_history import read_history
 from craze.tasks.comments import add_comment_at, list_comments
@@ -19,7 +20,6 @@ from craze.tui.review.hunk_text import HunkText, changed_words, visible
 from craze.tui.review.opening import open_hosts_diff
 from craze.tui.screens import ScreenManager
 from craze.tui.terminal.palette import TRUE_COLOUR, Palette
-from craze.tui.text.code import language_of
 from craze.tui.text.spans import Style, plain, width_of
 from craze.tui.themes import DEFAULT, Theme
 from craze.workspace.diffs.patch import parse_patch

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from craze.client.display.markdown_chunks import chunks
 from craze.system import units
 from craze.tui.text.diffs import diff_lines
 from craze.tui.text.markdown import chunk_lines
-from craze.tui.text.markdown_chunks import chunks
 from craze.tui.text.spans import ACCENT, PLAIN, clip, overlaid, pad, plain, width_of
 from craze.tui.text.wrap import wrap
 from protocol.control.tools import Diff

@@ -2,10 +2,7 @@
 
 from collections.abc import Callable
 
-from craze.system.terminal_text import pad_cells
-from craze.tui.dialogs.picker import Picker
-from craze.tui.keymap import PASS, Keymap
-from craze.tui.state.models import (
+from craze.client.display.models import (
     ModelSelection,
     in_picker_order,
     model_options,
@@ -13,6 +10,9 @@ from craze.tui.state.models import (
     value_label,
     values_of,
 )
+from craze.system.terminal_text import pad_cells
+from craze.tui.dialogs.picker import Picker
+from craze.tui.keymap import PASS, Keymap
 from craze.tui.state.popups import MenuItem
 from craze.tui.state.session_view import SessionView
 from craze.tui.text.spans import ACCENT, DIM, PLAIN, STRONG, ClickTarget, Line, joined
@@ -78,7 +78,10 @@ class ModelPicker(Picker):
         The agent reports only the current model's options. For another model, the effort levels
         come from the catalog if it has them.
         """
-        view, options = self._view, [each for each in model_options(self._view) if values_of(each)]
+        view, options = (
+            self._view,
+            [each for each in model_options(self._view.config) if values_of(each)],
+        )
         wanted = self.current.id if self.current else ""
         model = next((each for each in view.models if each.id == wanted), None)
         if not view.can.effort_facts or model is None or wanted == view.model.settings.model:
@@ -109,7 +112,7 @@ class ModelPicker(Picker):
 
     def _option_lines(self, number: int, option: ConfigOption, width: int) -> list[Line]:
         is_focused, chosen = number == self._focus, self._value(option)
-        label = (STRONG if is_focused else PLAIN)(option_label(self._view, option))
+        label = (STRONG if is_focused else PLAIN)(option_label(self._view.config, option))
         mark = (
             ACCENT("> " if is_focused else "  "),
             label._replace(text=pad_cells(label.text, 9) + " "),

@@ -6,8 +6,8 @@ from typing import Literal, TypeAlias
 import trio
 
 from actors import Latest
+from craze.fleet.listing.feed import Feed
 from craze.fleet.search.hits import TranscriptHit
-from craze.tui.listing.feed import Feed
 from craze.tui.listing.overrides import Overrides
 from craze.tui.session_switcher import SessionSwitcher
 from craze.tui.state.list_view import ListView

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from craze.errors import Failure
+from craze.fleet.listing.items import DirectoryChoice
 from craze.system.environment import home_directory
 from craze.system.terminal_text import row_text
-from craze.tui.state.list_view import DirectoryChoice
 from craze.tui.state.mentions import mention, mentioned_path
 from craze.tui.state.popups import MenuItem, Popup, Word, matching
 from protocol.control.launch import LaunchSpec

@@ -10,6 +10,7 @@ from craze.client.machines.machine import Machine
 from craze.client.session import OutcomeUnknown, open_session
 from craze.client.tui_launcher import Launcher
 from craze.errors import Failure
+from craze.fleet.listing.items import DirectoryChoice
 from craze.store.prompt_history import add_to_history
 from craze.tui.attached_session import SessionTarget
 from craze.tui.listing.controller import ListController
@@ -21,7 +22,6 @@ from craze.tui.listing.input_parser import (
 )
 from craze.tui.listing.overrides import COMMANDS, describe_launch
 from craze.tui.state.draft import Draft
-from craze.tui.state.list_view import DirectoryChoice
 from craze.tui.state.mentions import mention_at_cursor
 from craze.tui.state.popups import Popup, word_at_cursor
 from protocol.control.commands import Prompt

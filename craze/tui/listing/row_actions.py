@@ -14,13 +14,14 @@ from craze.client.hub import reopen_session
 from craze.client.machines.machine import Machine
 from craze.client.session import RemoteSession, open_session
 from craze.errors import Failure
+from craze.fleet.listing.items import SAVED, ListItem
 from craze.store.read_marks import mark_read
 from craze.store.registry import live_host
 from craze.system.ids import short_id
 from craze.tui.attached_session import SessionTarget, shares_files
 from craze.tui.listing.controller import ListController
 from craze.tui.state.card import ANSWER_KINDS
-from craze.tui.state.list_view import SAVED, ListItem, ListView
+from craze.tui.state.list_view import ListView
 from protocol.control.asks import Answer, Permission
 from protocol.control.commands import AnswerAsk, Cancel, QueueClear, Stop
 from protocol.control.errors import Refusal

@@ -5,6 +5,7 @@ from functools import partial
 
 from actors import Latest
 from craze.errors import Failure
+from craze.fleet.listing.items import ListItem
 from craze.store.prompt_history import add_to_history
 from craze.tui.desktop.clipboard import clipboard_text
 from craze.tui.events import Input, Key, Mouse, Paste
@@ -14,7 +15,6 @@ from craze.tui.listing import new_session, row_actions
 from craze.tui.listing.controller import ListController
 from craze.tui.listing.row_commands import run_row_command
 from craze.tui.state.draft import Draft, edits_instead_of_leaving, pasted_text
-from craze.tui.state.list_view import ListItem
 from craze.tui.state.mentions import kept_open
 from craze.tui.state.popups import Popup, complete
 from craze.tui.text.spans import ClickTarget

@@ -10,20 +10,20 @@ import trio
 from actors import Latest, open_tasks
 from craze.client.machines.machine import all_machines
 from craze.errors import Failure
+from craze.fleet.listing.annotations import Annotations
+from craze.fleet.listing.feed import Feed
+from craze.fleet.listing.items import DirectoryChoice, ListItem
 from craze.fleet.pulls import follow_pulls
 from craze.fleet.search.hits import TranscriptHit, position_of
 from craze.fleet.search.query import Query, search
 from craze.store.config import load_config
 from craze.store.turn_results import ResultStore
 from craze.tui.listing import row_actions
-from craze.tui.listing.annotations import Annotations
 from craze.tui.listing.controller import ListController, ListExit
-from craze.tui.listing.feed import Feed
 from craze.tui.listing.screen import ListScreen
 from craze.tui.session.controller import SessionController
 from craze.tui.session_switcher import SessionSwitcher
 from craze.tui.state.draft import Draft
-from craze.tui.state.list_view import DirectoryChoice, ListItem
 from craze.tui.state.search import TranscriptSearch
 from craze.workspace.worktrees.origin import origin_of
 from protocol.errors import ExpectedError
@@ -41,13 +41,13 @@ class SessionList:
     """The session list. It is built once, and follows the sessions even while it is hidden."""
 
     def __init__(self, switcher: SessionSwitcher, tasks: trio.Nursery) -> None:
-        feed = Feed(all_machines(load_config()))
+        feed = Feed(all_machines(load_config()), "tui")
         tasks.start_soon(feed.run)
         tasks.start_soon(_count_waiting_sessions, feed, switcher)
         self._switcher, self._feed = switcher, feed
         self._controller = ListController(switcher, feed, tasks)
         self._screen = ListScreen(self._controller)
-        self._annotations = Annotations(feed, self._controller.view)
+        self._annotations = Annotations(feed, lambda: self._controller.view.current)
         switcher.list_draft = lambda: self._controller.view.draft
 
     async def browse(self, message: str = "") -> ListExit:

@@ -10,7 +10,8 @@ from functools import cached_property
 from itertools import accumulate, groupby, zip_longest
 from typing import NamedTuple
 
-from craze.tui.text.code import highlighted, language_of
+from craze.client.display.lexers import language_of
+from craze.tui.text.code import highlighted
 from craze.tui.text.spans import DIM, FAINT, PLAIN, Line, plain
 from craze.workspace.diffs.patch import PatchLine
 

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from craze.system.ids import short_id
-from craze.system.terminal_text import cut_cells_left, row_text
+from craze.system.terminal_text import cut_cells_left, row_text, text_lines
 from craze.system.units import counted
 from craze.tasks.comment_places import PlacedComment
 from craze.tui.frame import Frame
@@ -46,7 +46,7 @@ from craze.tui.text.spans import (
     width_of,
     with_target,
 )
-from craze.tui.text.wrap import text_lines, wrap, wrap_text
+from craze.tui.text.wrap import wrap, wrap_text
 from craze.tui.widgets.controls import box, field
 from craze.workspace.checkpoints.changes import path_shown
 from craze.workspace.diffs.patch import LINK_MODE, SUBMODULE_MODE, Side

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import trio
 
+from craze.client.images import attach_image, image_paths
 from craze.errors import Failure
 from craze.store.attachments import save_attachment
 from craze.store.prompt_history import read_history
 from craze.tui.desktop.clipboard import clipboard_image, clipboard_text, over_ssh
 from craze.tui.desktop.files import list_files
-from craze.tui.desktop.images import attach_image, image_paths
 from craze.tui.desktop.programs import edit_in_editor
 from craze.tui.dialogs.picker import HistoryPicker
 from craze.tui.events import Key

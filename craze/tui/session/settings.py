@@ -4,6 +4,7 @@ from functools import partial
 
 import trio
 
+from craze.client.display.models import ModelSelection, typed_value, value_label, values_of
 from craze.errors import Failure
 from craze.llm.models.files import native_dir
 from craze.store.config_writer import save_setting
@@ -13,7 +14,6 @@ from craze.tui.dialogs.model import CONNECT, ModelPicker
 from craze.tui.dialogs.picker import Picker, ThemePicker
 from craze.tui.session.controller import Job, SessionController
 from craze.tui.session.turns import send_ahead
-from craze.tui.state.models import ModelSelection, typed_value, value_label, values_of
 from craze.tui.state.popups import MenuItem
 from craze.tui.state.session_view import SessionView, mode_kind
 from craze.tui.themes import NAMES, find_theme

@@ -11,7 +11,6 @@ ANSWER_KINDS = {
     "reject": ("reject_once", "reject_always"),
 }
 """The kinds of permission option that each action in the key table chooses."""
-_KIND_ORDER = {kind: n for n, kind in enumerate(sum(ANSWER_KINDS.values(), ()))}
 
 
 class CardRow(NamedTuple):
@@ -100,9 +99,7 @@ class CardState:
 
 
 def _permission_rows(ask: Permission) -> list[CardRow]:
-    """Return the options in one order for every agent, so that "always" follows "once"."""
     actions = {ask.option_of_kind(*kinds): action for action, kinds in ANSWER_KINDS.items()}
-    options = sorted(ask.options, key=lambda each: _KIND_ORDER.get(each.kind, len(_KIND_ORDER)))
     return [
         CardRow(
             each.name or each.kind.replace("_", " "),
@@ -110,5 +107,5 @@ def _permission_rows(ask: Permission) -> list[CardRow]:
             Answer(each.option_id),
             actions.get(each, ""),
         )
-        for each in options
+        for each in ask.options_in_order()
     ]

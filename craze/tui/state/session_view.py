@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from craze.client.display.models import model_name_of, models_of, modes_of
 from craze.client.mirror import Mirror
 from craze.client.permission_limits import limits_of
 from craze.tui.state.aside import Aside
@@ -128,9 +129,7 @@ class SessionView:
 
     @property
     def modes(self) -> tuple[Mode, ...]:
-        if changed := self.model.settings.permissions:
-            return changed.modes
-        return self.mirror.info.catalogs.modes if self.mirror else ()
+        return modes_of(self.mirror) if self.mirror else ()
 
     @property
     def limits(self) -> LaunchSpec:
@@ -141,15 +140,11 @@ class SessionView:
 
     @property
     def models(self) -> tuple[Model, ...]:
-        if self.mirror is None:
-            return ()
-        told, later = self.mirror.info.catalogs, self.model.settings.catalog
-        return later.models if later and later.revision >= told.revision else told.models
+        return models_of(self.mirror) if self.mirror else ()
 
     @property
     def model_name(self) -> str:
-        current = self.model.settings.model or ""
-        return next((model.name for model in self.models if model.id == current), "") or current
+        return model_name_of(self.mirror) if self.mirror else ""
 
     @property
     def title(self) -> str:

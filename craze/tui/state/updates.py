@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from craze.client.display.models import model_options, option_label, value_label
 from craze.client.mirror import Reconnecting, Reseeded, Update
 from craze.system.terminal_text import row_text
 from craze.tui.state.local_log import LocalLog
-from craze.tui.state.models import model_options, option_label, value_label
 from craze.tui.state.session_view import SessionView, mode_kind
 from craze.tui.state.viewport import Viewport
 from protocol.control import events as ev
@@ -115,9 +115,9 @@ class ViewUpdater:
             view.note(f"model → {view.model_name}")
             return
         before = {option.id: option.current for option in old.config.options} if old.config else {}
-        for option in model_options(view):
+        for option in model_options(view.config):
             if before.get(option.id, option.current) != option.current:
-                view.note(f"{option_label(view, option)} → {value_label(option.current)}")
+                view.note(f"{option_label(view.config, option)} → {value_label(option.current)}")
 
 
 def fail_start(view: SessionView, why: str) -> None:

@@ -1,46 +1,15 @@
 """Rendering a tool's edit as numbered, coloured lines."""
 
 from collections.abc import Iterable
-from difflib import SequenceMatcher
-from functools import lru_cache
-from typing import NamedTuple
 
+from craze.client.display.tools import DiffLine, hunks
 from craze.system.units import counted
 from craze.tui.text.spans import DIM, ERR, FAINT, OK, Line, Style, clip, pad
-from craze.tui.text.wrap import text_lines
 from protocol.control.tools import Diff
 from protocol.text import KIB, size
 
-_CONTEXT = 2
 _WIDEST = 140
 _STYLES = {"+": Style("ok", "added"), "-": Style("err", "removed")}
-
-
-class DiffLine(NamedTuple):
-    number: int
-    sign: str
-    text: str
-
-
-@lru_cache(maxsize=32)
-def hunks(diff: Diff) -> list[list[DiffLine]]:
-    """The lines have the number 0 if it is not known where in its file the diff starts."""
-
-    def line(sign: str, text: str, side: int, at: int) -> DiffLine:
-        return DiffLine(starts[side] + at if starts else 0, sign, text)
-
-    starts = diff.first_lines
-    old, new = (text_lines(text) if text else [] for text in (diff.old_text, diff.new_text))
-    found = []
-    for group in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT):
-        hunk: list[DiffLine] = []
-        for tag, old_start, old_end, new_start, new_end in group:
-            if tag != "equal":
-                hunk += [line("-", old[at], 0, at) for at in range(old_start, old_end)]
-            sign = " " if tag == "equal" else "+"
-            hunk += [line(sign, new[at], 1, at) for at in range(new_start, new_end)]
-        found.append(hunk)
-    return found
 
 
 def tally(diffs: Iterable[Diff]) -> Line:

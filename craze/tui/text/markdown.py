@@ -6,8 +6,8 @@ from itertools import zip_longest
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
 
+from craze.client.display.markdown_chunks import Chunk
 from craze.tui.text.code import code_block
-from craze.tui.text.markdown_chunks import Chunk
 from craze.tui.text.spans import (
     ACCENT,
     BORDER,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from craze.system.terminal_text import cells, cut_cells, strip_controls
+from craze.system.terminal_text import cells, cut_cells, text_lines
 from craze.tui.text.spans import PLAIN, Line, Style, TextSpan, width_of
 
 _WORDS = re.compile(r"[^ ]+ *| +")
@@ -41,10 +41,6 @@ def breaks(text: str, width: int) -> list[int]:
 def wrap_text(text: str, style: Style, width: int) -> list[Line]:
     """Wrap plain text of any number of lines, in one style."""
     return [row for line in text_lines(text) for row in _wrapped(line, style, width)]
-
-
-def text_lines(text: str) -> list[str]:
-    return strip_controls(text).rstrip("\n").expandtabs(4).split("\n")
 
 
 def hanging(first: Sequence[TextSpan], lines: Iterable[Line]) -> list[Line]:

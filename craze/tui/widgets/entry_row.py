@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from functools import lru_cache, partial
 
+from craze.client.display.markdown_chunks import Chunk, chunks
 from craze.client.fork_prompt import split_briefing
 from craze.system.terminal_text import strip_controls
 from craze.system.units import elapsed, instant
 from craze.tui.frame import RenderContext
 from craze.tui.state.document import Part
-from craze.tui.text.markdown_chunks import Chunk, chunks
 from craze.tui.text.spans import DIM, ERR, PLAIN, STRONG, Line, Style, clip
 from craze.tui.text.wrap import hanging, with_prefix, wrap_text
 from craze.tui.widgets.panels import todo_line

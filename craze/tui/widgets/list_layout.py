@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from craze.fleet.listing.items import SAVED, ListItem
 from craze.system.terminal_text import cells, cut_cells_left, row_text
 from craze.tui.frame import Frame, RenderContext
-from craze.tui.state.list_view import SAVED, ListItem, ListView
+from craze.tui.state.list_view import ListView
 from craze.tui.text.spans import (
     ACCENT,
     DIM,

@@ -5,12 +5,13 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from craze.fleet.listing.items import SAVED, CollisionNote, ListGroup, ListItem
 from craze.fleet.search.hits import TranscriptHit
 from craze.store.ci_records import PullState
 from craze.system.terminal_text import cells, cut_cells, row_text
 from craze.system.units import age
 from craze.tui.frame import RenderContext
-from craze.tui.state.list_view import SAVED, CollisionNote, ListGroup, ListItem, ListView
+from craze.tui.state.list_view import ListView
 from craze.tui.text.spans import (
     ACCENT,
     BORDER,

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from itertools import islice
 
+from craze.fleet.listing.items import ListItem
 from craze.fleet.search.hits import SNIPPET_CHARS
 from craze.store.ci_records import CiRecord
 from craze.system.terminal_text import row_text
 from craze.tui.frame import RenderContext
 from craze.tui.state.document import Document, Part
-from craze.tui.state.list_view import ListItem, ListView
+from craze.tui.state.list_view import ListView
 from craze.tui.state.local_log import PathNames, paths_of
 from craze.tui.text.spans import (
     ACCENT,

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from itertools import islice, takewhile
 from pathlib import PurePosixPath
 
+from craze.client.display.models import option_tags
+from craze.client.display.tools import command_of
 from craze.system.terminal_text import row_text
 from craze.system.units import age, counted, dollars, elapsed, instant, tokens
 from craze.tui.frame import RenderContext
@@ -29,7 +31,6 @@ from craze.tui.text.spans import (
     spread,
     width_of,
 )
-from craze.tui.widgets.tool_row import command_of
 from protocol.control.settings import Spend, Usage
 from protocol.control.tools import RUNNING_STATUSES, Tool
 from protocol.transcript.model import running_check
@@ -199,10 +200,7 @@ def _fitted(parts: Mapping[str, TextSpan], order: Sequence[str], gap: TextSpan, 
 
 
 def _model(view: SessionView) -> str:
-    effort, fast = view.config.effort, view.config.fast
-    level = effort.current if effort and effort.current != "default" else ""
-    is_fast = fast is not None and fast.current in ("true", "on", "fast")
-    options = " · ".join(filter(None, (level, "fast" if is_fast else "")))
+    options = " · ".join(option_tags(view.config))
     return f"{view.model_name} ({options})".strip() if options else view.model_name
 
 

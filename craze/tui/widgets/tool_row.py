@@ -1,10 +1,16 @@
 """Drawing a tool call or a `!` command in the transcript."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from craze.system.terminal_text import row_text
+from craze.client.display.tools import (
+    command_of,
+    content_of,
+    label_of_tool,
+    shown_status,
+    subject_of,
+)
+from craze.system.terminal_text import row_text, text_lines
 from craze.system.units import counted, duration
 from craze.tui.state.local_log import Detail
 from craze.tui.text.diffs import diff_lines, tally
@@ -22,7 +28,7 @@ from craze.tui.text.spans import (
     clip,
     width_of,
 )
-from craze.tui.text.wrap import hanging, text_lines, with_prefix, wrap_text
+from craze.tui.text.wrap import hanging, with_prefix, wrap_text
 from protocol.control.tools import RUNNING_STATUSES, Output, Task, Tool
 from protocol.frozen import frozen
 
@@ -35,7 +41,6 @@ GLYPHS = {
 }
 _FOLDED_DIFF_LINES = 6
 _EXPANDED_LINES = 20
-_FENCED = re.compile(r"\s*(`{3,})\w*\n(.*)\n\1\s*", re.DOTALL)
 _RAIL = FAINT("  │ ")
 _INDENT = PLAIN("  ")
 
@@ -58,17 +63,13 @@ def tool_lines(tool: Tool, row_style: ToolRowStyle) -> list[Line]:
         return _agent(tool, tool.task, row_style)
     if tool.kind == "execute":
         return _command(tool, row_style)
-    label = tool.kind if tool.kind not in ("", "other") else "tool"
-    by_name = tool.kind in ("read", "edit", "delete") and row_style.names
-    subject = (
-        ", ".join(row_style.names) if by_name else _without(label, tool.title or tool.tool_name)
-    )
+    label, subject = label_of_tool(tool), subject_of(tool, row_style.names)
     if tool.diffs and tool.status != "failed":
         return [
             _header(tool, label, subject, tally(tool.diffs), row_style),
             *_diffs(tool, row_style),
         ]
-    header, output = _header(tool, label, subject, (), row_style), _content(tool)
+    header, output = _header(tool, label, subject, (), row_style), content_of(tool)
     if row_style.detail != "folded":
         return [header, *_output(output, DIM, row_style)]
     return [header, *_first_line(output if tool.status == "failed" else "", ERR, row_style)]
@@ -87,11 +88,6 @@ def shell_lines(tool: Tool, row_style: ToolRowStyle) -> list[Line]:
     return [*command, *output, *([(_INDENT, ending)] if ending.text else [])]
 
 
-def command_of(tool: Tool) -> str:
-    is_json = tool.raw_input.startswith(('{"', "{}"))
-    return tool.title.strip("`") if is_json or not tool.raw_input else tool.raw_input
-
-
 def _header(tool: Tool, label: str, subject: str, suffix: Line, row_style: ToolRowStyle) -> Line:
     glyph = GLYPHS.get(tool.status, GLYPHS["pending"])._replace(target=row_style.fold)
     return _titled(glyph, label, subject, suffix, row_style)
@@ -108,11 +104,10 @@ def _titled(
 
 def _command(tool: Tool, row_style: ToolRowStyle) -> list[Line]:
     output, command = tool.output or Output(), command_of(tool)
-    stdout = output.stdout or ("" if output.stderr else _content(tool))
+    stdout = output.stdout or ("" if output.stderr else content_of(tool))
     failed = bool(output.exit_code) or tool.status == "failed"
     suffix = (ERR(f"exit {output.exit_code}"),) if output.exit_code else ()
-    # Some agents call any command that ran "completed", whatever its exit code.
-    shown = replace(tool, status="failed") if failed and tool.status == "completed" else tool
+    shown = replace(tool, status=shown_status(tool))
     header = _header(shown, "bash", command, suffix, row_style)
     if row_style.detail == "folded":
         streams = [output.stdout_head or stdout, output.stderr_head or output.stderr]
@@ -142,7 +137,7 @@ def _agent(tool: Tool, task: Task, row_style: ToolRowStyle) -> list[Line]:
     header = _titled(glyph, "agent", subject, (DIM(suffix),) if suffix else (), row_style)
     return [
         header,
-        *(_output(_content(tool), DIM, row_style) if row_style.detail != "folded" else ()),
+        *(_output(content_of(tool), DIM, row_style) if row_style.detail != "folded" else ()),
     ]
 
 
@@ -192,15 +187,3 @@ def _more(what: str, row_style: ToolRowStyle) -> Line:
 
 def _wrapped(command: str, row_style: ToolRowStyle) -> list[Line]:
     return wrap_text(command, Style("bright"), row_style.width - 2)
-
-
-def _content(tool: Tool) -> str:
-    """Return the tool's output, without the Markdown fence that some agents put around it."""
-    text = (tool.output.content if tool.output else "") or tool.content_text
-    return fenced[2] if (fenced := _FENCED.fullmatch(text)) else text
-
-
-def _without(label: str, title: str) -> str:
-    """Drop a leading `label` from `title`, to avoid a row such as `read  Read cart.py`."""
-    first, _, rest = title.partition(" ")
-    return rest if rest and first.lower() == label else title

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import field
 
-from craze.tui.state.session_view import SessionView
-from protocol.control.settings import ConfigOption, Model, SelectValue
+from craze.client.mirror import Mirror
+from protocol.control.settings import ConfigOption, ConfigSection, Mode, Model, SelectValue
 from protocol.frozen import frozen
 
 _FAMILIES = ("chatgpt/", "anthropic/")
@@ -18,6 +18,21 @@ class ModelSelection:
     model: str
     options: dict[str, str] = field(default_factory=dict)
     """New values by option id, in the order to apply them. `effort` means the effort option."""
+
+
+def modes_of(mirror: Mirror) -> tuple[Mode, ...]:
+    changed = mirror.model.settings.permissions
+    return changed.modes if changed else mirror.info.catalogs.modes
+
+
+def models_of(mirror: Mirror) -> tuple[Model, ...]:
+    told, later = mirror.info.catalogs, mirror.model.settings.catalog
+    return later.models if later and later.revision >= told.revision else told.models
+
+
+def model_name_of(mirror: Mirror) -> str:
+    current = mirror.model.settings.model or ""
+    return next((model.name for model in models_of(mirror) if model.id == current), "") or current
 
 
 def in_picker_order(models: Sequence[Model], current: str) -> list[Model]:
@@ -47,15 +62,29 @@ def typed_value(values: Sequence[SelectValue], word: str) -> str | None:
     return None
 
 
-def model_options(view: SessionView) -> list[ConfigOption]:
-    """Return the current model's options, effort first."""
+def model_options(config: ConfigSection) -> list[ConfigOption]:
+    """Return the current model's options: effort and its like, fast, context, then the rest."""
     others = ("model", "mode")
-    options = [o for o in view.config.options if o.category not in others and o.id not in others]
-    return sorted(options, key=lambda option: option != view.config.effort)
+    options = [o for o in config.options if o.category not in others and o.id not in others]
+
+    def rank(option: ConfigOption) -> list[bool]:
+        is_like_effort = option.category == "thought_level"
+        return [option != effort, not is_like_effort, option != fast, option.id != "context"]
+
+    effort, fast = config.effort, config.fast
+    return sorted(options, key=rank)
 
 
-def option_label(view: SessionView, option: ConfigOption) -> str:
-    return "effort" if option == view.config.effort else (option.name or option.id).lower()
+def option_tags(config: ConfigSection) -> list[str]:
+    """The words that follow a model's name, such as `high` and `fast`."""
+    effort, fast = config.effort, config.fast
+    level = effort.current if effort and effort.current != "default" else ""
+    is_fast = fast is not None and fast.current in ("true", "on", "fast")
+    return [*filter(None, (level, "fast" if is_fast else ""))]
+
+
+def option_label(config: ConfigSection, option: ConfigOption) -> str:
+    return "effort" if option == config.effort else (option.name or option.id).lower()
 
 
 def value_label(value: str) -> str:

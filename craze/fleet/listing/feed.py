@@ -13,11 +13,11 @@ from craze.client.roster.actor import HostRegistry, RosterHandle, start_roster
 from craze.client.roster.from_hubs import MachineRoster, open_rosters
 from craze.client.roster.rows import RosterView
 from craze.client.roster.saved import as_saved_session
+from craze.fleet.listing.items import ListItem, running_item, saved_item
 from craze.store.index import read_index
 from craze.store.index_file import index_stamp
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import saved_sessions
-from craze.tui.state.list_view import ListItem, running_item, saved_item
 from craze.workspace.worktrees.origin import WorktreeOrigin, origin_of
 from protocol.control.hub import ListSaved, RosterRow, SavedSession
 from protocol.errors import ExpectedError
@@ -35,7 +35,8 @@ class Feed:
     they are followed only once `wanted` is set, when the list is first shown.
     """
 
-    def __init__(self, machines: Sequence[Machine]) -> None:
+    def __init__(self, machines: Sequence[Machine], kind: str) -> None:
+        self._kind = kind
         self.machines = {_name(machine): machine for machine in machines}
         self.items = Latest[tuple[ListItem, ...]](())
         self.is_loading = Latest(True)
@@ -57,13 +58,13 @@ class Feed:
 
     async def run(self) -> None:
         async with open_supervisor() as supervisor, open_tasks() as tasks:
-            local = await start_roster(supervisor, HostRegistry(), "tui", LOOK_SECONDS)
+            local = await start_roster(supervisor, HostRegistry(), self._kind, LOOK_SECONDS)
             tasks.start_soon(self._follow_local, local)
             tasks.start_soon(self._refresh_when_wanted, local)
             await self.wanted.wait()
             for machine in self.machines.values():
                 tasks.start_soon(self._follow_saved, machine)
-            async with open_rosters(list(self.machines.values())) as rosters:
+            async with open_rosters(list(self.machines.values()), self._kind) as rosters:
                 while True:
                     self._rosters = await rosters.wait_past(tuple(self._rosters))
                     self._publish()
@@ -125,7 +126,7 @@ class Feed:
     async def _read_saved(self, machine: Machine) -> Sequence[SavedSession]:
         if not machine.is_local:
             call = ListSaved(limit=_SAVED_SHOWN, sub_agents=True)
-            return (await ask_hub(machine.hub_dialer(), call, "tui")).sessions
+            return (await ask_hub(machine.hub_dialer(), call, self._kind)).sessions
         index = saved_sessions(await trio.to_thread.run_sync(read_index))
         self._origins, self.index = await trio.to_thread.run_sync(_origins_of, index), index
         return await trio.to_thread.run_sync(list, map(as_saved_session, self.index))

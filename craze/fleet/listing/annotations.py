@@ -1,6 +1,6 @@
 """Extra facts for the list's local rows: each one's next step, summary and file collisions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import field, replace
 
@@ -8,13 +8,13 @@ import trio
 
 from actors import Latest
 from craze.errors import Failure
+from craze.fleet.listing.feed import Feed
+from craze.fleet.listing.items import CollisionNote, ListItem
 from craze.fleet.next_step import NextStep
 from craze.fleet.next_step_finder import NextStepFinder
 from craze.fleet.summaries import read_summaries
 from craze.store.ci_records import PullState
 from craze.system.terminal_text import row_text
-from craze.tui.listing.feed import Feed
-from craze.tui.state.list_view import CollisionNote, ListItem, ListView
 from craze.workspace.collisions import Collision, CollisionFinder
 from protocol.frozen import frozen
 
@@ -34,8 +34,8 @@ class _Facts:
 class Annotations:
     """Reads them from this machine's stores while the list is shown. No host announces them."""
 
-    def __init__(self, feed: Feed, view: ListView) -> None:
-        self._feed, self._view = feed, view
+    def __init__(self, feed: Feed, selected: Callable[[], ListItem | None]) -> None:
+        self._feed, self._selected = feed, selected
         self._collisions, self._steps = CollisionFinder(), NextStepFinder()
         self.known = Latest(_Facts())
 
@@ -58,7 +58,7 @@ class Annotations:
         """
         looked_at = None
         while True:
-            items, current = self._feed.items.value, self._view.current
+            items, current = self._feed.items.value, self._selected()
             selected = current.session_id if current and not current.machine else ""
             if looked_at != (selected, self._feed.refreshes):
                 looked_at = selected, self._feed.refreshes
