@@ -7,9 +7,10 @@ COMPILE := $(BIN)/python -m compileall -q actors craze protocol
 # The oldest and the newest that craze supports.
 PYTHONS ?= 3.11 3.15
 CONDA := $(VENV)/conda
+WEB_TOOLS := $(VENV)/web-tools
 CONDA_CREATE := micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 
-.PHONY: run test test-quick test-long lint lint-workflows format test-pythons test-pythons-short test-agents test-forge test-llama bench soak fuzz screenshot schemas clean
+.PHONY: run test test-quick test-long lint lint-workflows format test-pythons test-pythons-short test-agents test-forge test-web test-llama bench soak fuzz screenshot schemas clean
 
 run: $(VENV)/installed
 ifdef ARGS
@@ -60,10 +61,15 @@ test-forge: $(VENV)/installed-test
 	$(BIN)/python -m tests.forge_real.gitea
 	$(BIN)/pytest --timeout=600 --numprocesses=2 --dist=worksteal tests/forge_real $(ARGS)
 
+test-web: $(VENV)/installed-test $(VENV)/installed-web $(CONDA)/ntfy/bin/ntfy
+	$(WEB_TOOLS)/node_modules/.bin/tsc --project tests/web/browser
+	PATH="$(abspath $(CONDA))/ntfy/bin:$$PATH" $(BIN)/pytest --numprocesses=2 --dist=worksteal \
+		tests/web/browser $(ARGS)
+
 test-llama: $(VENV)/installed-test
 	$(BIN)/pytest --timeout=900 tests/llama $(ARGS)
 
-bench: $(VENV)/installed-test
+bench: $(VENV)/installed-test $(VENV)/installed-web
 	$(BIN)/python -m tests.bench $(ARGS)
 
 FIRST ?= 0
@@ -93,6 +99,9 @@ $(CONDA)/python-%/bin/python:
 $(CONDA)/actionlint/bin/actionlint:
 	$(CONDA_CREATE) "$(abspath $(CONDA))/actionlint" actionlint
 
+$(CONDA)/ntfy/bin/ntfy:
+	$(CONDA_CREATE) "$(abspath $(CONDA))/ntfy" ntfy
+
 # Debian's Python comes without the part of `venv` that installs pip; pip can then install itself.
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "craze needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -113,6 +122,11 @@ $(VENV)/installed-test: pyproject.toml | $(BIN)/python
 
 $(VENV)/installed-fuzz: pyproject.toml | $(BIN)/python
 	$(INSTALL) --editable '.[fuzz]'
+	@touch $@
+
+$(VENV)/installed-web: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable '.[test-web]'
+	npm install --silent --ignore-scripts --prefix $(WEB_TOOLS) typescript@7.1 axe-core@4.14
 	@touch $@
 
 # trio-typing's stubs hide Trio's own types, so mypy is shown the real packages first.

@@ -59,6 +59,9 @@ COMMANDS = {
         "craze.cli.commands.sessions:sessions", "Open the session list, and start nothing.", _START
     ),
     "attach": CommandEntry("craze.cli.commands.attach:attach", "Join a running session.", _START),
+    "web": CommandEntry(
+        "craze.cli.commands.web:web", "Serve every session to a phone or a browser.", _START
+    ),
     "send": CommandEntry(
         "craze.cli.commands.send:send",
         "Give a session its next prompt.",
