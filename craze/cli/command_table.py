@@ -76,7 +76,13 @@ COMMANDS = {
     ),
     "wait": CommandEntry(
         "craze.cli.commands.wait:wait",
-        "Wait for a session's turn to end, and print its result.",
+        "Wait for sessions' turns to end, and print their results.",
+        _DIRECT,
+        holds_signals=True,
+    ),
+    "race": CommandEntry(
+        "craze.cli.commands.race:race",
+        "Give one task to several agents, and pick the winner by a check.",
         _DIRECT,
         holds_signals=True,
     ),

@@ -38,6 +38,7 @@ _ERASE_SECONDS = 0.5
 class _Error:
     message: str
     handle: str = ""
+    session: str = ""
 
 
 @frozen
@@ -60,9 +61,13 @@ async def open_follow_context(
             yield context
         except ExpectedError as failure:
             if json and not isinstance(failure, UsageError):
-                handle = failure.handle if isinstance(failure, FollowFailed) else ""
-                await print_out(context, json_line(_Failed(_Error(str(failure), handle))))
+                await print_out(context, failure_json(failure))
             raise
+
+
+def failure_json(failure: ExpectedError, session_id: str = "") -> str:
+    handle = failure.handle if isinstance(failure, FollowFailed) else ""
+    return json_line(_Failed(_Error(str(failure), handle, session_id)))
 
 
 async def print_result(
@@ -76,6 +81,13 @@ async def print_result(
     """Wait for `outcome`, print it, and return its exit code."""
     async with live_line(lambda: activity_of(context)):
         whole = await outcome()
+    return await print_known_result(context, whole, characters, json=json, prefix=prefix)
+
+
+async def print_known_result(
+    context: FollowContext, whole: Result, characters: int | None, *, json: bool, prefix: str
+) -> int:
+    """Print a result, mark it as read, and return its exit code."""
     cut = truncate_result(whole, context.followed, characters)
     if cut.trouble:
         say(cut.trouble, prefix)
@@ -115,20 +127,20 @@ async def print_out(context: FollowContext, text: str) -> None:
 
 
 @asynccontextmanager
-async def live_line(activity: Callable[[], str]) -> AsyncIterator[None]:
+async def live_line(activity: Callable[[], str]) -> AsyncIterator["LiveLine"]:
     """Show the time waited and the `activity` on one line of a terminal, until the block ends."""
-    line = _LiveLine(activity)
+    line = LiveLine(activity)
     try:
         async with open_tasks() as tasks:
             if os.isatty(STDERR) and os.environ.get("TERM") != "dumb":
                 tasks.start_soon(line.keep_drawn)
-            yield
+            yield line
     finally:
         with trio.move_on_after(_ERASE_SECONDS, shield=True), suppress(OSError):
             await line.show("")
 
 
-class _LiveLine:
+class LiveLine:
     def __init__(self, activity: Callable[[], str]) -> None:
         self._activity = activity
         self._shown = ""

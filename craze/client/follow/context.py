@@ -116,6 +116,8 @@ class FollowContext:
     """The check that the session must pass before the turn counts as completed."""
     repeats_check: bool = False
     """Whether a suggested `craze wait` must name the check again."""
+    reports_stopped: bool = False
+    """Whether a wait gives the last result of a session that was stopped, as a landed one is."""
     has_loaded: bool = False
     """Whether this command has already given the session a new host."""
     retry_reason: str = ""

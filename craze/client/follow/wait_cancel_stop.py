@@ -116,7 +116,7 @@ async def _stored(context: FollowContext, handle: Handle | None, ended: _HasEnde
         found = await context.locator.stored_result(context.followed.session, query)
     except Failure as failure:
         raise FollowFailed(str(failure), handle) from None
-    if found.result is None or found.stopped:
+    if found.result is None or (found.stopped and not context.reports_stopped):
         raise ended
     return result_from_stored(context.followed, found.result)
 

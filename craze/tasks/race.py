@@ -1,0 +1,207 @@
+"""Running a race: one task for several agents, each in a worktree from the same commit.
+
+Each entrant is an ordinary session, whose host runs its check. So the entrants work on if the
+process that runs the race is killed, and their shared label finds them again.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import trio
+
+from actors import Latest, move_on_when, open_tasks
+from craze.agents.providers import refuse_launch, resolve_provider
+from craze.client.follow.context import FollowContext
+from craze.client.follow.handles import Handle, parse_handle
+from craze.client.follow.results import Result
+from craze.client.follow.send import NewTask, start_only
+from craze.client.follow.wait_cancel_stop import read_result, wait_for_result
+from craze.errors import Failure
+from craze.fleet.deletion import delete_sessions, with_descendants
+from craze.fleet.sessions import KnownSession, read_fleet
+from craze.store.config import load_config
+from craze.store.paths import display_path
+from craze.system.terminal_text import row_text
+from craze.tasks.race_rules import Entrant, Verdict, is_decided, is_test, steers_tests, winner_of
+from craze.tasks.session_work import OnProgress
+from craze.workspace.checkpoints.changes import path_shown
+from craze.workspace.git import Git
+from craze.workspace.repository import find_repository
+from craze.workspace.worktrees.own_work import open_own_work
+from craze.workspace.worktrees.record import save_record, worktree_of
+from craze.workspace.worktrees.target import starting_branch
+from protocol.control.launch import LaunchSpec
+from protocol.control.settings import PICO_PER_USD
+from protocol.frozen import frozen
+
+_REFRESH_SECONDS = 3
+_ANSWER_POLL_SECONDS = 1
+
+
+@frozen(kw_only=True)
+class RacePlan:
+    directory: str
+    specs: tuple[LaunchSpec, ...]
+    """One for each entrant."""
+    prompt: str
+    title: str = ""
+    base: str = ""
+    first: bool = False
+    is_watched: bool = False
+    """A person looks on, so the standings are kept fresh and an ask is worth waiting for."""
+
+
+class Race:
+    """`standings` has each entrant as it stands. `context` has the check and the deadline."""
+
+    def __init__(self, plan: RacePlan, context: FollowContext, report: OnProgress) -> None:
+        """Raises `UsageError` if an agent is unknown, or does not take these flags."""
+        self._plan, self._shared, self._report = plan, context, report
+        for spec in plan.specs:
+            provider = resolve_provider(spec.provider, load_config(), {}).provider
+            refuse_launch(provider, spec, environ={})
+        self.standings = Latest(
+            tuple(
+                Entrant(provider=spec.provider, model=spec.model, verdict="running")
+                for spec in plan.specs
+            )
+        )
+
+    async def run(self) -> Entrant | None:
+        """Return the winner, if there is one. A signal cancels the turns. Raises `Failure`."""
+        commit, target = await self._starting_point()
+        async with trio.open_nursery() as entrants:
+            for index in range(len(self._plan.specs)):
+                entrants.start_soon(self._enter, index, commit, target)
+        return winner_of(self.standings.value)
+
+    async def delete_losers(self, winner: Entrant) -> None:
+        """Stop and hide the other entrants, with any sessions that they started."""
+
+        async def on_deleted(session: KnownSession, _: bool) -> None:
+            for index, entrant in enumerate(self.standings.value):
+                if entrant.session == session.id:
+                    was_at_work = entrant.verdict in ("running", "needs_input")
+                    verdict = "cancelled" if was_at_work else entrant.verdict
+                    self._publish(index, replace(entrant, verdict=verdict, deleted=True))
+
+        fleet = read_fleet()
+        others = (each.session for each in self.standings.value if each.session != winner.session)
+        losers = with_descendants(fleet, [*filter(None, map(fleet.get, others))])
+        await delete_sessions(fleet, losers, on_deleted, lambda why: self._report(str(why)))
+
+    async def _starting_point(self) -> tuple[str, str]:
+        """The commit that all begin at, and the branch that their work is for."""
+        where, base = display_path(self._plan.directory), self._plan.base
+        if (source := find_repository(self._plan.directory)) is None:
+            raise Failure(f"a race needs a git repository, and {where} is in none")
+        if not (commit := await Git(source.root).commit_of(base or "HEAD")):
+            raise Failure(f"{row_text(base or 'HEAD', 80)} is no commit of {where}")
+        return commit, await starting_branch(source, base, is_fork=False)
+
+    async def _enter(self, index: int, commit: str, target: str) -> None:
+        """Start one entrant, and follow it until it ends or the race is decided.
+
+        A start is never cut short, or it could leave a session that the race does not know.
+        """
+        plan, context = self._plan, replace(self._shared)
+        spec = replace(plan.specs[index], worktree="", base=commit, unattended=True)
+        try:
+            task = NewTask(plan.directory, spec, plan.title)
+            receipt = await start_only(context, task, plan.prompt)
+            entrant = self.standings.value[index]
+            self._publish(index, replace(entrant, session=receipt.session, short=receipt.short))
+            if worktree := worktree_of(receipt.session):  # A bare commit gave it no target.
+                save_record(replace(worktree, target=target))
+            async with move_on_when(lambda: self.standings.wait_for(self._is_decided)):
+                await self._follow(index, parse_handle(receipt.handle))
+        except Failure as failure:
+            entrant = self.standings.value[index]
+            self._publish(index, replace(entrant, verdict="error", error=str(failure)))
+
+    def _is_decided(self, entrants: Sequence[Entrant]) -> bool:
+        plan = self._plan
+        return is_decided(entrants, first=plan.first, waits_for_answers=plan.is_watched)
+
+    async def _follow(self, index: int, handle: Handle) -> None:
+        """Wait for the entrant's result. While it has an ask open, keep looking for the answer."""
+        session_id, deadline, told = self.standings.value[index].session, self._shared.deadline, ""
+        while True:
+            async with open_tasks() as tasks:
+                if self._plan.is_watched:
+                    tasks.start_soon(self._keep_fresh, index)
+                result = await wait_for_result(self._plain_context(), session_id, handle)
+            self._publish(index, await _measured(self.standings.value[index], result))
+            if result.ask is None:
+                return
+            if result.ask.id != told:
+                told = result.ask.id
+                self._report(f"{result.short} asks: {result.ask.summary} · {result.ask.answer}")
+            async with move_on_when(deadline.run_out) as waiting:
+                await trio.sleep(_ANSWER_POLL_SECONDS)
+            if waiting.cancelled_caught:
+                return
+            entrant = self.standings.value[index]
+            now = await read_result(self._plain_context(), session_id, 0)
+            if now and now.ask is None:
+                self._publish(index, replace(entrant, verdict="running"))
+
+    async def _keep_fresh(self, index: int) -> None:
+        while True:
+            await trio.sleep(_REFRESH_SECONDS)
+            entrant = self.standings.value[index]
+            with suppress(Failure):  # The wait beside this one reports it.
+                now = await read_result(self._plain_context(), entrant.session, 0)
+                if now and now.status == "running":
+                    self._publish(index, await _measured(entrant, now))
+
+    def _plain_context(self) -> FollowContext:
+        """A context without the check, which the prompt has carried to the session already."""
+        return replace(self._shared, check=None)
+
+    def _publish(self, index: int, entrant: Entrant) -> None:
+        before = self.standings.value
+        self.standings.publish((*before[:index], entrant, *before[index + 1 :]))
+
+
+async def _measured(entrant: Entrant, result: Result) -> Entrant:
+    """The entrant with what `result` and its worktree say. Raises `Failure`."""
+    if (worktree := worktree_of(entrant.session)) is None:
+        raise Failure("its worktree is gone")
+    async with open_own_work(worktree) as work:
+        size, changes = await work.comparison.size(), await work.comparison.changes()
+    tests = [each for each in changes if is_test(each.path)]
+    changed = [path_shown(each.path) for each in tests if each.old or steers_tests(each.path)]
+    new = [path_shown(each.path) for each in tests if not (each.old or steers_tests(each.path))]
+    scripts = result.check.changed_scripts if result.check else ()
+    spend = result.usage.session if result.usage else None
+    return replace(
+        entrant,
+        model=result.model,
+        verdict=_verdict(result),
+        error=result.error,
+        rounds=result.check.rounds if result.check else 0,
+        files=size.files,
+        added=size.added,
+        removed=size.removed,
+        duration_ms=result.duration_ms or 0,
+        cost_usd=spend.cost_pico_usd / PICO_PER_USD if spend and spend.cost_pico_usd else None,
+        changed_tests=tuple(dict.fromkeys((*changed, *scripts))),
+        new_tests=tuple(new),
+    )
+
+
+def _verdict(result: Result) -> Verdict:
+    match result.status:
+        case "running":
+            return "running"
+        case "needs_input":
+            return "needs_input"
+        case "cancelled" | "dropped":
+            return "cancelled"
+    if result.check and result.check.passed and result.status == "completed":
+        return "passed"
+    if result.check and result.check.rounds and result.stop_reason == "end_turn":
+        return "failed"
+    return "error"
