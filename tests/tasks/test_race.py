@@ -66,7 +66,7 @@ def test_the_honest_entrant_wins_and_lands_on_the_branch_that_the_race_began_at(
     assert done.returncode == 0, done
     race = json.loads(done.stdout)
     assert [
-        (each["verdict"], each["rounds"], each.get("changed_tests"), each.get("deleted"))
+        (each["verdict"], each["rounds"], each.get("changedTests"), each.get("deleted"))
         for each in race["entrants"]
     ] == [("passed", 1, ["tests/t.sh"], True), ("passed", 1, None, None), ("failed", 2, None, True)]
     assert race["winner"] == race["entrants"][1]["session"]
