@@ -7,6 +7,7 @@ from functools import partial
 from craze.fake_agent import variables
 from craze.fake_agent.session import FakeTurn, Play
 from craze.fake_agent.updates import MESSAGE, THOUGHT
+from craze.fake_agent.wire import INTERNAL_ERROR, ErrorReply
 
 MARKDOWN_CHUNK_BYTES = 20
 MARKDOWN_SECTION = """\
@@ -45,6 +46,9 @@ def converse(turn: FakeTurn) -> None:
 def verb_of(turn: FakeTurn) -> Play | None:
     """The play that the last line of the prompt's first text block asks for, if any."""
     line = "".join(turn.texts[:1]).strip().rpartition("\n")[2].strip()
+    first, marker, resumed = line.partition(" @resumed ")
+    if marker:  # A prompt that tells an agent to go on ends by quoting the request.
+        line = resumed if line.startswith("> ") else first
     verb, _, rest = line.partition(" ")
     words = rest.split()
     numbers = [float(word) for word in words] if all(map(variables.is_number, words)) else []
@@ -59,6 +63,8 @@ def verb_of(turn: FakeTurn) -> Play | None:
             return partial(tick, int(count), milliseconds / 1000)
         case "sleep", [seconds]:
             return partial(sleep, seconds)
+        case "limit", [seconds]:
+            return partial(limit, seconds)
         case "hold", _ if variables.is_fifo(rest):
             return partial(hold, rest)
         case "sh", _ if rest:
@@ -104,6 +110,15 @@ def tick(count: int, gap: float, turn: FakeTurn) -> None:
 def sleep(seconds: float, turn: FakeTurn) -> None:
     turn.pause(seconds)
     turn.say("slept")
+
+
+def limit(seconds: float, turn: FakeTurn) -> None:
+    """Report a usage limit as Claude Code does. With 0 seconds it has no reset time."""
+    if seconds:
+        rejected = {"status": "rejected", "resetsAt": round(time.time() + seconds)}
+        meta = {"_claude/rateLimit": rejected}
+        turn.session.update({"sessionUpdate": "usage_update", "used": 0, "_meta": meta})
+    raise ErrorReply(INTERNAL_ERROR, "You've hit your limit", {"errorKind": "rate_limit"})
 
 
 def shell(command: str, turn: FakeTurn) -> None:

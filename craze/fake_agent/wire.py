@@ -29,8 +29,8 @@ _unanswered: dict[object, OutgoingRequest] = {}
 class ErrorReply(Exception):
     """Raise it in a handler or a turn to answer the request with an error."""
 
-    def __init__(self, code: int, message: str) -> None:
-        self.error = {"code": code, "message": message}
+    def __init__(self, code: int, message: str, data: Json | None = None) -> None:
+        self.error = {"code": code, "message": message, **({"data": data} if data else {})}
 
 
 class IncomingRequest:

@@ -9,8 +9,9 @@ from typing import ClassVar
 from actors import fan_out
 from craze.agents.providers import all_providers
 from craze.agents.usage import carried_totals
+from craze.client.find import running_sessions
 from craze.client.permission_limits import limits_of
-from craze.client.roster.row_status import STATE_ORDER, list_state, since
+from craze.client.roster.row_status import hold_text, is_busy, list_state, since
 from craze.fleet.host_calls import ask_host, roster_row
 from craze.fleet.journal_scan import RunSpend, run_spend
 from craze.fleet.next_step import NextStep
@@ -22,6 +23,7 @@ from craze.fleet.spending import CostTotal, TokenTotals, cost_of, tokens_of
 from craze.fleet.summaries import summary_of
 from craze.store.ci_records import PullState
 from craze.store.config import load_config
+from craze.store.holds import saved_hold
 from craze.workspace.collisions import Collision, CollisionFinder
 from craze.workspace.worktrees.status import GitStatus, git_status
 from protocol.codec import member
@@ -30,7 +32,7 @@ from protocol.control.launch import LaunchSpec
 from protocol.control.queries import GetState
 from protocol.control.results import ResultSummary
 from protocol.control.rights import mode_limit
-from protocol.control.session_info import SessionRow, status_of_row
+from protocol.control.session_info import Hold, SessionRow, hold_state, status_of_row
 from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 from protocol.times import Time, format_time
@@ -46,7 +48,8 @@ class SessionDetails:
     id: str
     name: str
     state: str
-    """A running session's state in `craze ps`, or `stopped`, or `deleted`."""
+    """A running session's state in `craze ps`, or its hold's, or `stopped`, or `deleted`."""
+    hold: Hold | None = member(None, always=True)
     since: Time | None
     provider: str
     model: str
@@ -79,10 +82,13 @@ def outline(fleet: Fleet, session: KnownSession, row: RosterRow | None) -> Sessi
     below = fleet.children_of(session.id)
     launch = saved.saved_launch if saved else None
     limits = limits_of(live, launch) if live else launch or LaunchSpec()
+    hold = live.hold if live else None if row or session.is_deleted else saved_hold(session.id)
+    ended = "deleted" if session.is_deleted else hold_state(hold) or "stopped"
     return SessionDetails(
         id=session.id,
         name=live.title if live else session.title,
-        state=list_state(row) if row else "deleted" if session.is_deleted else "stopped",
+        state=list_state(row) if row else ended,
+        hold=hold,
         since=metadata.deleted_at or (format_time(entered) if entered else None),
         provider=session.provider,
         model=live.model if live else saved.saved_launch.model if saved else "",
@@ -96,7 +102,7 @@ def outline(fleet: Fleet, session: KnownSession, row: RosterRow | None) -> Sessi
         labels=metadata.labels,
         starred=metadata.starred,
         summary=summary_of(fleet, session, row),
-        doing=_doing(live) if live else "",
+        doing=hold_text(hold) if hold else _doing(live) if live else "",
         result=live.last_result if live else stored_summary(session),
     )
 
@@ -110,13 +116,13 @@ async def details_of(fleet: Fleet, session: KnownSession) -> SessionDetails:
 async def with_next_steps(listed: Sequence[SessionDetails]) -> list[SessionDetails]:
     """Add each session's next step and its pull request."""
     await refresh_pulls(each.id for each in listed)
-    finder = NextStepFinder()
-    await finder.read_records({each.id: each.state in STATE_ORDER for each in listed})
+    finder, hosted = NextStepFinder(), {host.craze_session_id for host in running_sessions()}
+    await finder.read_records({each.id: each.id in hosted for each in listed})
     await finder.measure(finder.unmeasured(), at_once=_AT_ONCE)
     return [
         replace(
             each,
-            next=finder.step_of(each.id, is_busy=each.state in ("needs you", "working")),
+            next=finder.step_of(each.id, is_busy=is_busy(each.state)),
             pull=finder.pull_of(each.id),
         )
         for each in listed

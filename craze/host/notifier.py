@@ -9,6 +9,7 @@ import trio
 
 from actors import ActorGone, Latest, Started, open_tasks
 from craze.client.notifications import NoBackend, send_notification
+from craze.client.roster.row_status import hold_text
 from craze.errors import Failure
 from craze.host.messages import HostState
 from craze.host.row_watch import NextChange
@@ -17,6 +18,7 @@ from craze.session.messages import ReadRow
 from craze.store.config import load_config
 from craze.system.desktop_notifications import DesktopNotification, Priority
 from craze.system.ids import short_id
+from craze.system.units import instant
 from protocol.control.errors import Refusal
 from protocol.control.session_info import SessionRow, status_of_row
 from protocol.times import parse_time
@@ -42,6 +44,10 @@ def notification_for(
     if ask := row.head_ask:
         text = f"{ask.summary or ask.label}\ncraze answer {short} {ask.id}"
         return ask.id, notice("needs you", "needs_input", "normal", text)
+    if hold := row.hold:  # One for each state, however often a limit is put off.
+        is_news = hold.state in ("limited", "blocked") and instant(row.since) > watched_until
+        news = notice(hold.state, hold.state, "normal", hold_text(hold))
+        return ((hold.state, turn), news) if is_news else None
     if row.start_failed and watched_until == -math.inf:  # No client saw the error.
         return "start", notice("failed", "failed", "normal", row.start_err)
     is_working = status_of_row(row) == "working"

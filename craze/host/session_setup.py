@@ -112,6 +112,7 @@ HOST_CAPABILITIES = Capabilities(
     checks=True,
     results=True,
     permissions=True,
+    holds=True,
 )
 
 

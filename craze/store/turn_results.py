@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from craze.errors import Failure
 from craze.store.journal_events import EventReader
@@ -23,6 +23,7 @@ from craze.system.ids import is_session_id
 from protocol.codec import DecodeError, encode, from_json, leftovers, member, parse_json
 from protocol.control.events import Event, Row, TurnEvent
 from protocol.control.results import NEWEST, FoundResult, ResultQuery, ResultSummary, TurnResult
+from protocol.control.session_info import Hold
 from protocol.frozen import frozen
 from protocol.transcript.results import as_host_died, summary_of
 from protocol.transcript.shell_context import strip
@@ -79,6 +80,26 @@ class _Record:
 
 
 @frozen(kw_only=True)
+class UnfinishedTurn:
+    """What a later host needs in order to go on with a turn."""
+
+    incarnation: str
+    rest: Literal["work", "check", "queue"]
+    """What is left to do. With `queue`, only the waiting prompts are, perhaps its own first."""
+    prompt: Row
+    """The request that began it, with its check."""
+    files: tuple[str, ...] = ()
+    """What it had changed when its files were last recorded."""
+    limited: Hold | None = None
+    unknown: Mapping[str, object] = leftovers()
+
+    @property
+    def hold(self) -> Hold:
+        """The session's state for as long as no host runs this turn."""
+        return self.limited or Hold("interrupted", "its turn was cut off")
+
+
+@frozen(kw_only=True)
 class ResultsState(_Record):
     """The content of `state.json`."""
 
@@ -88,6 +109,8 @@ class ResultsState(_Record):
     running: TurnResult | None = None
     """The turn that has begun and not ended. If no host runs, it was cut off."""
     stopped: bool = False
+    open_turn: UnfinishedTurn | None = None
+    """Unlike `running`, it outlasts a host that a signal stops, and the next load."""
 
 
 @frozen(kw_only=True)
@@ -171,7 +194,14 @@ class ResultStore:
         self._write(_name(count, result.number), _StoredResult(result=self._kept(result)))
 
     def save_state(self, state: ResultsState) -> None:
-        self._write(_STATE, replace(state, running=state.running and self._kept(state.running)))
+        if (turn := state.open_turn) and not self.keeps_text:
+            turn = replace(turn, prompt=Row(turn.prompt.id, check=turn.prompt.check))
+        running = state.running and self._kept(state.running)
+        if turn:
+            self._mark_open()
+        self._write(_STATE, replace(state, running=running, open_turn=turn))
+        if not turn:
+            self._unmark_open()
 
     def save_prompts(self, prompts: StoredPrompts) -> None:
         if not self.keeps_text:
@@ -203,6 +233,7 @@ class ResultStore:
     def remove(self) -> int:
         """Remove the folder, and return how many results it had."""
         count = len(self._listed())
+        self._unmark_open()
         try:
             with suppress(FileNotFoundError):
                 shutil.rmtree(self.folder)
@@ -211,6 +242,21 @@ class ResultStore:
                 f"cannot remove {display_path(self.folder)}: {os_error_text(error)}"
             ) from None
         return count
+
+    def _mark_open(self) -> None:
+        """Leave an empty file, so that a list finds the open turns without reading every state."""
+        mark = _open_turns_dir() / self.folder.name
+        try:
+            if not mark.exists():
+                make_directories(mark.parent)
+                mark.touch(0o600)
+                self._unsynced.add(mark.parent)
+        except OSError as error:
+            raise Failure(f"cannot write {display_path(mark)}: {os_error_text(error)}") from None
+
+    def _unmark_open(self) -> None:
+        with suppress(OSError):  # A mark that is left over costs only a read.
+            (_open_turns_dir() / self.folder.name).unlink()
 
     def _names(self, query: ResultQuery) -> Iterator[str]:
         """The files that may match, newest first.
@@ -263,6 +309,15 @@ class ResultStore:
         except OSError as error:
             raise Failure(f"cannot write {display_path(path)}: {os_error_text(error)}") from None
         self._unsynced |= {path, self.folder}
+
+
+def sessions_with_open_turns() -> list[str]:
+    """The sessions whose state may have an `open_turn`, oldest first."""
+    return sorted(path.name for path in _open_turns_dir().glob("*") if is_session_id(path.name))
+
+
+def _open_turns_dir() -> Path:
+    return craze_dir() / "open-turns"
 
 
 def dropped(prompts: tuple[UnsentPrompt, ...], query: ResultQuery) -> TurnResult | None:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from time import localtime, strftime
 
 from craze.system.terminal_text import row_text
 from protocol.times import Time, parse_time
@@ -28,6 +29,12 @@ def age(seconds: float) -> str:
 def age_since(then: float | None, now: float) -> str:
     """The `age` of something that happened at `then`, or `-` if that is unknown."""
     return "-" if then is None else age(now - then)
+
+
+def local_time(then: float, now: float) -> str:
+    """A time by this machine's clock: `15:04`, or `Jan 02 15:04` if that is not today."""
+    at = localtime(then)
+    return strftime("%H:%M" if at[:3] == localtime(now)[:3] else "%b %d %H:%M", at)
 
 
 def elapsed(seconds: float) -> str:

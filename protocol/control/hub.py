@@ -12,7 +12,7 @@ from protocol.control.environment import Environment, environment_fault
 from protocol.control.hello import Hello
 from protocol.control.launch import LaunchSpec, PermissionMode
 from protocol.control.results import NEWEST, FoundResult, ResultQuery
-from protocol.control.session_info import SessionRow
+from protocol.control.session_info import Hold, SessionRow
 from protocol.frozen import frozen
 from protocol.text import size
 from protocol.times import Time
@@ -205,6 +205,7 @@ class SavedSession:
     created_at: Time
     updated_at: Time
     sub_agent: bool = False
+    hold: Hold | None = None
 
 
 @frozen

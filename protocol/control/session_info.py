@@ -1,6 +1,6 @@
 """The descriptions of a session: its info, its capabilities, its row in a list, its state."""
 
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from protocol.codec import Open, member
 from protocol.control.events import Row, Turn
@@ -50,6 +50,7 @@ class Capabilities:
     checks: bool = False
     results: bool = False
     permissions: bool = False
+    holds: bool = False
 
 
 @frozen
@@ -109,6 +110,19 @@ class LastTurn:
     err: str = ""
 
 
+HoldState: TypeAlias = Literal["limited", "interrupted", "waiting", "blocked"]
+
+
+@frozen
+class Hold:
+    """Why a session that has work to do is not doing it."""
+
+    state: Open[HoldState]
+    reason: str = ""
+    until: Time = ""
+    """When it goes on by itself, if that is known."""
+
+
 @frozen(kw_only=True)
 class SessionRow(SessionInfo):
     """What a list of sessions shows about one."""
@@ -131,15 +145,25 @@ class SessionRow(SessionInfo):
     """Capability `notices`. Why the journal has ended, if it has."""
     last_result: ResultSummary | None = None
     """Capability `results`. The result of the last turn to end, in this run or an earlier one."""
+    hold: Hold | None = None
+    """Capability `holds`."""
 
 
-RowStatus: TypeAlias = Literal["needs you", "failed", "working", "idle"]
+RowStatus: TypeAlias = Literal["needs you", "failed", "working", "idle", HoldState]
+
+
+def hold_state(hold: Hold | None) -> HoldState | None:
+    """The state that a hold stands for. One from a later release stands for none."""
+    known: tuple[HoldState, ...] = get_args(HoldState)
+    return next((state for state in known if hold and state == hold.state), None)
 
 
 def status_of_row(row: SessionRow) -> RowStatus:
     """The session's state in one phrase. The row's `since` says when this last changed."""
     if row.pending_asks:
         return "needs you"
+    if state := hold_state(row.hold):
+        return state
     if row.last_turn is None:
         failed = row.activity == "error" and not row.foreign_turn
     else:

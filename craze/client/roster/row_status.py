@@ -1,13 +1,26 @@
 """The state, age and position that a list of sessions gives a roster row. No I/O."""
 
+import time
 from typing import Literal, TypeAlias, get_args
 
 from craze.store.registry import HostEntry
+from craze.system.units import local_time
 from protocol.control.hub import RosterRow
-from protocol.control.session_info import status_of_row
+from protocol.control.session_info import Hold, status_of_row
 from protocol.times import Time, parse_time
 
-ListState: TypeAlias = Literal["needs you", "working", "starting", "failed", "idle", "unreachable"]
+ListState: TypeAlias = Literal[
+    "needs you",
+    "interrupted",
+    "blocked",
+    "working",
+    "starting",
+    "limited",
+    "waiting",
+    "failed",
+    "idle",
+    "unreachable",
+]
 STATE_ORDER: tuple[ListState, ...] = get_args(ListState)
 
 
@@ -18,6 +31,21 @@ def list_state(row: RosterRow) -> ListState:
         return "starting"
     status = status_of_row(row.session)
     return "starting" if (status, row.session.activity) == ("working", "starting") else status
+
+
+def is_busy(state: str) -> bool:
+    """Whether a session in this state has work that will go on without a new prompt."""
+    return state in ("needs you", "working", "limited", "waiting")
+
+
+def hold_text(hold: Hold) -> str:
+    """A hold in words: when it ends, and why it began."""
+    return ": ".join(filter(None, (until_text(hold), hold.reason)))
+
+
+def until_text(hold: Hold | None) -> str:
+    until = moment(hold.until) if hold else None
+    return f"until {local_time(until, time.time())}" if until else ""
 
 
 def since(row: RosterRow) -> float | None:
@@ -32,10 +60,10 @@ def list_order(row: RosterRow) -> tuple[int, float, str]:
     return STATE_ORDER.index(list_state(row)), -(since(row) or 0), row.host_id
 
 
-def moment(time: Time) -> float | None:
+def moment(at: Time) -> float | None:
     """A time in seconds since the epoch, or None if it cannot be read."""
     try:
-        seconds = parse_time(time)
+        seconds = parse_time(at)
     except ValueError:
         return None
     return seconds if seconds >= 0 else None  # The wire gives an unknown time as the year 1.

@@ -1,18 +1,20 @@
 """The saved sessions: those in the index that no host serves, as `sessions.saved` lists them."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from craze.agents.providers import all_providers
 from craze.errors import Failure
 from craze.store.config import load_config
-from craze.store.index import read_index
+from craze.store.holds import saved_holds
+from craze.store.index import read_index, rows_mentioning
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import saved_sessions
-from craze.store.registry import HostEntry
+from craze.store.registry import HostEntry, live_hosts
 from craze.system.terminal_text import clean_title
 from protocol.codec import encode
 from protocol.control.hub import PATH_CHARS, SAVED_ID_BYTES, ListSaved, Saved, SavedSession
+from protocol.control.session_info import Hold
 from protocol.text import MIB, size
 from protocol.times import format_time, parse_time
 
@@ -23,10 +25,21 @@ _LIST_BYTES = MIB - 64  # The rest of the mebibyte is for the reply around the l
 def list_saved(call: ListSaved, live: Sequence[HostEntry], warn: Callable[[str], None]) -> Saved:
     """List the saved sessions. If the index cannot be read, list none and tell `warn` why."""
     try:
-        return choose_saved(loadable_rows(read_index()), live, call)
+        return choose_saved(loadable_rows(read_index()), live, call, saved_holds())
     except Failure as failure:
         warn(str(failure))
         return Saved((), more=False)
+
+
+def held_sessions() -> list[SavedSession]:
+    """The sessions that have work to do and no host, oldest first. Raises `Failure`."""
+    holds = saved_holds()
+    for entry in live_hosts() if holds else ():
+        holds.pop(entry.craze_session_id, None)
+    rows = (
+        row for each in holds for row in saved_sessions(rows_mentioning(each)) if row.id == each
+    )
+    return [as_saved_session(row, holds[row.id]) for row in rows]
 
 
 def loadable_rows(rows: Sequence[IndexRow]) -> list[IndexRow]:
@@ -42,7 +55,12 @@ def known_providers() -> set[str]:
     return {provider.id for provider in all_providers(load_config())}
 
 
-def choose_saved(rows: Sequence[IndexRow], live: Sequence[HostEntry], call: ListSaved) -> Saved:
+def choose_saved(
+    rows: Sequence[IndexRow],
+    live: Sequence[HostEntry],
+    call: ListSaved,
+    holds: Mapping[str, Hold] | None = None,
+) -> Saved:
     """Pick the rows that `call` asks for, newest first, as far as they fit in one reply."""
     staying = [entry for entry in live if not entry.stopping]
     running_ids = {entry.craze_session_id for entry in staying}
@@ -57,7 +75,8 @@ def choose_saved(rows: Sequence[IndexRow], live: Sequence[HostEntry], call: List
         and (call.sub_agents or row.unattended is None)
     ]
     listed, room = [], _LIST_BYTES
-    for session in map(as_saved_session, wanted[: call.limit]):
+    for row in wanted[: call.limit]:
+        session = as_saved_session(row, (holds or {}).get(row.id))
         if (room := room - len(encode(session)) - 1) >= 0:
             listed.append(session)
     return Saved(tuple(listed), more=len(listed) < len(wanted))
@@ -71,7 +90,7 @@ def as_utc(time: str) -> str:
         return _UNKNOWN_TIME
 
 
-def as_saved_session(row: IndexRow) -> SavedSession:
+def as_saved_session(row: IndexRow, hold: Hold | None = None) -> SavedSession:
     """An index row as every list shows it, on this machine or through a hub."""
     return SavedSession(
         id=row.id,
@@ -83,4 +102,5 @@ def as_saved_session(row: IndexRow) -> SavedSession:
         created_at=as_utc(row.created_at),
         updated_at=as_utc(row.updated_at),
         sub_agent=row.unattended is not None,
+        hold=hold,
     )

@@ -1,11 +1,11 @@
 """The types of the fleet's events, and the status changes between two rosters. No I/O."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import ClassVar, Literal, TypeAlias
 
 from craze.client.follow.text import result_line
-from craze.client.roster.row_status import list_state
+from craze.client.roster.row_status import list_state, until_text
 from craze.store.message_rules import CRAZE, InboxMessage, described_sender
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
@@ -13,7 +13,7 @@ from craze.workspace.collisions import Collision
 from protocol.codec import member
 from protocol.control.hub import RosterRow
 from protocol.control.results import ResultSummary
-from protocol.control.session_info import LastTurn
+from protocol.control.session_info import Hold, LastTurn
 from protocol.frozen import frozen
 from protocol.times import Time
 
@@ -37,6 +37,7 @@ class StatusChange:
     from_: str = member("", name="from", always=True)
     to: str
     ask: str = ""
+    until: Time = ""
 
 
 @frozen(kw_only=True)
@@ -81,6 +82,7 @@ class SessionStatus:
     last_turn: LastTurn | None = None
     ask: str = ""
     last_result: ResultSummary | None = None
+    hold: Hold | None = None
 
 
 Statuses: TypeAlias = Mapping[str, SessionStatus]
@@ -98,7 +100,12 @@ def statuses_of(rows: Iterable[RosterRow], before: Statuses) -> dict[str, Sessio
         if session is not None and session.activity != "closing":
             ask = session.head_ask.id if session.head_ask and state == "needs_input" else ""
             known = SessionStatus(
-                session.title, state, session.last_turn or known.last_turn, ask, session.last_result
+                session.title,
+                state,
+                session.last_turn or known.last_turn,
+                ask,
+                session.last_result,
+                session.hold,
             )
         elif state == "unreachable":
             known = replace(known, state=state, ask="")
@@ -106,11 +113,19 @@ def statuses_of(rows: Iterable[RosterRow], before: Statuses) -> dict[str, Sessio
     return statuses
 
 
-def status_changes(before: Statuses, after: Statuses, at: Time) -> Iterator[PrintableEvent]:
+def status_changes(
+    before: Statuses,
+    after: Statuses,
+    at: Time,
+    hold_of: Callable[[str], Hold | None] = lambda _: None,
+) -> Iterator[PrintableEvent]:
+    """`hold_of` gives the hold of a session whose host has gone."""
     for session_id in {**before, **after}:
         old, new = before.get(session_id), after.get(session_id)
         title = (new or before[session_id]).title
-        for kind, from_, to in _steps(old, new):
+        hold = new.hold if new else hold_of(session_id)
+        for kind, from_, to in _steps(old, new, hold):
+            until = hold.until if hold and to == hold.state else ""
             ask = new.ask if new and to == "needs_input" else ""
             event = StatusChange(
                 at=at,
@@ -120,18 +135,22 @@ def status_changes(before: Statuses, after: Statuses, at: Time) -> Iterator[Prin
                 from_=from_,
                 to=to,
                 ask=ask,
+                until=until,
             )
             step = f"{from_} → {to}" if kind == "agent" else to
+            note = until_text(hold) if until else ask
             yield PrintableEvent(
-                event, f"{short_id(session_id)} {step}{ask and f' ({ask})'}  {title}"
+                event, f"{short_id(session_id)} {step}{note and f' ({note})'}  {title}"
             )
 
 
 def _steps(
-    old: SessionStatus | None, new: SessionStatus | None
+    old: SessionStatus | None, new: SessionStatus | None, hold: Hold | None
 ) -> Iterator[tuple[Literal["session", "agent"], str, str]]:
     """Give the kind, the old state and the new state of each change between two statuses."""
     if new is None:
+        if old and hold and hold.state != old.state:
+            yield "agent", old.state, hold.state
         yield "session", "running", "stopped"
         return
     if old is None:
@@ -142,7 +161,8 @@ def _steps(
     if is_new_turn and state not in ("working", "needs_input") and new.state != "working":
         yield "agent", state, "working"  # The whole turn fell between two rosters.
         state = "working"
-    if state != new.state or (new.ask and new.ask != old.ask):
+    is_put_off = hold and old.hold and hold.until != old.hold.until
+    if state != new.state or is_put_off or (new.ask and new.ask != old.ask):
         yield "agent", state, new.state
 
 

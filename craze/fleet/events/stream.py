@@ -23,6 +23,7 @@ from craze.fleet.events.changes import (
     turn_ended,
 )
 from craze.store.fleet_events import fleet_events_after
+from craze.store.holds import saved_hold
 from craze.store.messages import published_after
 from craze.store.turn_results import ResultStore
 from craze.workspace.collisions import CollisionFinder
@@ -77,7 +78,7 @@ async def _follow_roster(
         before, trouble = statuses.value, roster.trouble
         if (after := statuses_of(roster.rows, before)) != before:
             statuses.publish(after)
-        changes = status_changes(before, after, format_time(time.time()))
+        changes = status_changes(before, after, format_time(time.time()), saved_hold)
         ended = await trio.to_thread.run_sync(
             results.between, before, after, abandon_on_cancel=True
         )

@@ -14,6 +14,7 @@ from craze.client.roster.from_hubs import MachineRoster, open_rosters
 from craze.client.roster.rows import RosterView
 from craze.client.roster.saved import as_saved_session
 from craze.fleet.listing.items import ListItem, running_item, saved_item
+from craze.store.holds import saved_holds
 from craze.store.index import read_index
 from craze.store.index_file import index_stamp
 from craze.store.index_rules import IndexRow
@@ -117,7 +118,8 @@ class Feed:
             if machine.is_local and not is_read:
                 await trio.sleep(LOOK_SECONDS)
             elif machine.is_local:
-                while index_stamp() == stamp:
+                # A host that is killed leaves the index as it was, and its session interrupted.
+                while index_stamp() == stamp and not (seen := seen | running.value) - running.value:
                     with trio.move_on_after(LOOK_SECONDS):
                         await running.wait_past(running.value)
             else:
@@ -129,7 +131,9 @@ class Feed:
             return (await ask_hub(machine.hub_dialer(), call, self._kind)).sessions
         index = saved_sessions(await trio.to_thread.run_sync(read_index))
         self._origins, self.index = await trio.to_thread.run_sync(_origins_of, index), index
-        return await trio.to_thread.run_sync(list, map(as_saved_session, self.index))
+        holds = await trio.to_thread.run_sync(saved_holds)
+        saved = (as_saved_session(row, holds.get(row.id)) for row in self.index)
+        return await trio.to_thread.run_sync(list, saved)
 
     def _publish(self) -> None:
         delegated = {row.id for row in self.index if row.unattended}
@@ -144,8 +148,10 @@ class Feed:
             for position, each in enumerate(saved):
                 # A worktree may hold work that has not landed, so it is listed however old.
                 if (
-                    origin := self._origin(name, each.workspace, each.id)
-                ) or position < _SAVED_SHOWN:
+                    (origin := self._origin(name, each.workspace, each.id))
+                    or each.hold
+                    or position < _SAVED_SHOWN
+                ):
                     items += [saved_item(name, each, origin)]
         failing = (each for each in self._rosters if each.trouble and not each.machine.is_local)
         self.machine_errors = [f"machine {each.machine.name}: {each.trouble}" for each in failing]

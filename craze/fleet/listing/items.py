@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple, TypeAlias
 
-from craze.client.roster.row_status import list_state, moment, since
+from craze.client.roster.row_status import hold_text, is_busy, list_state, moment, since
 from craze.fleet.next_step import NextStep
 from craze.fleet.search.hits import TranscriptHit
 from craze.store.ci_records import PullState
@@ -13,13 +13,15 @@ from craze.system.terminal_text import row_text
 from craze.system.units import instant
 from craze.workspace.worktrees.origin import WorktreeOrigin
 from protocol.control.hub import RosterRow, SavedSession
-from protocol.control.session_info import HeadAsk, SessionRow
+from protocol.control.session_info import HeadAsk, HoldState, SessionRow, hold_state
 from protocol.frozen import frozen
 
-ListState: TypeAlias = Literal["needs you", "working", "failed", "idle", "unreachable", "saved"]
+ListState: TypeAlias = Literal[
+    "needs you", "working", "failed", "idle", "unreachable", "saved", HoldState
+]
 GROUPS = (
-    *("needs you", "failed", "check failed", "ready to review", "unread"),
-    *("working", "idle", "landed", "unreachable", "saved"),
+    *("needs you", "interrupted", "blocked", "failed", "check failed", "ready to review", "unread"),
+    *("working", "limited", "waiting", "idle", "landed", "unreachable", "saved"),
 )
 """A row's group is its next step or its state. Those that wait for the user come first."""
 SAVED = "saved"
@@ -92,13 +94,17 @@ class ListItem:
 
     @property
     def is_busy(self) -> bool:
-        return self.state in ("needs you", "working")
+        return is_busy(self.state)
 
     @property
     def group(self) -> str:
         """One of `GROUPS`. A saved session is folded away unless it has something left to do."""
         step = self.next.step
-        if step == "none" or self.is_busy or self.state == "unreachable":
+        if (
+            step == "none"
+            or self.is_busy
+            or self.state in ("unreachable", "interrupted", "blocked")
+        ):
             return self.state
         if self.state == "failed":
             return step if step in ("check failed", "landed") else self.state
@@ -143,8 +149,9 @@ def saved_item(machine: str, saved: SavedSession, origin: WorktreeOrigin | None)
     return ListItem(
         machine=machine,
         session_id=saved.id,
-        state="saved",
+        state=hold_state(saved.hold) or "saved",
         title=saved.title,
+        detail=hold_text(saved.hold) if saved.hold else "",
         provider=saved.provider,
         workspace=saved.workspace,
         origin=origin,
@@ -185,6 +192,8 @@ def _detail(session: SessionRow | None, state: str) -> str:
         return "Connecting…"
     if ask := session.head_ask:
         return f"{ask.kind}: {ask.summary}" if ask.summary else ask.label
+    if session.hold:
+        return hold_text(session.hold)
     if state == "failed":
         return session.start_err or (session.last_turn.err if session.last_turn else "")
     if state == "idle":

@@ -86,7 +86,7 @@ def _empty_state(context: RenderContext) -> list[Line]:
 
 def _header(view: ListView, width: int) -> Line:
     counts = Counter(item.group for item in view.items if item.group != SAVED)
-    running = sum(item.state != "saved" for item in view.items)
+    running = sum(bool(item.host_id) for item in view.items)
     left = (HEADING(" sessions"), DIM(f"  {running} running"))
     parts = [
         (mark, PLAIN(f" {count} {state.replace('needs', 'need') if count > 1 else state} "))
@@ -162,6 +162,6 @@ def _key_hints(view: ListView) -> list[tuple[str, str]]:
 
 
 def _stop_hint(item: ListItem | None) -> list[tuple[str, str]]:
-    if item is None or item.state == "saved":
+    if item is None or not item.host_id:
         return [("list_stop", "mark read")] if item and item.next.unread else []
     return [("list_stop", "close" if item.state in ("idle", "failed") else "stop")]

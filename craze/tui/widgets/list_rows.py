@@ -39,11 +39,15 @@ from protocol.transcript.notes import short_count
 
 MARKS = {
     "needs you": WARN._replace(bold=True)("!"),
+    "interrupted": WARN("↯"),
+    "blocked": ERR("⊘"),
     "failed": ERR("✗"),
     "check failed": ERR("✗"),
     "ready to review": PURPLE("◆"),
     "unread": ACCENT("●"),
     "working": TEAL("✳"),
+    "limited": WARN("◔"),
+    "waiting": DIM("◌"),
     "idle": DIM("○"),
     "landed": OK("✓"),
     "unreachable": DIM("?"),
@@ -51,7 +55,14 @@ MARKS = {
 }
 _READ_AND_READY = PURPLE("◇")
 _CI_MARKS = {"passing": OK("✓"), "failing": ERR("✗"), "pending": WARN("…")}
-_DETAIL_STYLES = {"needs you": WARN, "failed": ERR, "check failed": ERR}
+_DETAIL_STYLES = {
+    "needs you": WARN,
+    "limited": WARN,
+    "interrupted": WARN,
+    "blocked": ERR,
+    "failed": ERR,
+    "check failed": ERR,
+}
 _MATCH = Style("accent", bold=True)
 _AGE_CELLS, _MODEL_CELLS, _ROOMY_DETAIL_CELLS = 4, 20, 20
 _BRANCH_CELLS = 24

@@ -23,7 +23,7 @@ from craze.client.hub_finder import NoHubRunning
 from craze.client.machines.machine import Machine
 from craze.client.machines.ssh import run_craze
 from craze.client.roster.actor import read_roster
-from craze.client.roster.saved import list_saved
+from craze.client.roster.saved import held_sessions, list_saved
 from craze.client.transport import Unreachable
 from craze.errors import Failure, UsageError
 from craze.store.registry import live_hosts
@@ -33,7 +33,8 @@ from protocol import json_text
 from protocol.codec import to_json
 from protocol.control.calls import Call
 from protocol.control.errors import Refusal
-from protocol.control.hub import MAX_SAVED, ListRoster, ListSaved, Roster, Saved
+from protocol.control.hub import MAX_SAVED, ListRoster, ListSaved, Roster, Saved, SavedSession
+from protocol.control.session_info import hold_state
 from protocol.errors import ExpectedError
 
 R = TypeVar("R", Roster, Saved)
@@ -97,8 +98,19 @@ async def ps(
     else:
         rosters = await _ask_each(machines, partial(_running, no_hub), all_machines)
         live = [(m, row) for m, got in rosters if isinstance(got, Roster) for row in got.sessions]
-        table = running_table(live, time.time(), terminal_width(), machines=all_machines)
+        held = [(m, each) for m in machines if m.is_local and not json for each in _held()]
+        table = running_table(live, time.time(), terminal_width(), machines=all_machines, held=held)
         await write_stdout(_as_json(rosters, all_machines) if json else table)
+        if any(hold_state(each.hold) == "interrupted" for _, each in held):
+            _say("craze recover --all goes on with the interrupted sessions")
+
+
+def _held() -> list[SavedSession]:
+    try:
+        return held_sessions()
+    except Failure as failure:
+        _say(str(failure))
+        return []
 
 
 async def _ask_each(

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import PurePath
 
 from craze.cli.commands.ps.flags import DetailFlags
-from craze.cli.commands.ps.tables import local_directory
+from craze.cli.commands.ps.tables import local_directory, state_cell
 from craze.cli.output import detail_cells
 from craze.cli.output.json_lines import json_line
 from craze.cli.output.table import aligned, fitted, least_width, terminal_width
@@ -103,7 +103,7 @@ class DetailTables:
         directory = local_directory(details.cwd, details.id, branch="BRANCH" not in headings)
         return {
             "SESSION": self.branches.get(details.id, "") + row_text(short_id(details.id)),
-            "STATE": details.state,
+            "STATE": state_cell(details.state, details.hold),
             "PROVIDER": row_text(details.provider, 64),
             "MODEL": row_text(details.model, 32),
             "PERMISSIONS": row_text(detail_cells.permissions_text(details)),

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from craze.cli.output.table import fitted
 from craze.client.machines.machine import Machine
-from craze.client.roster.row_status import list_order, list_state, moment, since
+from craze.client.roster.row_status import list_order, list_state, moment, since, until_text
 from craze.store.paths import display_path
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
 from craze.system.units import age_since
 from protocol.control.hub import PATH_CHARS, RosterRow, SavedSession
+from protocol.control.session_info import Hold, hold_state
 
 _RUNNING = ("MACHINE", "SESSION", "STATE", "PROVIDER", "MODEL", "DIR", "SINCE", "TITLE")
 _SAVED = ("MACHINE", "SESSION", "PROVIDER", "DIR", "AGE", "TITLE")
@@ -18,13 +19,19 @@ _TITLE_CELLS = 1000
 
 
 def running_table(
-    found: Sequence[tuple[Machine, RosterRow]], now: float, width: int | None, *, machines: bool
+    found: Sequence[tuple[Machine, RosterRow]],
+    now: float,
+    width: int | None,
+    *,
+    machines: bool,
+    held: Sequence[tuple[Machine, SavedSession]] = (),
 ) -> str:
+    """`held` are the sessions that have work to do and no host. They come last."""
     rows = [
         (
             machine.name,
             _cell(short_id(row.session_id)),
-            list_state(row),
+            state_cell(list_state(row), row.session.hold if row.session else None),
             _cell(row.host.provider),
             _cell(row.session.model if row.session else "", _MODEL_CELLS),
             _directory(machine, row.host.workspace, row.session_id),
@@ -33,7 +40,24 @@ def running_table(
         )
         for machine, row in sorted(found, key=lambda each: list_order(each[1]))
     ]
+    rows += [
+        (
+            machine.name,
+            _cell(short_id(saved.id)),
+            state_cell(hold_state(saved.hold) or "stopped", saved.hold),
+            _cell(saved.provider),
+            "-",
+            _directory(machine, saved.workspace, saved.id),
+            age_since(moment(saved.updated_at), now),
+            _cell(saved.title, _TITLE_CELLS),
+        )
+        for machine, saved in held
+    ]
     return _table(_RUNNING, rows, width, machines) if rows else "no sessions running\n"
+
+
+def state_cell(state: str, hold: Hold | None) -> str:
+    return f"{state} {until_text(hold)}".rstrip()
 
 
 def saved_table(
