@@ -29,11 +29,11 @@ _LONGEST_WORD = 15
 
 
 def known_keys(config: Config, environ: Mapping[str, str]) -> frozenset[str]:
-    """The keys in `environ`, the config's agents and MCP servers, and native's files.
+    """The keys in `environ`, the config, and native's files.
 
     Never raises.
     """
-    found = [*_in_variables(environ)]
+    found = [*_in_variables(environ), config.notifications.ntfy_token]
     for agent in config.agents.values():
         found += _in_variables(agent.env)
     for server in config.mcp.values():

@@ -1,4 +1,4 @@
-"""Sending a desktop notification under the user's settings, for a host and for `craze notify`."""
+"""Sending a notification under the user's settings, for a host and for `craze notify`."""
 
 import time
 from dataclasses import replace
@@ -7,7 +7,7 @@ import trio
 
 from craze.errors import Failure
 from craze.store.config_tables import NotificationSettings
-from craze.system.desktop_notifications import DesktopNotification, chosen_backend, show
+from craze.system.desktop_notifications import UserNotification, chosen_backend, show
 from craze.system.terminal_text import clean_title, strip_controls
 from protocol.text import KIB, truncate_bytes
 
@@ -20,6 +20,12 @@ class NoBackend(Failure):
 
 def find_backend(settings: NotificationSettings) -> str:
     """The name of the backend that the settings choose. Raises `NoBackend`."""
+    if settings.backend == "ntfy" and not settings.ntfy_url:
+        raise NoBackend('[notifications] has backend = "ntfy", and no ntfy_url')
+    if settings.backend == "ntfy" or (
+        settings.backend == "auto" and settings.ntfy_url and not settings.command
+    ):
+        return "ntfy"
     if backend := chosen_backend(settings.backend, settings.command):
         return backend
     if settings.backend == "command":
@@ -30,7 +36,7 @@ def find_backend(settings: NotificationSettings) -> str:
 
 
 async def send_notification(
-    notification: DesktopNotification, settings: NotificationSettings
+    notification: UserNotification, settings: NotificationSettings
 ) -> str | None:
     """Show a notification, or return why the settings hold it back. Raises `Failure`."""
     if not settings.enabled:
@@ -42,13 +48,18 @@ async def send_notification(
     if reason := await trio.to_thread.run_sync(admit, shown, settings, now):
         return reason
     try:
-        await show(shown, backend, settings.command)
+        if backend == "ntfy":
+            from craze.client.ntfy import push  # It loads TLS and HTTP.
+
+            await push(shown, settings)
+        else:
+            await show(shown, backend, settings.command)
     except Failure:
         await trio.to_thread.run_sync(withdraw, shown, now)
         raise
     return None
 
 
-def _made_safe(notification: DesktopNotification) -> DesktopNotification:
+def _made_safe(notification: UserNotification) -> UserNotification:
     message = truncate_bytes(strip_controls(notification.message).strip(), _MESSAGE_BYTES)
     return replace(notification, title=clean_title(notification.title) or "craze", message=message)

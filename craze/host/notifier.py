@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 import trio
 
@@ -16,8 +17,9 @@ from craze.host.row_watch import NextChange
 from craze.session.actor import SessionHandle
 from craze.session.messages import ReadRow
 from craze.store.config import load_config
-from craze.system.desktop_notifications import DesktopNotification, Priority
+from craze.system.desktop_notifications import Priority, UserNotification
 from craze.system.ids import short_id
+from craze.system.terminal_text import row_text
 from craze.system.units import instant
 from protocol.control.errors import Refusal
 from protocol.control.session_info import SessionRow, status_of_row
@@ -30,16 +32,21 @@ log = logging.getLogger(__name__)
 
 def notification_for(
     row: SessionRow, watched_until: float
-) -> tuple[object, DesktopNotification] | None:
+) -> tuple[object, UserNotification] | None:
     """A key for the row's news, so that it is sent only once, and its notification.
 
     `watched_until` is when the last client left. A turn that ended before then was seen.
     """
     short, turn = short_id(row.session_id), row.last_turn
 
-    def notice(what: str, status: str, priority: Priority, text: str) -> DesktopNotification:
+    def notice(what: str, status: str, priority: Priority, text: str) -> UserNotification:
         title = f"{short} {what}: {row.title}".removesuffix(": ")
-        return DesktopNotification(title, text or what, priority, row.session_id, status)
+        # The row's title comes from a prompt or from the agent, so it is not discreet.
+        discreet = f"{short} {what}", row_text(f"{row.provider.name} in {Path(row.workspace).name}")
+        ask_id = row.head_ask.id if row.head_ask else ""
+        return UserNotification(
+            title, text or what, priority, row.session_id, status, ask_id, discreet
+        )
 
     if ask := row.head_ask:
         text = f"{ask.summary or ask.label}\ncraze answer {short} {ask.id}"
@@ -95,7 +102,7 @@ async def _record_departures(
         watched_until.publish(clock())
 
 
-async def _send(notification: DesktopNotification) -> None:
+async def _send(notification: UserNotification) -> None:
     settings = load_config().notifications  # Read anew, since a host can run for days.
     if not settings.enabled or (notification.status == "finished" and not settings.on_finished):
         return

@@ -191,14 +191,16 @@ def _words(command: str) -> list[str]:
 
 
 T = TypeVar("T")
-_BACKENDS = ("auto", "notify-send", "osascript", "command")
+_BACKENDS = ("auto", "notify-send", "osascript", "command", "ntfy")
+_TOPIC_URL = re.compile(r"https?://[^\s/@?#]+(/[^\s?#]+)?/[A-Za-z0-9_-]{1,64}")
+_WEB_URL = re.compile(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?/?(\?\S*)?")
 _DAYS = re.compile(r"([0-9]{1,5})d")
 _CLOCK = re.compile(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(:00)?")
 
 
-def _setting(default: T, read: Callable[[object], T]) -> T:
+def _setting(default: T, read: Callable[[object], T], *, secret: bool = False) -> T:
     """A field of a settings class, with the function that reads its TOML value."""
-    return field(default=default, metadata={"read": read})
+    return field(default=default, metadata={"read": read}, repr=not secret)
 
 
 def read_flag(value: object) -> bool:
@@ -225,6 +227,15 @@ def _command(value: object) -> tuple[str, ...]:
     if not isinstance(value, list) or not all(isinstance(word, str) for word in value):
         raise ValueError("must be a shell command, or a list of a program and its arguments")
     return tuple(value)
+
+
+def _matching(pattern: re.Pattern[str], wanted: str) -> Callable[[object], str]:
+    def read(value: object) -> str:
+        if not isinstance(value, str) or not pattern.fullmatch(text := value.strip().rstrip("/")):
+            raise ValueError(f"must be {wanted}")
+        return text
+
+    return read
 
 
 def _clock(value: object) -> str:
@@ -258,6 +269,10 @@ class NotificationSettings:
     quiet_hours_start: str = _setting("", _clock)
     quiet_hours_end: str = _setting("", _clock)
     coalesce_window: float = _setting(30.0, _duration)
+    ntfy_url: str = _setting("", _matching(_TOPIC_URL, "like https://ntfy.sh/TOPIC"), secret=True)
+    ntfy_token: str = _setting("", _matching(re.compile(r"[!-~]+"), "a token"), secret=True)
+    ntfy_details: bool = _setting(False, read_flag)
+    web_url: str = _setting("", _matching(_WEB_URL, "like https://box.example.net"))
 
 
 @frozen(kw_only=True)

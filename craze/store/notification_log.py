@@ -7,7 +7,7 @@ from datetime import datetime
 
 from craze.store.config_tables import NotificationSettings
 from craze.store.database import Database
-from craze.system.desktop_notifications import DesktopNotification
+from craze.system.desktop_notifications import UserNotification
 from protocol.frozen import frozen
 
 _HOUR = 3600
@@ -26,7 +26,7 @@ class SentNotification:
     digest: str
 
 
-def admit(notification: DesktopNotification, settings: NotificationSettings, now: float) -> str:
+def admit(notification: UserNotification, settings: NotificationSettings, now: float) -> str:
     """Record a notification as sent and return `""`, or return why it must be suppressed."""
     wanted = SentNotification(now, notification.priority, _digest(notification))
     return NOTIFICATION_LOG.afresh_if_damaged(lambda: _admit(wanted, settings))
@@ -43,7 +43,7 @@ def _admit(wanted: SentNotification, settings: NotificationSettings) -> str:
         return reason
 
 
-def withdraw(notification: DesktopNotification, now: float) -> None:
+def withdraw(notification: UserNotification, now: float) -> None:
     """Take back an `admit` whose notification could not be shown."""
     with NOTIFICATION_LOG.writing() as db:
         db.execute("DELETE FROM sent WHERE at = ? AND digest = ?", (now, _digest(notification)))
@@ -77,7 +77,7 @@ def _is_within(clock: str, start: str, end: str) -> bool:
     return start <= clock < end if start <= end else not end <= clock < start
 
 
-def _digest(notification: DesktopNotification) -> str:
+def _digest(notification: UserNotification) -> str:
     """Hash a notification. The hash is stored, so its text must not follow a class's name."""
     names = ("title", "message", "priority", "session", "status")
     fields = ", ".join(f"{name}={getattr(notification, name)!r}" for name in names)

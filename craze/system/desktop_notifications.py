@@ -18,6 +18,7 @@ from protocol.frozen import frozen
 
 Priority: TypeAlias = Literal["low", "normal", "high"]
 DISPATCH_SECONDS = 15
+_VARIABLES = ("title", "message", "priority", "session", "status")
 _URGENCY = {"low": "low", "normal": "normal", "high": "critical"}
 _DISPLAY = "display notification (item 2 of argv) with title (item 1 of argv)"
 # notify-send reads backslash escapes in a body, and the desktop reads markup.
@@ -25,13 +26,17 @@ _LITERAL = str.maketrans({"\\": "\\\\", "&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 @frozen
-class DesktopNotification:
+class UserNotification:
     title: str
     message: str
     priority: Priority = "normal"
     session: str = ""
     status: str = ""
     """`needs_input`, `failed` or `finished`, if a host sends it."""
+    ask: str = ""
+    """The id of the ask that it tells of."""
+    discreet: tuple[str, str] | None = None
+    """A title and a message with none of the session's text, for a server that is not ours."""
 
 
 def chosen_backend(backend: str, command: Sequence[str]) -> str:
@@ -43,7 +48,7 @@ def chosen_backend(backend: str, command: Sequence[str]) -> str:
     return program if program != "command" and shutil.which(program) else ""
 
 
-def argv_for(notification: DesktopNotification, backend: str, command: Sequence[str]) -> list[str]:
+def argv_for(notification: UserNotification, backend: str, command: Sequence[str]) -> list[str]:
     """The command line that shows `notification`. The user's own command gets it in variables."""
     title, message = notification.title, notification.message
     if backend == "notify-send":
@@ -55,9 +60,9 @@ def argv_for(notification: DesktopNotification, backend: str, command: Sequence[
     return list(command)
 
 
-async def show(notification: DesktopNotification, backend: str, command: Sequence[str]) -> None:
+async def show(notification: UserNotification, backend: str, command: Sequence[str]) -> None:
     """Run the backend and wait for it. Raises `Failure` if it fails or hangs."""
-    variables = {f"CRAZE_NOTIFY_{key.upper()}": text for key, text in vars(notification).items()}
+    variables = {f"CRAZE_NOTIFY_{key.upper()}": getattr(notification, key) for key in _VARIABLES}
     name = "the notification command" if backend == "command" else backend
     try:
         argv = argv_for(notification, backend, command)

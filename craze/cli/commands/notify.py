@@ -10,7 +10,7 @@ from craze.client.notifications import send_notification
 from craze.errors import Failure, UsageError
 from craze.store.callers import own_session_id
 from craze.store.config import load_config
-from craze.system.desktop_notifications import DesktopNotification, Priority
+from craze.system.desktop_notifications import Priority, UserNotification
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import strip_controls
 
@@ -31,7 +31,7 @@ async def notify(
         raise Failure(_REFUSED)
     for problem in config.problems:
         say(problem, "craze notify")
-    notification = DesktopNotification(title, message, priority, session)
+    notification = UserNotification(title, message, priority, session)
     try:
         reason = await send_notification(notification, config.notifications)
     except Failure as failure:

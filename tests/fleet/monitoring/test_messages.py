@@ -20,7 +20,7 @@ from craze.store.notification_log import NOTIFICATION_LOG, admit
 from craze.store.paths import craze_dir
 from craze.store.registry import live_hosts
 from craze.store.session_metadata import save_parent_and_labels
-from craze.system.desktop_notifications import DesktopNotification
+from craze.system.desktop_notifications import UserNotification
 from protocol.times import format_time
 from tests.support.waiting import wait_until
 
@@ -96,7 +96,7 @@ def test_old_messages_go_and_later_ones_are_still_unread(craze):
 def test_damaged_notices_hold_back_no_notification():
     craze_dir().mkdir()
     NOTIFICATION_LOG.path.write_bytes(b"no database" * 100)
-    assert admit(DesktopNotification("craze", "hello"), NotificationSettings(), 1767225601) == ""
+    assert admit(UserNotification("craze", "hello"), NotificationSettings(), 1767225601) == ""
 
 
 def test_the_first_stores_open_and_a_newer_one_is_refused():
@@ -108,7 +108,7 @@ def test_the_first_stores_open_and_a_newer_one_is_refused():
     assert messages.publish("news", MessageDraft(CRAZE, "third")).seq == 3
     assert [each.body for each in messages.begin_wake("s-1")] == ["wake up"]
     assert "coalesced" in admit(
-        DesktopNotification("craze", "hello"), NotificationSettings(), 1767225601
+        UserNotification("craze", "hello"), NotificationSettings(), 1767225601
     )
     assert fleet_events_after(0)[1][0][1] == "s-1 deleted  A title"
     with closing(sqlite3.connect(messages.MESSAGES.path)) as db:

@@ -11,7 +11,7 @@ from craze.host.notifier import PAUSE_SECONDS
 from craze.store.config_tables import NotificationSettings
 from craze.store.notification_log import SentNotification, admit, why_suppressed
 from craze.system import desktop_notifications
-from craze.system.desktop_notifications import DesktopNotification, argv_for
+from craze.system.desktop_notifications import UserNotification, argv_for
 from protocol.control.events import Err, TextEvent
 from tests.fleet.monitoring.polling import prompted, until
 from tests.fleet.monitoring.recording import RECORD, notified
@@ -53,16 +53,14 @@ def test_what_is_held_back(hour, priority, earlier, settings, reason):
 
 def test_senders_that_race_share_one_limit():
     def send(n):
-        return admit(
-            DesktopNotification("craze", str(n)), NotificationSettings(max_per_hour=5), NOON
-        )
+        return admit(UserNotification("craze", str(n)), NotificationSettings(max_per_hour=5), NOON)
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(send, range(20))).count("") == 5
 
 
 def test_osascript_gets_the_text_as_arguments():
-    argv = argv_for(DesktopNotification(HOSTILE, HOSTILE, "high"), "osascript", ())
+    argv = argv_for(UserNotification(HOSTILE, HOSTILE, "high"), "osascript", ())
     assert argv[-3:] == ["--", HOSTILE, HOSTILE]
     assert not any("touch" in word for word in argv[:-2])
 
