@@ -25,6 +25,7 @@ from craze.tasks.review import (
     Scope,
     mark_looked,
     refresh_marks,
+    scope_names,
     set_viewed,
 )
 from craze.tui.actions.runner import ActionRunner
@@ -330,11 +331,7 @@ class ReviewController:
                 self.keep_text(editor)
 
     def _scope_names(self) -> dict[Scope, str]:
-        turns = self._review.turns if self._review else ()
-        is_branch = self._review and self._review.branch
-        names: dict[Scope, str] = {WHOLE: "the whole branch" if is_branch else "all turns"}
-        names |= {each.turn: f"turn {each.turn} · {row_text(each.prompt)}" for each in turns}
-        return names | ({SINCE_LAST_LOOK: "since your last look"} if self._session else {})
+        return scope_names(self._review, has_looks=self._session is not None)
 
 
 def _fingerprints(review: Review | None) -> dict[str, str]:

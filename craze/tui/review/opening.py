@@ -7,18 +7,14 @@ import trio
 
 from craze.errors import Failure
 from craze.fleet.sessions import read_fleet
-from craze.store.reviews import LastLook
-from craze.tasks.review import WHOLE, Review, Scope, load_review
+from craze.tasks.review import WHOLE, Scope, load_hosts_review, load_review
 from craze.tui.actions.runner import ActionRunner
 from craze.tui.events import Key
 from craze.tui.review.controller import ReviewController, ReviewSource
 from craze.tui.review.screen import ReviewScreen
 from craze.tui.review.view import ReviewView
 from craze.tui.screens import ScreenManager
-from craze.workspace.diffs.patch import parse_patch
 from protocol.control.workspace import DiffResult, ShowDiff
-
-_CUT = "The rest is too long to show here; craze diff prints it all."
 
 
 async def open_review(actions: ActionRunner, session_id: str, scope: Scope = WHOLE) -> None:
@@ -41,23 +37,7 @@ async def open_hosts_diff(
 ) -> None:
     """Show what a host says its turns changed. This is for a session on another machine."""
 
-    async def load(scope: Scope) -> Review:
-        assert isinstance(scope, int)
-        diff = await call(ShowDiff(scope))
-        notice = " ".join(filter(None, (_CUT if diff.truncated else "", diff.notice)))
-        return Review(
-            scope=scope,
-            turns=diff.turns,
-            notice=notice,
-            files=parse_patch(diff.text),
-            session="",
-            branch="",
-            target="",
-            base="",
-            look=LastLook("", ""),
-        )
-
-    await _show(screens, title, ReviewSource(load), turn)
+    await _show(screens, title, ReviewSource(partial(load_hosts_review, call)), turn)
 
 
 async def _show(screens: ScreenManager, title: str, source: ReviewSource, scope: Scope) -> None:

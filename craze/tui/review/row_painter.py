@@ -6,6 +6,7 @@ from craze.system.ids import short_id
 from craze.system.terminal_text import cut_cells_left, row_text, text_lines
 from craze.system.units import counted
 from craze.tasks.comment_places import PlacedComment
+from craze.tasks.review import file_notes
 from craze.tui.frame import Frame
 from craze.tui.keymap import Keymap
 from craze.tui.review.hunk_text import TINTS, marked_characters, visible
@@ -48,8 +49,7 @@ from craze.tui.text.spans import (
 )
 from craze.tui.text.wrap import wrap, wrap_text
 from craze.tui.widgets.controls import box, field
-from craze.workspace.checkpoints.changes import path_shown
-from craze.workspace.diffs.patch import LINK_MODE, SUBMODULE_MODE, Side
+from craze.workspace.diffs.patch import Side
 
 _SIGN_COLOURS = {"+": "ok", "-": "err", " ": "faint"}
 _WIDEST_COMMENT = 100
@@ -208,13 +208,7 @@ class RowPainter:
 
 
 def _file_notes(section: FileSection) -> list[str]:
-    if (diff := section.diff) is None:
-        return []
-    notes = {"added": "new", "deleted": "deleted", "renamed": f"was {path_shown(diff.old_path)}"}
-    has_new_mode = diff.old_mode and diff.new_mode and diff.old_mode != diff.new_mode
-    mode = f"mode {diff.old_mode} → {diff.new_mode}" if has_new_mode else ""
-    kind = {LINK_MODE: "link", SUBMODULE_MODE: "submodule"}.get(diff.new_mode or diff.old_mode, "")
-    return list(filter(None, (notes.get(diff.status), mode or kind)))
+    return file_notes(section.diff) if section.diff else []
 
 
 def _line_words(side: Side, first: int, last: int) -> str:

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import TypeAlias
 
 from craze.tasks.comment_places import PlacedComment
+from craze.tasks.review import why_no_lines
 from craze.tui.review.hunk_text import HunkText, LinePair, visible
 from craze.tui.state.draft import Draft
 from craze.workspace.checkpoints.changes import path_shown
@@ -161,13 +162,7 @@ class FileSection:
     def _why_no_lines(self) -> str:
         if self.diff is None:
             return "This file is not among these changes."
-        if self.diff.is_binary:
-            return "A binary file is not shown."
-        if self.diff.omitted:
-            return f"{self.diff.omitted.capitalize()}; craze diff prints it."
-        return (
-            "It is empty." if self.diff.status in ("added", "deleted") else "No line has changed."
-        )
+        return why_no_lines(self.diff)
 
 
 SIDES: tuple[Side, Side] = ("old", "new")
