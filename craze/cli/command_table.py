@@ -86,6 +86,9 @@ COMMANDS = {
         _DIRECT,
         holds_signals=True,
     ),
+    "routine": CommandEntry(
+        "craze.cli.commands.routine:routine", "Run a prompt on a schedule.", _DIRECT
+    ),
     "result": CommandEntry(
         "craze.cli.commands.result:result",
         "Print the result of a turn, without waiting.",
@@ -235,6 +238,9 @@ COMMANDS = {
     ),
     "sandbox": CommandEntry(
         "craze.cli.commands.sandbox:sandbox", "Explain what the sandbox allows.", _SET_UP
+    ),
+    "service": CommandEntry(
+        "craze.cli.commands.service:service", "Bring waiting work back at each login.", _SET_UP
     ),
     "doctor": CommandEntry(
         "craze.cli.commands.doctor:doctor",

@@ -46,6 +46,22 @@ class LoadSession:
 
 
 @frozen
+class RunRoutine:
+    """Run the routine if its time has come, and wait for its next time."""
+
+    TAG = ("type", "routine")
+    name: str
+
+
+@frozen
+class OpenRoutinePull:
+    """Open a draft pull request for the session of one of this routine's runs."""
+
+    TAG = ("type", "routine_pull")
+    name: str
+
+
+@frozen
 class UnknownAction:
     """The action of a later release. It is kept, and never due."""
 
@@ -53,7 +69,7 @@ class UnknownAction:
     unknown: Mapping[str, object] = leftovers()
 
 
-DeferredAction: TypeAlias = LoadSession | UnknownAction
+DeferredAction: TypeAlias = LoadSession | RunRoutine | OpenRoutinePull | UnknownAction
 
 
 @frozen(kw_only=True)
