@@ -27,8 +27,10 @@ from craze.store.config_tables import (
     read_keys,
     read_machine,
     read_mcp_server,
+    read_private_hosts,
     read_sandbox,
 )
+from craze.store.host_patterns import HostPattern
 from craze.store.paths import config_path, display_path
 from craze.system.files import decode_text, os_error_text, read_bytes
 from craze.system.terminal_text import row_text
@@ -125,6 +127,8 @@ class Config:
     mcp: Mapping[str, McpServer] = field(default_factory=dict)
     machines: Mapping[str, MachineConfig] = field(default_factory=dict)
     keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    private_hosts: tuple[HostPattern, ...] = ()
+    """The hosts with private addresses that native's `webfetch` may reach."""
     compat_claude: ClaudeCompat = ClaudeCompat()
     notifications: NotificationSettings = field(default_factory=NotificationSettings)
     messages: MessageLimits = field(default_factory=MessageLimits)
@@ -211,6 +215,7 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
     agents = top.entries("agents", read_agent)
     claude = top.section("compat").section("claude")
     worktree, land = top.section("worktree"), top.section("land")
+    webfetch = top.section("webfetch")
     return Config(
         theme=top.value("theme", _text, "") or default.theme,
         provider=top.value("provider", _text, ""),
@@ -237,6 +242,7 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
         mcp=top.entries("mcp", read_mcp_server),
         machines=top.entries("machines", read_machine),
         keys=top.entries("keys", read_keys),
+        private_hosts=webfetch.value("allow_private", read_private_hosts, ()),
         compat_claude=ClaudeCompat(
             **{part.name: claude.value(part.name, read_flag, True) for part in fields(ClaudeCompat)}
         ),
@@ -248,6 +254,7 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
             *claude.misspellings(),
             *worktree.misspellings(),
             *land.misspellings(),
+            *webfetch.misspellings(),
         ),
     )
 

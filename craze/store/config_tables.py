@@ -130,6 +130,10 @@ def read_sandbox(value: object) -> SandboxConfig:
     return sandbox
 
 
+def read_private_hosts(value: object) -> tuple[HostPattern, ...]:
+    return tuple(map(HostPattern.parse, _hosts("allow_private", value)))
+
+
 def read_mcp_server(_name: str, value: object) -> McpServer:
     if not isinstance(value, dict) or ("command" in value) == ("url" in value):
         raise ValueError("it must be a table with either a command or a url")

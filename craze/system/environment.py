@@ -17,6 +17,8 @@ LOCATING_VARIABLES = ("HOME", "CRAZE_HOME", "CRAZE_RUNTIME_DIR")
 """These say where craze's own files and sockets are."""
 PYTHON_VARIABLES = ("LD_LIBRARY_PATH", "PYTHONUSERBASE")
 """Some installs of Python, or of craze, do not start without these."""
+NO_EDITOR = dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true")
+"""For commands that nobody watches: an "editor" that leaves the file as it is, and ends at once."""
 _HUB_VARIABLES = (
     *LOCATING_VARIABLES,
     *PYTHON_VARIABLES,

@@ -109,8 +109,12 @@ class HttpClient:
         body: bytes | None = None,
         *,
         decompress: bool = True,
+        address: str = "",
     ) -> AsyncIterator[HttpStream]:
-        """Send a request and yield its response. The caller bounds its time and its size."""
+        """Send a request and yield its response. The caller bounds its time and its size.
+
+        With `address`, the connection goes to that IP address, and the name is not looked up again.
+        """
         import httpx
         from socksio import SOCKSError
 
@@ -118,15 +122,22 @@ class HttpClient:
         if body is not None:
             content, headers = _SentOnce(body), {**headers, "content-length": str(len(body))}
         try:
-            pool = self._pool_for(httpx.URL(url))
-            async with pool.stream(method, url, headers=headers, content=content) as response:
+            target, extensions = httpx.URL(url), {}
+            pool = self._pool_for(target)
+            if address and not proxy_for(url):
+                headers = {**headers, "host": target.netloc.decode(), "connection": "close"}
+                extensions["sni_hostname"] = target.raw_host.decode()
+                target = target.copy_with(host=address)
+            async with pool.stream(
+                method, target, headers=headers, content=content, extensions=extensions
+            ) as response:
                 chunks = response.aiter_bytes() if decompress else response.aiter_raw()
                 try:
                     yield HttpStream(response.status_code, response.headers, chunks)
                 finally:
                     await _close_chunks(chunks)
         except (httpx.HTTPError, httpx.InvalidURL, SOCKSError, ssl.SSLError, UnicodeError) as error:
-            raise _describe(error) from None
+            raise describe_failure(error) from None
 
     def _pool_for(self, url: "httpx.URL") -> "httpx.AsyncClient":
         proxy, is_https = proxy_for(str(url)), url.scheme == "https"
@@ -184,7 +195,7 @@ def _new_pool(proxy_url: str | None, is_https: bool) -> "httpx.AsyncClient":
         proxy = None
         if proxy_url:
             has_tls = proxy_url.lower().startswith("https:")
-            proxy = httpx.Proxy(proxy_url, ssl_context=_system_certificates() if has_tls else None)
+            proxy = httpx.Proxy(proxy_url, ssl_context=system_certificates() if has_tls else None)
         return httpx.AsyncClient(
             headers={"user-agent": f"craze/{__version__}", "accept-encoding": "identity"},
             timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
@@ -192,7 +203,7 @@ def _new_pool(proxy_url: str | None, is_https: bool) -> "httpx.AsyncClient":
             trust_env=False,
             proxy=proxy,
             # Plain HTTP gets an empty context, or httpx would load its own certificates.
-            verify=_system_certificates() if is_https else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            verify=system_certificates() if is_https else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         )
     except (ValueError, httpx.InvalidURL):
         raise HttpFailed("config", "the proxy that the environment names cannot be used") from None
@@ -200,7 +211,7 @@ def _new_pool(proxy_url: str | None, is_https: bool) -> "httpx.AsyncClient":
         raise HttpFailed("config", "SSL_CERT_FILE or SSL_CERT_DIR cannot be read") from None
 
 
-def _system_certificates() -> ssl.SSLContext:
+def system_certificates() -> ssl.SSLContext:
     """Trust the system's store, and what `SSL_CERT_FILE` and `SSL_CERT_DIR` name."""
     import truststore
 
@@ -240,7 +251,8 @@ async def _close_chunks(chunks: AsyncIterator[bytes]) -> None:
             pass
 
 
-def _describe(error: BaseException) -> HttpFailed:
+def describe_failure(error: BaseException) -> HttpFailed:
+    """Say why a request failed, in words that quote nothing of it."""
     import httpx
     from socksio import SOCKSError
 
@@ -263,9 +275,10 @@ def _describe(error: BaseException) -> HttpFailed:
 
 
 def _causes(error: BaseException | None) -> list[BaseException]:
-    """The error and all that led to it, outermost first."""
-    if error is None:
-        return []
-    if isinstance(error, BaseExceptionGroup):
-        return _causes(error.exceptions[0])
-    return [error, *_causes(error.__cause__ or error.__context__)]
+    """The error and all that led to it, outermost first. A group can be its member's context."""
+    chain: list[BaseException] = []
+    while error is not None and error not in chain:
+        chain.append(error)
+        members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+        error = members[0] if members else error.__cause__ or error.__context__
+    return chain

@@ -11,7 +11,7 @@ import trio
 from actors import open_tasks
 from craze.errors import Failure
 from craze.system.child import GroupWatcher, open_group
-from craze.system.environment import agent_environment
+from craze.system.environment import NO_EDITOR, agent_environment
 from craze.system.files import os_error_text
 from craze.system.terminal_text import strip_controls
 from protocol.frozen import frozen
@@ -51,7 +51,7 @@ async def run_shell(
             open_group(
                 confine(["/bin/sh", "-c", command]),
                 cwd=directory,
-                env=agent_environment({"PWD": str(directory), **(variables or {})}),
+                env=agent_environment({**NO_EDITOR, "PWD": str(directory), **(variables or {})}),
                 stdout=writer,
                 stderr=writer,
                 watcher=watcher,

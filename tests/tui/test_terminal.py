@@ -5,12 +5,13 @@ import signal
 import sys
 
 import pytest
+from urwid.display.escape import process_keyqueue
 
 from craze.store.attachments import attachments_dir
 from craze.store.prompt_history import read_history
 from craze.store.registry import live_hosts
 from craze.tui.events import Key, Mouse, Paste
-from craze.tui.terminal.decoder import Decoder
+from craze.tui.terminal.decoder import Decoder, respelled
 from craze.tui.terminal.palette import Palette
 from craze.tui.text.spans import ACCENT, PLAIN, Style
 from craze.tui.themes import Theme
@@ -159,6 +160,20 @@ def test_the_terminal_can_be_left_alone(world):
         run.write("\x03")
         assert run.finish() == 0
     assert not re.search(rb"\x1b\][02];|\x1b\]1[01];#|\x1b\]11[01]|\x1b\[\?100[0-3]h", run.output)
+
+
+@pytest.mark.parametrize(
+    ("sent", "expected"),
+    [
+        (b"\x1b[1092::97;5u", "ctrl+a"),
+        (b"\x1b[1092::97;7u", "ctrl+alt+a"),
+        (b"\x1b[1092:1060:97;2u", "Ф"),
+        (b"\x1b[106::99;5u", "ctrl+j"),  # On Dvorak the letter counts, and not its place.
+    ],
+)
+def test_a_chord_works_on_any_layout(sent, expected):
+    names, _ = process_keyqueue(list(respelled(sent)), more_available=False)
+    assert Decoder().decode(names) == [Key(expected)]
 
 
 def test_decoding():

@@ -108,6 +108,9 @@ class NativeAgent(Agent):
     async def apply_limits(self, spec: LaunchSpec) -> tuple[Mode, ...]:
         """Adopt new limits. `read-only` also stops running commands, which could still write."""
         session = self._session
+        before = self._limits.value
+        if (spec.profile, spec.permission_mode) != (before.profile, before.permission_mode):
+            session.conversation.context.env.always_allowed.clear()
         self._limits.publish(spec)
         if spec.profile == "read-only":
             for work in [work for work in session.pool.running.values() if work.is_job]:

@@ -4,10 +4,7 @@ import base64
 import re
 
 from craze.llm.api.messages import Image
-from protocol.text import MIB
-
-IMAGE_BYTES = 15 * MIB // 4
-"""5 MiB once it is base64, which is the lowest limit among the services."""
+from craze.system.images import SENT_BYTES, SENT_SIDE, decode_image, scaled_copy
 
 _SIGNATURES = {
     "image/png": rb"\x89PNG\r\n\x1a\n",
@@ -23,4 +20,11 @@ def media_type(data: bytes) -> str:
 
 
 def as_image(data: bytes) -> Image:
+    """Encode an image, scaled down if need be. This blocks, and raises `Failure` if it is damaged.
+
+    An image that a service refuses would stay in the conversation, and fail every later turn.
+    """
+    image = decode_image(data)
+    if max(image.size) > SENT_SIDE or len(data) > SENT_BYTES or not media_type(data):
+        data, _ = scaled_copy(image)
     return Image(media_type(data), base64.b64encode(data).decode())

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from actors import Latest
 from craze.agents.interface import AgentLaunch
+from craze.agents.native.context.instructions import NestedInstructions
 from craze.agents.native.tools.environment import ToolEnvironment
 from craze.agents.report_batch import ReportBatch
 from craze.llm.api.messages import ModelStream
@@ -32,3 +33,8 @@ class NativeContext:
     def has_background(self) -> bool:
         """Whether work may outlast a turn, and a turn may wait for a rate limit to reset."""
         return self.launch.interactive and not self.launch.spec.unattended
+
+    def nested_instructions(self) -> NestedInstructions:
+        """A new record of which folders' instructions one conversation has had."""
+        env, compat = self.env, self.config.compat_claude
+        return NestedInstructions(env.workspace, compat, env.redactor.text, env.read_bytes)

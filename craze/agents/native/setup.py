@@ -13,11 +13,13 @@ from craze.agents.native.context.system_context import read_system_context
 from craze.agents.native.controls import NativeControls, start_settings
 from craze.agents.native.event_sink import EventSink
 from craze.agents.native.loop.conversation import Conversation
+from craze.agents.native.mcp.project import project_servers
 from craze.agents.native.mcp.tools import start_servers
 from craze.agents.native.native_context import NativeContext
 from craze.agents.native.prompts import prompt_text
 from craze.agents.native.tools.ask_user import AskUserQuestionTool, ExitPlanModeTool
 from craze.agents.native.tools.call import SideEffects, ToolCaller
+from craze.agents.native.tools.skill import SkillTool
 from craze.agents.native.tools.todo_write import TodoWriteTool
 from craze.agents.native.tools.tool import NativeTool
 from craze.agents.native.tools.toolbox import Toolbox
@@ -124,21 +126,31 @@ async def open_session(context: NativeContext) -> AsyncIterator[NativeSession]:
         settings, effort_warning = await start_settings(context, history)
         system_context = await read_system_context(env, context.config.compat_claude)
         servers = await stack.enter_async_context(open_supervisor())
-        mcp_tools = await start_servers(context.config.mcp, env, servers, events)
+        of_project = await project_servers(launch, env, events)
+        mcp_tools = await start_servers({**of_project, **context.config.mcp}, env, servers, events)
         pool = await stack.enter_async_context(open_worker_pool())
 
         def spend(model: ModelSpec, usage: TokenUsage) -> None:
             session.spend(model, usage)
 
         delegate = AgentTool(session_id, context, system_context, pool, spend)
+        tools = _own_tools(pool, delegate, context)
+        if (skill := SkillTool(system_context.entries, session_id)).skills:
+            tools.append(skill)
         conversation = Conversation(
             session_id,
             context,
             ToolCaller(
-                env, context.limits, settings, events, SideEffects(history.todos), plan_file
+                env,
+                context.limits,
+                settings,
+                events,
+                SideEffects(history.todos),
+                plan_file,
+                context.nested_instructions(),
             ),
             system=system_context.system_prompt(),
-            toolbox=Toolbox([*_own_tools(pool, delegate, context.has_background), *mcp_tools]),
+            toolbox=Toolbox([*tools, *mcp_tools]),
             file=file,
             history=history,
             spent=spend,
@@ -157,9 +169,11 @@ async def open_session(context: NativeContext) -> AsyncIterator[NativeSession]:
         yield session
 
 
-def _own_tools(pool: WorkerPool, delegate: AgentTool, background: bool) -> list[NativeTool[Any]]:
-    tools = [*basic_tools(pool, jobs=background), delegate]
-    if background:
+def _own_tools(
+    pool: WorkerPool, delegate: AgentTool, context: NativeContext
+) -> list[NativeTool[Any]]:
+    tools = [*basic_tools(pool, context.config, jobs=context.has_background), delegate]
+    if context.has_background:
         tools += [BashOutputTool(pool), BashStopTool(pool), AgentOutputTool(pool)]
     return [*tools, TodoWriteTool(), AskUserQuestionTool(), ExitPlanModeTool()]
 
@@ -200,7 +214,9 @@ def _warn(conversation: Conversation, warnings: list[str], problems: list[str]) 
         )
     if conversation.context.launch.spec.plugin_dirs:
         warnings.append("--plugin-dir is ignored: native uses the plugins enabled in Claude Code")
-    for warning in filter(None, [*warnings, *problems[:_PROBLEMS_SHOWN]]):
+    more = len(problems) - _PROBLEMS_SHOWN
+    rest = f"{more} more notes about your files are in the session's log" if more > 0 else ""
+    for warning in filter(None, [*warnings, *problems[:_PROBLEMS_SHOWN], rest]):
         conversation.events.notice(redact(warning))
     for problem in problems:
         conversation.events.reports.add(Diagnostic("instructions", redact(problem)))

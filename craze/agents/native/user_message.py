@@ -7,7 +7,7 @@ from pathlib import Path
 import trio
 
 from craze.agents.native.context.commands import find_entries
-from craze.agents.native.images import IMAGE_BYTES, as_image, media_type
+from craze.agents.native.images import as_image
 from craze.agents.native.loop.conversation import Conversation
 from craze.agents.native.parent_dirs import project_dirs
 from craze.agents.native.tools.permissions import MODES
@@ -15,11 +15,13 @@ from craze.agents.native.transcript.entries import MessageEntry
 from craze.agents.slash.catalog import slash_section
 from craze.agents.slash.entries import SlashEntry
 from craze.agents.slash.expansion import assign_names, expand, plugins_section
+from craze.errors import Failure
 from craze.llm.api.messages import Block, ChatMessage, TextPart
 from craze.store.attachments import attachments_dir
 from craze.system.directories import UnusableDirectory, private_directory
 from craze.system.environment import home_directory
 from craze.system.files import read_bytes
+from craze.system.images import SOURCE_BYTES
 from protocol.control.events import CommandEvent, MetaEvent
 from protocol.control.settings import AgentCommand, CommandsSection, Delta
 
@@ -52,7 +54,7 @@ class UserMessages:
         context = self._conversation.context
         dirs, compat = project_dirs(context.env.workspace), context.config.compat_claude
         entries = await trio.to_thread.run_sync(
-            find_entries, dirs, home_directory(), compat, abandon_on_cancel=True
+            find_entries, dirs, home_directory(), compat, list[str](), abandon_on_cancel=True
         )
         if (slash_names := assign_names(entries, [_COMPACT.name])) != self._slash_names:
             self._slash_names = slash_names
@@ -78,8 +80,10 @@ class UserMessages:
 
 def _attached(paths: Sequence[str]) -> Iterator[Block]:
     for number, given in enumerate(paths, 1):
-        data = _attachment(Path(given))
-        yield as_image(data) if media_type(data) else TextPart(f"\n[Image #{number}: {given}]")
+        try:
+            yield as_image(_attachment(Path(given)))
+        except Failure:
+            yield TextPart(f"\n[Image #{number}: {given}]")
 
 
 def _attachment(path: Path) -> bytes:
@@ -88,6 +92,6 @@ def _attachment(path: Path) -> bytes:
         saved = private_directory(attachments_dir(), own_group_ok=True) / path.name
         # A prompt for a sandbox may name a hard link to the saved file.
         is_ours = not saved.is_symlink() and path.samefile(saved)
-        return read_bytes(saved, IMAGE_BYTES) if is_ours else b""
+        return read_bytes(saved, SOURCE_BYTES) if is_ours else b""
     except (OSError, ValueError, UnusableDirectory):
         return b""

@@ -1,22 +1,13 @@
-"""Finding commands and skills on disk. Unreadable files are skipped, and links are not followed."""
+"""The commands and skills in a folder."""
 
-import os
 import re
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from craze.agents.slash.frontmatter import MarkdownFile, parse_document
-from craze.system.files import decode_text, read_bytes
+from craze.agents.slash.file_scan import FileScan, nested_name
 from craze.system.terminal_text import row_text
 from protocol.frozen import frozen
-from protocol.text import MIB
 
-MOST_IN_A_FOLDER = 512
-_DEEPEST_SKILL = 6
 _NAME = re.compile(r"[^\s/\x00-\x1f\x7f-\x9f]{1,128}")
 
 
@@ -33,7 +24,8 @@ class SlashEntry:
     description: str = ""
     user_invocable: bool = True
     model_invocable: bool = True
-    garbled: bool = False
+    inside: Path | None = None
+    """The folder that the file must still lie in when it is read again."""
 
     @property
     def qualified(self) -> str:
@@ -45,35 +37,25 @@ def is_name(name: str) -> bool:
     return _NAME.fullmatch(name) is not None
 
 
-def read_document(path: Path) -> MarkdownFile | None:
-    try:
-        data = read_bytes(path, MIB)
-    except OSError:
-        return None
-    with suppress(UnicodeDecodeError):
-        if "\0" not in (text := decode_text(data, "strict")):
-            return parse_document(text)
-    return replace(parse_document(decode_text(data)), garbled=True)
-
-
-def children(folder: Path) -> list[Path]:
-    """The entries of `folder`, sorted by name, without links. Empty if it cannot be read."""
-    try:
-        with os.scandir(folder) as found:
-            return sorted(Path(each) for each in found if not each.is_symlink())[:MOST_IN_A_FOLDER]
-    except (OSError, ValueError):
-        return []
-
-
-def commands_in(folder: Path, plugin: str, root: Path | None = None) -> list[SlashEntry]:
-    """The commands in `folder/*.md`."""
-    files = (path for path in children(folder) if path.suffix == ".md")
-    return [entry for path in files if (entry := _entry("command", path, path.stem, plugin, root))]
+def commands_in(
+    folder: Path, plugin: str, scan: FileScan, root: Path | None = None
+) -> list[SlashEntry]:
+    """The commands in `folder/**/*.md`. One in a subfolder is named `subfolder:name`."""
+    return [
+        entry
+        for path in scan.markdown_files(folder)
+        if (
+            entry := _entry(
+                "command", path, nested_name(folder, path, path.stem), plugin, scan, root
+            )
+        )
+    ]
 
 
 def skills_in(
     folder: Path,
     plugin: str,
+    scan: FileScan,
     root: Path | None = None,
     *,
     deep: bool = False,
@@ -83,20 +65,19 @@ def skills_in(
 
     A skill has the `name` in its frontmatter, unless it has none or `named_by_folder` is set.
     """
-    files = islice(_skill_files(folder, _DEEPEST_SKILL if deep else 1), MOST_IN_A_FOLDER)
-    return [
-        entry
-        for path in files
-        if (entry := _entry("skill", path, path.parent.name, plugin, root, not named_by_folder))
-    ]
-
-
-def _skill_files(folder: Path, depth: int) -> Iterator[Path]:
-    for child in children(folder):
-        if (skill := child / "SKILL.md") in children(child):
-            yield skill
-        elif depth > 1:
-            yield from _skill_files(child, depth - 1)
+    found = (
+        _entry(
+            "skill",
+            path,
+            "-".join(path.parent.name.split()),
+            plugin,
+            scan,
+            root,
+            not named_by_folder,
+        )
+        for path in scan.skill_files(folder, deep=deep)
+    )
+    return list(filter(None, found))
 
 
 def _entry(
@@ -104,14 +85,16 @@ def _entry(
     path: Path,
     name: str,
     plugin: str,
+    scan: FileScan,
     root: Path | None,
     names_itself: bool = False,
 ) -> SlashEntry | None:
-    if (document := read_document(path)) is None:
+    if (document := scan.document(path)) is None:
         return None
     if names_itself and is_name(own_name := document.fields.get("name", "")):
         name = own_name
     if not is_name(name):
+        scan.problems.append(f"{path} is not read: its name cannot be typed")
         return None
     return SlashEntry(
         plugin=plugin,
@@ -122,5 +105,5 @@ def _entry(
         description=row_text(document.fields.get("description") or document.body.lstrip("# "), 400),
         user_invocable=document.flag("user-invocable", True),
         model_invocable=not document.flag("disable-model-invocation", False),
-        garbled=document.garbled,
+        inside=scan.inside,
     )

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 
 from craze.agents.slash.catalog import BUILTIN_NAMES, TERMINAL_COMMANDS
-from craze.agents.slash.entries import SlashEntry, read_document
+from craze.agents.slash.entries import SlashEntry
+from craze.agents.slash.file_scan import FileScan
 from protocol.control.events import Expansion
 from protocol.control.settings import PluginCommand, PluginsSection
 from protocol.frozen import frozen
@@ -92,17 +93,20 @@ def expand(
         )
         if slash_name is None or slash_name.entry in expansions:
             continue
-        if (document := read_document(slash_name.entry.path)) is None:
+        if (document := FileScan(slash_name.entry.inside).document(slash_name.entry.path)) is None:
             continue
-        text = _block(
-            slash_name.entry, _filled(document.body, slash_name.entry, arguments, session_id)
-        )
+        text = entry_text(slash_name.entry, document.body, arguments, session_id)
         if (room := room - size(text)) < 0 or len(expansions) == MOST_EXPANSIONS:
             break
         expansions[slash_name.entry] = Expansion(
             slash_name.command, str(slash_name.entry.path), text
         )
     return list(expansions.values())
+
+
+def entry_text(entry: SlashEntry, body: str, arguments: str, session_id: str) -> str:
+    """A command or skill as the model gets it: filled in, and in a block that names its file."""
+    return _block(entry, _filled(body, entry, arguments, session_id))
 
 
 def _filled(body: str, entry: SlashEntry, arguments: str, session_id: str) -> str:

@@ -19,8 +19,6 @@ class MarkdownFile:
     fields: Mapping[str, str]
     """The frontmatter's values, each as one line. A block list is joined with `, `."""
     body: str
-    garbled: bool = False
-    """The file is not UTF-8, so some of its characters were replaced."""
 
     def flag(self, key: str, default: bool) -> bool:
         said = self.fields.get(key, "").lower()

@@ -6,7 +6,8 @@ from dataclasses import field
 from pathlib import Path
 from typing import TypeVar
 
-from craze.agents.slash.entries import SlashEntry, children, commands_in, is_name, skills_in
+from craze.agents.slash.entries import SlashEntry, commands_in, is_name, skills_in
+from craze.agents.slash.file_scan import FileScan, children
 from craze.system.files import read_text
 from protocol.codec import DecodeError, decode, from_json
 from protocol.frozen import frozen
@@ -20,10 +21,11 @@ class Plugin:
     id: str
     root: Path
 
-    def entries(self) -> list[SlashEntry]:
+    def entries(self, problems: list[str] | None = None) -> list[SlashEntry]:
+        scan = FileScan(self.root, [] if problems is None else problems)
         return [
-            *commands_in(self.root / "commands", self.id, self.root),
-            *skills_in(self.root / "skills", self.id, self.root),
+            *commands_in(self.root / "commands", self.id, scan, self.root),
+            *skills_in(self.root / "skills", self.id, scan, self.root, deep=True),
         ]
 
 

@@ -1,7 +1,7 @@
 """What each agent loads from a project, and how it is started with that switched off.
 
-A row with a switch was tried with the real agent. The others were never run. Native has no row: it
-reads a project's commands, skills and personas as text, and runs none.
+A row with a switch was tried with the real agent. The others were never run. Native reads a
+project's commands, skills and personas as text, so only its MCP servers need trust.
 """
 
 from collections.abc import Mapping
@@ -127,10 +127,11 @@ def _like_gemini(folder: str) -> tuple[Source, ...]:
 
 _CURSOR = _settings(".cursor/hooks.json", ".cursor/mcp.json")
 
-LOADS_NOTHING = ("native", "demo", "hermes", "openclaw", "zeroclaw")
+LOADS_NOTHING = ("demo", "hermes", "openclaw", "zeroclaw")
 """The providers that are not known to run anything that a project configures."""
 
 LOADERS: tuple[ConfigLoader, ...] = (
+    ConfigLoader(("native",), (_MCP,), ConfigSwitch(), overruled=True),
     ConfigLoader(
         ("claude",),
         _CLAUDE,

@@ -1,13 +1,19 @@
-"""OpenAI's Chat Completions API, as gateways and local servers speak it."""
+"""OpenAI's Chat Completions API, as gateways and local servers speak it.
+
+Servers add fields of their own to a reply, want them back, and refuse each other's. Those fields
+are kept in the reply's sealed `Reasoning` block, so they return only to the model that sent them.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from craze.llm.api.errors import ApiErrorBody
 from craze.llm.api.interface import (
     ApiRequest,
     ApiTarget,
+    BadReply,
     ModelApi,
     ReplyReader,
     TokenDetails,
@@ -43,7 +49,17 @@ from protocol import codec, json_text
 from protocol.frozen import frozen
 
 _OPENAI_REASONING_MODEL = re.compile(r"o\d|gpt-[5-9]")
-_STOP_REASONS: dict[str, Stop] = {"length": "max_tokens", "content_filter": "refusal"}
+_STOP_REASONS: dict[str, Stop] = {
+    "length": "max_tokens",
+    "model_length": "max_tokens",
+    "content_filter": "refusal",
+    "sensitive": "refusal",
+}
+_WINDOW_FULL = "model_context_window_exceeded"
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
+_OPAQUE_FIELDS = ("extra_content", "reasoning_opaque")
+# These two keys of a sealed block are craze's own. Its other keys are sent as they are.
+_FIELD_KEY, _CALLS_KEY = "reasoning_field", "call_fields"
 
 
 def _build_request(target: ApiTarget, request: ModelRequest) -> ApiRequest:
@@ -62,6 +78,8 @@ def _build_request(target: ApiTarget, request: ModelRequest) -> ApiRequest:
         settings["reasoning"] = {"effort": request.effort}
     elif request.effort:
         settings["reasoning_effort"] = request.effort
+    if target.driver == "openrouter" and target.model.lstrip("~").startswith("anthropic/"):
+        settings["cache_control"] = {"type": "ephemeral"}  # Claude caches nothing unless asked to.
     headers = {"authorization": f"Bearer {target.key}"} if target.key else {}
     system = [json_text.dumps({"role": "system", "content": request.system})]
     sent = request_body(
@@ -118,16 +136,18 @@ def _results(message: ChatMessage) -> Iterator[object]:
 
 def _assistant(target: ApiTarget, message: ChatMessage) -> object:
     encoded: dict[str, object] = {"role": "assistant", "content": message.text}
+    call_fields: dict[str, Any] = {}
     for block in message.content:
-        if isinstance(block, Reasoning) and block.text:
-            encoded["reasoning" if target.driver == "openrouter" else "reasoning_content"] = (
-                block.text
-            )
         if isinstance(block, Reasoning):
-            encoded |= json_object(block.sealed) or {}
+            own: dict[str, Any] = json_object(block.sealed) or {}
+            call_fields |= own.pop(_CALLS_KEY, {})
+            if (name := own.pop(_FIELD_KEY, _usual_reasoning_field(target))) and block.text:
+                encoded[name] = block.text
+            encoded |= own
     if message.calls:
         encoded["tool_calls"] = [
             {
+                **call_fields.get(call.id, {}),
                 "id": call.id,
                 "type": "function",
                 "function": {"name": call.name, "arguments": valid_arguments(call)},
@@ -135,6 +155,10 @@ def _assistant(target: ApiTarget, message: ChatMessage) -> object:
             for call in message.calls
         ]
     return encoded
+
+
+def _usual_reasoning_field(target: ApiTarget) -> str:
+    return "reasoning" if target.driver == "openrouter" else "reasoning_content"
 
 
 @frozen
@@ -147,25 +171,25 @@ class _Function:
 class _CallFragment:
     index: int | None = None
     id: str = ""
+    type: str = ""
     function: _Function = field(default_factory=_Function)
+    own: Mapping[str, object] = codec.leftovers()
 
 
 @frozen
 class _Delta:
     SNAKE_CASE = True
-    content: str = ""
+    content: object = ""
+    """Text, or from Mistral and some gateways a list of parts."""
     refusal: str = ""
-    reasoning: str = ""
-    reasoning_content: str = ""
     reasoning_details: tuple[Mapping[str, object], ...] = ()
     tool_calls: tuple[_CallFragment, ...] = ()
+    own: Mapping[str, object] = codec.leftovers()
 
-
-@frozen
-class _Choice:
-    SNAKE_CASE = True
-    delta: _Delta = field(default_factory=_Delta)
-    finish_reason: str = ""
+    @property
+    def is_empty(self) -> bool:
+        own = map(self.own.get, (*_REASONING_FIELDS, *_OPAQUE_FIELDS))
+        return not any((self.content, self.refusal, self.reasoning_details, self.tool_calls, *own))
 
 
 @frozen
@@ -173,16 +197,31 @@ class _Usage:
     SNAKE_CASE = True
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    prompt_cache_hit_tokens: int = 0
+    """DeepSeek's name for the cached tokens."""
+    cached_tokens: int = 0
+    """Kimi's name for them."""
     prompt_tokens_details: TokenDetails = field(default_factory=TokenDetails)
     completion_tokens_details: TokenDetails = field(default_factory=TokenDetails)
 
     def usage(self) -> TokenUsage:
+        details = self.prompt_tokens_details
+        cached = details.cached_tokens or self.prompt_cache_hit_tokens or self.cached_tokens
         return usage_of(
             self.prompt_tokens,
-            self.prompt_tokens_details,
+            replace(details, cached_tokens=cached),
             self.completion_tokens,
             self.completion_tokens_details,
         )
+
+
+@frozen
+class _Choice:
+    SNAKE_CASE = True
+    delta: _Delta = field(default_factory=_Delta)
+    finish_reason: str = ""
+    usage: _Usage | None = None
+    """Kimi puts it here."""
 
 
 @frozen
@@ -197,6 +236,22 @@ class _OpenCall:
     id: str
     name: str = ""
     arguments: list[str] = field(default_factory=list)
+    own: dict[str, object] = field(default_factory=dict)
+
+
+def _content_parts(content: object) -> Iterator[tuple[bool, str]]:
+    """Yield each piece of a delta's content, after whether it is a thought. Raises `BadReply`."""
+    match content:
+        case str(text) | {"text": str(text)}:
+            yield False, text
+        case list(parts):
+            yield from (piece for part in parts for piece in _content_parts(part))
+        case {"type": "thinking", "thinking": inner} | {"type": "reasoning", "summary": inner}:
+            yield from ((True, text) for _, text in _content_parts(inner))
+        case dict() | None:  # A citation, or another part with no text.
+            pass
+        case _:
+            raise BadReply("a delta's content is not text")
 
 
 class _Reader(ReplyReader):
@@ -206,6 +261,8 @@ class _Reader(ReplyReader):
         self._reasoning: list[str] = []
         self._details: list[dict[str, object]] = []
         self._calls: list[_OpenCall] = []
+        self._own: dict[str, object] = {}
+        self._usual_field = _usual_reasoning_field(target)
         self._finish = ""
         self._refused = False
         self._usage: TokenUsage | None = None
@@ -218,12 +275,15 @@ class _Reader(ReplyReader):
         if document.get("error") or document.get("object") == "error":
             raise ApiErrorBody(document)
         chunk = codec.from_json(_Chunk, document)
-        if chunk.usage:
-            self._usage = chunk.usage.usage()
-        if not chunk.choices or chunk.choices[0] == _Choice():
+        choice = chunk.choices[0] if chunk.choices else _Choice()
+        if usage := chunk.usage or choice.usage:
+            self._usage = usage.usage()
+        if choice.delta.is_empty and not choice.finish_reason:
             return False
-        self._add(chunk.choices[0].delta)
-        self._finish = chunk.choices[0].finish_reason or self._finish
+        self._add(choice.delta)
+        self._finish = choice.finish_reason or self._finish
+        if self._finish == _WINDOW_FULL:
+            raise ApiErrorBody(_WINDOW_FULL)
         if self._finish in ("error", "network_error"):
             raise ApiErrorBody("the reply broke off")
         return True
@@ -233,8 +293,10 @@ class _Reader(ReplyReader):
         return self.ended or bool(self._finish and self._usage)
 
     def step(self) -> ModelStep:
-        details = {"reasoning_details": self._details}
-        sealed = json_text.dumps(details).decode() if self._details else ""
+        call_fields = {call.id: call.own for call in self._calls if call.own}
+        lists = {"reasoning_details": self._details, _CALLS_KEY: call_fields}
+        own = self._own | {name: value for name, value in lists.items() if value}
+        sealed = json_text.dumps(own).decode() if own else ""
         thought = "".join(self._reasoning)
         blocks: list[Block] = [Reasoning(thought, self.origin, sealed)] if thought or sealed else []
         blocks.append(TextPart("".join(self._text)))
@@ -245,17 +307,32 @@ class _Reader(ReplyReader):
         return finish_step(blocks, stop, self._usage or TokenUsage())
 
     def _add(self, delta: _Delta) -> None:
-        self._reasoning.append(delta.reasoning_content or delta.reasoning)
-        self._show(ReasoningDelta, self._reasoning[-1])
-        self._text.append(delta.content + delta.refusal)
-        self._show(TextDelta, self._text[-1])
+        for name in _REASONING_FIELDS:  # Some servers send the same thought under two names.
+            if (thought := delta.own.get(name)) and isinstance(thought, str):
+                self._add_thought(thought, name)
+                break
+        for is_thought, text in (*_content_parts(delta.content), (False, delta.refusal)):
+            if is_thought:
+                self._add_thought(text, "")
+            else:
+                self._text.append(text)
+                self._show(TextDelta, text)
+        self._own |= {name: delta.own[name] for name in _OPAQUE_FIELDS if delta.own.get(name)}
         self._refused |= bool(delta.refusal)
         for detail in delta.reasoning_details:
             self._add_detail(detail)
         for fragment in delta.tool_calls:
             call, given = self._call_for(fragment), fragment.function.arguments
+            call.own |= {name: value for name, value in fragment.own.items() if value}
             call.name = call.name or fragment.function.name
             call.arguments.append(given if isinstance(given, str) else codec.encode(given).decode())
+
+    def _add_thought(self, text: str, field_name: str) -> None:
+        """Keep a thought, and the field that it goes back in. With no field it does not go back."""
+        self._reasoning.append(text)
+        self._show(ReasoningDelta, text)
+        if field_name != self._usual_field:
+            self._own[_FIELD_KEY] = field_name
 
     def _call_for(self, fragment: _CallFragment) -> _OpenCall:
         """Find or start a fragment's call.

@@ -38,11 +38,20 @@ _TRANSIENT_CODES = {
     "subscription_sharing_usage_unavailable",
     "subscription_sharing_user_unavailable",
 }
-_OVERFLOW = re.compile(
-    "context_length_exceeded|exceed_context_size_error|prompt is too long|exceed context limit"
-    "|maximum context length|exceeds the context window|exceeds the available context size",
-    re.IGNORECASE,
+_OVERFLOW_WORDINGS = (
+    r"context[_ ](length|window)[_ ]exceeded",  # OpenAI, LiteLLM, Z.AI
+    r"(prompt|input) (is )?too long",  # Anthropic, Z.AI, Ollama, Bedrock
+    r"maximum (context|prompt|allowed input) length",  # vLLM, OpenRouter, Mistral, xAI
+    r"exceeds?[_ ](the )?(available )?context[_ ](window|size|limit|length)",  # llama.cpp, Ollama
+    r"(greater|longer) than the (model'?s )?context length",  # LM Studio, Together
+    r"context (window exceeds limit|the overflows)|configured context size",  # MiniMax, LM Studio
+    r"(input|prompt) token count.{0,60}exceeds",  # Google, Copilot
+    r"prompt exceeds max length|range of input length",  # Z.AI in China, Alibaba
+    r"reduce the length of the messages",  # Groq, Cerebras
+    r"exceeded model token limit|request_too_large|decoded body exceeds",  # Kimi, gateways
 )
+_OVERFLOW = re.compile("|".join(_OVERFLOW_WORDINGS), re.IGNORECASE)
+_ZAI_OVERFLOW = "1261"
 _DESCRIPTIONS: Mapping[ErrorKind, str] = {
     "auth": "refused the credentials",
     "quota": "has no quota left",
@@ -64,7 +73,7 @@ class ApiErrorBody(Exception):
         self.details = _details(document)
         self.headers = headers or {}
         self.code, self.type = (_text(self.details.get(name)) for name in ("code", "type"))
-        self.message = _text(self.details.get("message"))
+        self.message = _message(self.details)
         numeric = int(self.code) if re.fullmatch("[45][0-9][0-9]", self.code) else 0
         self.status = status or numeric or _STATUS_OF.get(self.code) or _STATUS_OF.get(self.type, 0)
 
@@ -97,8 +106,19 @@ def _details(document: object) -> Mapping[str, object]:
         return _details(document[0])
     if not isinstance(document, dict):
         return {"message": document}
-    inner = document.get("error") or document.get("detail")
+    inner = document.get("error") or document.get("errors") or document.get("detail")
+    if isinstance(inner, str) and _text(document.get("message")):  # `error` is only a title.
+        return document
     return _details(inner) if inner else document
+
+
+def _message(details: Mapping[str, object]) -> str:
+    """The error's words. A gateway keeps those of the service behind it in `metadata.raw`."""
+    said, metadata = details.get("message") or details.get("msg"), details.get("metadata")
+    if isinstance(said, dict | list):
+        return _message(_details(said))
+    raw = _text(metadata.get("raw")) if isinstance(metadata, dict) else ""
+    return ": ".join(filter(None, (_text(said), raw)))
 
 
 def _text(value: object) -> str:
@@ -107,7 +127,9 @@ def _text(value: object) -> str:
 
 def _kind(error_body: ApiErrorBody) -> ErrorKind:
     status, names = error_body.status, {error_body.code, error_body.type}
-    if status == 413 or _OVERFLOW.search(" ".join((*names, error_body.message))):
+    # A limit on tokens per minute can be worded like an overflow, but passes by itself.
+    says_so = status != 429 and _OVERFLOW.search(" ".join((*names, error_body.message)))
+    if status == 413 or says_so or _ZAI_OVERFLOW in names:
         return "overflow"
     if names & _TRANSIENT_CODES:
         return "server"

@@ -19,6 +19,7 @@ from craze.llm.api.messages import ModelError, ModelRequest, ModelStep, ModelStr
 from craze.llm.auth.account import Account
 from craze.llm.auth.issuer import Issuer, StepFailed
 from craze.llm.auth.renewal import working_tokens
+from craze.llm.models import ollama
 from craze.llm.models.account_lists import LISTING_PROVIDERS, read_list
 from craze.llm.models.files import native_dir
 from craze.llm.models.list_download import fetch_list
@@ -112,6 +113,11 @@ class Models:
             await take_lock(lock_path, within=_RECENT_LOCK_SECONDS),
         ):
             await trio.to_thread.run_sync(add_recent, self.directory, newest)
+
+    async def served_window(self, model: ModelSpec) -> int:
+        """The window of a server that would cut a longer request in silence, or else 0."""
+        vendor = self.table.providers.get(model.provider)
+        return await ollama.served_window(self._http, vendor, model.wire_model) if vendor else 0
 
     def stream(self, model: ModelSpec) -> ModelStream:
         """The stream for a model. It looks the key up at each request, so it sees a new one."""

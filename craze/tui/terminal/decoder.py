@@ -1,5 +1,6 @@
 """`Decoder`: turns urwid's names for keys and mouse actions into the TUI's input events."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,6 +18,25 @@ _MOUSE: dict[tuple[str, int], MouseAction] = {
     ("release", 0): "release",
     ("release", 1): "release",
 }
+_CTRL_J = b"\x1b[106;5u"
+# A key in the kitty protocol: `CSI key : shifted key : key on the US layout ; modifiers u`.
+_WITH_US_KEY = re.compile(rb"\x1b\[(\d{1,7}):\d*:(\d{1,3});(\d{1,3})u")
+_ALT_CTRL_OR_SUPER = 0b1110
+
+
+def respelled(raw: bytes) -> bytes:
+    """Rewrite the keys that urwid would misread.
+
+    It takes Ctrl+J for Enter. And it names a chord by the layout's own letter, such as Ctrl+Ф,
+    which no binding has.
+    """
+
+    def by_us_key(report: re.Match[bytes]) -> bytes:
+        is_chord = max(int(report[3]) - 1, 0) & _ALT_CTRL_OR_SUPER
+        is_foreign = int(report[1]) > 127
+        return b"\x1b[%b;%bu" % (report[2], report[3]) if is_chord and is_foreign else report[0]
+
+    return _WITH_US_KEY.sub(by_us_key, raw).replace(b"\n", _CTRL_J)
 
 
 class Decoder:

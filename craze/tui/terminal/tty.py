@@ -14,12 +14,11 @@ from urwid.display.common import INPUT_DESCRIPTORS_CHANGED, InputClosedError
 from craze.tui.desktop.clipboard import write_clipboard
 from craze.tui.events import Input
 from craze.tui.frame import Frame
-from craze.tui.terminal.decoder import Decoder
+from craze.tui.terminal.decoder import Decoder, respelled
 from craze.tui.terminal.palette import TRUE_COLOUR, FrameCanvas, Palette
 from craze.tui.themes import Theme
 from protocol.frozen import frozen
 
-_CTRL_J = b"\x1b[106;5u"
 _ESCAPE_SECONDS, _SECONDS_IN_A_PASTE = 0.03, 2
 _HOVER_ON, _HOVER_OFF = "\x1b[?1003h", "\x1b[?1003l\x1b[?1002h"
 _RESET_COLOURS = "\x1b]111\x07\x1b]110\x07"
@@ -40,8 +39,7 @@ class _Screen(raw.Screen):
         _pass_control_keys()
 
     def get_available_raw_input(self) -> list[int]:
-        """Read input, with Ctrl+J in its long encoding, since urwid would take it for Enter."""
-        return list(bytes(super().get_available_raw_input()).replace(b"\n", _CTRL_J))
+        return list(respelled(bytes(super().get_available_raw_input())))
 
 
 class Terminal:

@@ -18,7 +18,7 @@ from craze.store.attachments import attachments_dir, link_attachments
 from craze.store.paths import runtime_bases
 from craze.system.child import run_for_error
 from craze.system.directories import make_directories, private_directory
-from craze.system.environment import SANDBOX_VARIABLE
+from craze.system.environment import NO_EDITOR, SANDBOX_VARIABLE
 from craze.system.files import os_error_text
 from craze.workspace.repository import real_path
 from craze.workspace.sandbox.agent_state import folders_to_make
@@ -60,7 +60,7 @@ class Sandbox:
         `keep`, which the caller sets itself. They are unset before the backend starts, since the
         backend's environment can be read from inside.
         """
-        allowed = (*self.policy.variables, *keep)
+        allowed = (*self.policy.variables, *NO_EDITOR, *keep)
         dropped = (name for name in os.environ if not any(fnmatchcase(name, p) for p in allowed))
         unset = (word for name in ("SSH_AUTH_SOCK", *dropped) for word in ("-u", name))
         added = {SANDBOX_VARIABLE: "1", **self.backend.variables(self.folders), **self._proxies()}

@@ -3,7 +3,7 @@
 import socket
 from collections.abc import Collection
 from contextlib import suppress
-from ipaddress import IPv4Address, IPv6Address, ip_address
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import TypeAlias
 
 from craze.errors import Failure
@@ -13,6 +13,7 @@ from protocol.frozen import frozen
 Address: TypeAlias = IPv4Address | IPv6Address
 # Cloud metadata services hand out the machine's credentials. The usual one is link-local.
 _METADATA = frozenset(map(ip_address, ("fd00:ec2::254", "fd20:ce::254", "100.100.100.200")))
+_NAT64 = ip_network("64:ff9b::/96")
 
 
 class HostDenied(Failure):
@@ -56,6 +57,17 @@ def resolve(wanted: HostPattern) -> list[Address]:
         found = socket.getaddrinfo(wanted.name, wanted.port, type=socket.SOCK_STREAM)
         return list(dict.fromkeys(_plain(str(each[4][0])) for each in found))
     return []
+
+
+def is_private(address: Address) -> bool:
+    """Whether an address is this machine's, a local network's, or otherwise off the internet."""
+    if isinstance(address, IPv6Address):  # Some IPv6 addresses only wrap an IPv4 one.
+        translated = IPv4Address(address.packed[-4:]) if address in _NAT64 else None
+        if inner := address.ipv4_mapped or address.sixtofour or translated:
+            return is_private(inner)
+        if address.is_site_local or address.is_reserved:
+            return True
+    return not address.is_global or address.is_multicast or _is_this_machine(address)
 
 
 def _is_this_machine(address: Address) -> bool:

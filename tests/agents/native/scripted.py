@@ -1,11 +1,13 @@
 """A native agent in this process, with a scripted model and a stand-in for its session."""
 
+import io
 import json
 from collections import defaultdict, deque
 from contextlib import asynccontextmanager
 from itertools import count
 
 import trio
+from PIL import Image
 
 from actors import Latest, open_tasks
 from craze.agents.interface import AgentLaunch, AgentPrompt, AgentReady, AskOpened, TurnEnded
@@ -55,6 +57,12 @@ wire_model = "small-1"
 context_window = 20000
 """
 _call_numbers = count(1)
+
+
+def picture(width=8, height=8, kind="GIF"):
+    file = io.BytesIO()
+    Image.new("RGB", (width, height)).save(file, kind)
+    return file.getvalue()
 
 
 def call(name, call_id="", /, **arguments):

@@ -1,3 +1,5 @@
+from base64 import b64encode
+
 import pytest
 
 from craze.agents.interface import AgentFailed
@@ -6,7 +8,7 @@ from protocol.control.errors import Refusal
 from protocol.control.events import MetaEvent, NoticeEvent
 from protocol.control.queries import Refreshed
 from protocol.control.settings import Spend
-from tests.agents.native.scripted import reply
+from tests.agents.native.scripted import picture, reply
 
 
 async def test_a_switch_is_reported_before_it_is_answered(session):
@@ -70,13 +72,13 @@ async def test_usage_is_priced_by_model_for_the_turn_and_the_session(session):
 
 async def test_only_attachments_are_sent_as_images(native_home, session):
     paths = [
-        native_home.write(p, b"GIF89a")
+        native_home.write(p, picture())
         for p in (native_home.home / ".craze/attachments/a.gif", "b.gif")
     ]
     paths[0].parent.chmod(0o700)
     await session.turn("look", "ok", images=tuple(map(str, paths)))
     (message,) = session.model.requests[0].messages
-    assert message.content[1] == Image("image/gif", "R0lGODlh")
+    assert message.content[1] == Image("image/gif", b64encode(picture()).decode())
     assert message.text == f"look\n[Image #2: {paths[1]}]"
 
 

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from craze.agents.slash.entries import commands_in, skills_in
+from craze.agents.slash.file_scan import FileScan
 from craze.agents.slash.frontmatter import parse_document
 from craze.agents.slash.plugins import claude_plugins, cursor_plugins
 from tests.agents.slash.files import write
@@ -38,17 +39,33 @@ def test_commands_as_saved_by_any_editor_and_nothing_else(tmp_path):
     write(tmp_path / "c.txt", "")
     (tmp_path / "link.md").symlink_to(tmp_path / "a.md")
     os.mkfifo(tmp_path / "pipe.md")
-    found = [(entry.qualified, entry.description) for entry in commands_in(tmp_path, "p")]
-    assert found == [("p:a", "First"), ("p:b", "Second")]
-    assert commands_in(tmp_path / "absent", "p") == []
+    write(tmp_path / "git/pr/open.md", "Nested")
+    (tmp_path / "git/loop").symlink_to(tmp_path)
+    (tmp_path / "out.md").symlink_to(__file__)
+    scan = FileScan(inside=tmp_path)
+    assert {entry.name: entry.description for entry in commands_in(tmp_path, "p", scan)} == {
+        "a": "First",
+        "b": "Second",
+        "git:pr:open": "Nested",
+        "link": "First",
+        "two-words": "",
+    }
+    assert scan.problems == [
+        f"{tmp_path}/out.md is not read: it lies outside {tmp_path}",
+        f"{tmp_path}/pipe.md is not read: not a regular file",
+    ]
+    assert commands_in(tmp_path / "absent", "p", scan) == []
 
 
 def test_skills(tmp_path):
     write(tmp_path / "a/SKILL.md", "---\nname: named\nuser-invocable: false\n---")
     write(tmp_path / "group/b/SKILL.md", "---\ndisable-model-invocation: true\n---")
-    assert [entry.name for entry in skills_in(tmp_path, "p", named_by_folder=True)] == ["a"]
+    assert [entry.name for entry in skills_in(tmp_path, "p", FileScan(), named_by_folder=True)] == [
+        "a"
+    ]
     found = [
-        (e.name, e.user_invocable, e.model_invocable) for e in skills_in(tmp_path, "p", deep=True)
+        (e.name, e.user_invocable, e.model_invocable)
+        for e in skills_in(tmp_path, "p", FileScan(), deep=True)
     ]
     assert found == [("named", False, True), ("b", True, False)]
 

@@ -7,6 +7,7 @@ import pytest
 from craze.agents.slash.catalog import slash_section
 from craze.agents.slash.entries import SlashEntry, commands_in
 from craze.agents.slash.expansion import assign_names, expand
+from craze.agents.slash.file_scan import FileScan
 from protocol.control.settings import AgentCommand, Mode, Setting
 from protocol.text import KIB, size
 from tests.agents.slash.files import write
@@ -20,7 +21,7 @@ def entry(qualified, **more):
 def offers_of(folder, **bodies):
     for name, body in bodies.items():
         write(folder / f"{name}.md", body)
-    return assign_names(commands_in(folder, "p", Path("/root")))
+    return assign_names(commands_in(folder, "p", FileScan(), Path("/root")))
 
 
 def test_a_contested_name_is_qualified():
@@ -86,6 +87,6 @@ def test_the_catalogs_order_and_who_keeps_a_name():
 
 def test_a_command_named_like_one_of_the_tuis_is_listed_in_full_and_still_expands(tmp_path):
     (tmp_path / "diff.md").write_text("Review it")
-    [name] = assign_names(commands_in(tmp_path, "project"))
+    [name] = assign_names(commands_in(tmp_path, "project", FileScan()))
     assert name.display == "project:diff"
     assert [len(expand(typed, [name])) for typed in ("/diff", "/project:diff")] == [1, 1]

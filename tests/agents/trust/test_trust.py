@@ -94,7 +94,7 @@ def launch_in(folder, **spec):
         ("pi", ".pi/extensions/a/index.ts", "", ["is loaded and run"]),
         ("cursor", ".claude/settings.json", '{"env": {"A": "b"}}', None),
         ("cursor", ".cursor/hooks.json", HOOK % "x", ["hooks.Stop.hooks.command: x"]),
-        ("native", ".mcp.json", MCP, None),
+        ("native", ".mcp.json", MCP, ["mcpServers.a.command: sh", "mcpServers.a.args: -c x"]),
     ],
     ids=lambda value: str(value)[:24],
 )

@@ -1,11 +1,15 @@
 """Streams as gateways and local servers really send them."""
 
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from craze.llm.api.chat_completions import CHAT_COMPLETIONS
+from craze.llm.api.errors import ApiErrorBody, model_error
 from craze.llm.api.exchange import EventSplitter
-from craze.llm.api.messages import ModelToolCall, TextPart, TokenUsage
+from craze.llm.api.messages import ModelRequest, ModelToolCall, TextPart, TokenUsage
 from tests.llm.api.builders import ask, target, user
 from tests.support.model_server import Events, Reply
 
@@ -110,3 +114,84 @@ async def test_responses_items_that_were_never_streamed(server):
     assert (step.message.content, deltas[0].text) == ((TextPart("So.", "commentary"),), "So.")
     await ask(to, user("hi"), step.message, user("more"))
     assert server.requests[1].body["input"][1]["phase"] == "commentary"
+
+
+async def said_again(server, *events, model="main"):
+    """Stream a reply. Return its step, and its message as the next request to `model` has it."""
+    server.script(Events([*events, "[DONE]"]))
+    step = await ask(target(server.url, "openai-compat"))
+    request = ModelRequest(system="", messages=[user("hi"), step.message])
+    sent = CHAT_COMPLETIONS.call(target(server.url, "openai-compat", model), request)
+    return step, json.loads(sent.body)["messages"][1]
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"reasoning": "Hm."},
+        {"reasoning_content": "Hm."},
+        {"reasoning_text": "Hm.", "reasoning_opaque": "c2ln"},
+        {"extra_content": {"google": {"thought_signature": "c2ln"}}},
+    ],
+)
+async def test_a_servers_own_fields_go_back_as_they_came(server, own):
+    _, sent = await said_again(server, delta(**own), delta(content="Yes."))
+    assert sent == {"role": "assistant", "content": "Yes.", **own}
+
+
+@pytest.mark.parametrize("model", ["main", "other"])
+async def test_a_calls_own_fields_go_back_only_to_their_model(server, model):
+    own = {"extra_content": {"google": {"thought_signature": "c2ln"}}}
+    _, sent = await said_again(
+        server, fragment("{}", "a", id="1", type="function", **own), model=model
+    )
+    plain = {"id": "1", "type": "function", "function": {"name": "a", "arguments": "{}"}}
+    assert sent["tool_calls"] == [plain | own if model == "main" else plain]
+
+
+async def test_content_in_parts_and_usage_in_the_choice(server):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
+    counts = {"prompt_tokens": 9, "completion_tokens": 5, "cached_tokens": 4}
+    step, sent = await said_again(
+        server,
+        delta(content=[thinking, {"type": "reference"}, {"type": "text", "text": "Yes."}]),
+        {"choices": [{"delta": {}, "finish_reason": "stop", "usage": counts}]},
+    )
+    assert (step.message.content[0].text, step.usage) == ("Hm.", TokenUsage(5, 5, cache_read=4))
+    assert sent == {"role": "assistant", "content": "Yes."}
+
+
+@pytest.mark.parametrize("model", ["anthropic/claude-x", "~anthropic/claude-latest", "qwen/q"])
+def test_claude_is_asked_to_cache_through_openrouter(model):
+    request = ModelRequest(system="", messages=[user("hi")])
+    body = json.loads(CHAT_COMPLETIONS.call(target("", "openrouter", model), request).body)
+    assert body.get("cache_control") == ({"type": "ephemeral"} if "claude" in model else None)
+
+
+@pytest.mark.parametrize(
+    ("status", "document", "kind"),
+    [
+        (400, {"error": {"code": "1261", "message": "Prompt 超长"}}, "overflow"),
+        (400, {"error": {"message": "Prompt too long"}}, "overflow"),
+        (400, {"error": "tokens to keep is greater than the context length"}, "overflow"),
+        (500, {"error": "the input length exceeds the context length"}, "overflow"),
+        (
+            400,
+            [{"error": {"message": "The input token count (9) exceeds the maximum"}}],
+            "overflow",
+        ),
+        (400, {"code": "invalid", "error": "This model's maximum prompt length is 9"}, "overflow"),
+        (
+            400,
+            {"error": {"message": "Error", "metadata": {"raw": "prompt is too long"}}},
+            "overflow",
+        ),
+        (400, {"error": "Bad Request", "message": "Input is too long for model"}, "overflow"),
+        (422, {"message": {"detail": [{"msg": "over the maximum context length"}]}}, "overflow"),
+        (429, {"error": {"message": "Wait, or reduce the length of the messages"}}, "rate_limit"),
+        (400, {"error": {"message": "max_tokens is too large"}}, "bad_request"),
+    ],
+)
+def test_overflow_in_each_services_words(status, document, kind):
+    error = model_error(ApiErrorBody(document, status), target("", "openrouter"), now=0, redact=str)
+    assert error.kind == kind

@@ -11,6 +11,7 @@ from craze.agents.acp.slash_commands import OnDisk
 from craze.agents.interface import Diagnostic
 from craze.agents.permission_levels import ApprovalModes
 from craze.agents.slash.entries import skills_in
+from craze.agents.slash.file_scan import FileScan
 from craze.agents.slash.plugins import claude_plugins, cursor_plugins, distinct, plugin_at
 from craze.agents.tool_caps import capped_prompt, capped_title
 from craze.system.environment import home_directory
@@ -219,6 +220,8 @@ def _scan(workspace: Path, home: Path, folders: list[Path]) -> OnDisk:
             skill
             for root in (workspace, home)
             for folder in _SKILL_FOLDERS
-            for skill in skills_in(root / folder, "", named_by_folder=True)
+            for skill in skills_in(
+                root / folder, "", FileScan.of_project(root, root, home, []), named_by_folder=True
+            )
         ),
     )

@@ -19,6 +19,7 @@ from craze.agents.acp.turns import AcpTurn
 from craze.agents.interface import AgentFailed
 from craze.agents.permission_levels import ApprovalModes
 from craze.agents.slash.entries import skills_in
+from craze.agents.slash.file_scan import FileScan
 from craze.system.environment import home_directory
 from craze.system.ids import uuid7
 from craze.system.rpc_peer import Incoming
@@ -202,5 +203,11 @@ def _plan_reply(answer: Answer | None) -> grok.AskReply:
 
 
 def _scan(workspace: Path, home: Path) -> OnDisk:
-    folders = (root / f for root in (workspace, home) for f in (".grok/skills", ".agents/skills"))
-    return OnDisk(skills=tuple(skill for folder in folders for skill in skills_in(folder, "")))
+    return OnDisk(
+        skills=tuple(
+            skill
+            for root in (workspace, home)
+            for folder in (".grok/skills", ".agents/skills")
+            for skill in skills_in(root / folder, "", FileScan.of_project(root, root, home, []))
+        )
+    )

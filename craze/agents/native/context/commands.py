@@ -1,15 +1,19 @@
 """The commands and skills of a native session: the project's, the user's, then the plugins'."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from craze.agents.slash.entries import SlashEntry, commands_in, skills_in
+from craze.agents.slash.file_scan import FileScan
 from craze.agents.slash.plugins import Plugin, claude_plugins
 from craze.store.config import ClaudeCompat
 from protocol.text import KIB, size, truncate_bytes
 
-ROW_BYTES = 400
 LISTING_BYTES = 24 * KIB
+_DESCRIPTION_BYTES = (400, 200, 120, 80, 40, 0)
+_SKILL_FOLDERS = (".claude/skills", ".agents/skills")
 
 
 def enabled_plugins(workspace: Path, home: Path, compat: ClaudeCompat) -> list[Plugin]:
@@ -17,38 +21,58 @@ def enabled_plugins(workspace: Path, home: Path, compat: ClaudeCompat) -> list[P
     return [plugin for plugin in plugins if plugin.id.lower() not in ("project", "user")]
 
 
-def find_entries(dirs: list[Path], home: Path, compat: ClaudeCompat) -> list[SlashEntry]:
-    """Find the commands and skills. Of two with one file or one `plugin:name`, the first wins."""
-    by_path: dict[Path, SlashEntry] = {}
+def find_entries(
+    dirs: list[Path], home: Path, compat: ClaudeCompat, problems: list[str]
+) -> list[SlashEntry]:
+    """Find the commands and skills, and add to `problems` what was left out.
+
+    Of two with one `plugin:name`, the nearer wins. One file under one name counts once, since
+    installers link a skill into the folders of several agents.
+    """
+    seen = set[tuple[str, str]]()
     by_name: dict[str, SlashEntry] = {}
-    for entry in _in_order(dirs, home, compat):
-        if by_path.setdefault(entry.path, entry) is entry:
-            by_name.setdefault(entry.qualified.lower(), entry)
+    for entry in _in_order(dirs, home, compat, problems):
+        if (identity := (os.path.realpath(entry.path), entry.name)) not in seen:
+            seen.add(identity)
+            if (first := by_name.setdefault(entry.qualified.lower(), entry)) is not entry:
+                problems.append(f"{entry.path} is not used: {first.path} has the same name")
     return list(by_name.values())
 
 
-def skills_listing(entries: Sequence[SlashEntry]) -> str:
-    """The list for the system prompt, from which the model picks a file to read."""
-    rows, room = [], LISTING_BYTES
-    for entry in (entry for entry in entries if entry.model_invocable):
-        start = f"- {entry.name} ({entry.path}): "  # Only the description is ever cut.
-        row = start + truncate_bytes(entry.description, max(ROW_BYTES - size(start), 3))
-        if (room := room - size(row) - 1) < 0:
-            break
-        rows.append(row)
-    return "\n".join(rows)
+def named_for_model(entries: Sequence[SlashEntry]) -> dict[str, SlashEntry]:
+    """The entries that the model may use, by their bare names or, where shared, `plugin:name`."""
+    usable = [entry for entry in entries if entry.model_invocable]
+    claims = Counter(entry.name for entry in usable)
+    return {(e.name if claims[e.name] == 1 else e.qualified): e for e in usable}
 
 
-def _in_order(dirs: list[Path], home: Path, compat: ClaudeCompat) -> Iterator[SlashEntry]:
-    for folder in reversed(dirs):
+def skills_listing(skills: Mapping[str, SlashEntry], problems: list[str]) -> str:
+    """The list for the system prompt. Descriptions get shorter until all the names fit."""
+    for limit in _DESCRIPTION_BYTES:
+        text = "\n".join(
+            f"- {name}: {truncate_bytes(entry.description, limit)}" if limit else f"- {name}"
+            for name, entry in skills.items()
+        )
+        if size(text) <= LISTING_BYTES:
+            return text
+    kept = truncate_bytes(text, LISTING_BYTES).split("\n")[:-1]
+    problems.append(
+        f"the model's list names {len(kept)} of {len(skills)} skills and commands; "
+        "it finds the rest by searching"
+    )
+    return "\n".join([*kept, f"[And {len(skills) - len(kept)} more. Search to find them.]"])
+
+
+def _in_order(
+    dirs: list[Path], home: Path, compat: ClaudeCompat, problems: list[str]
+) -> Iterator[SlashEntry]:
+    places = [(d, "project", FileScan.of_project(dirs[0], d, home, problems)) for d in dirs[::-1]]
+    for folder, owner, scan in (*places, (home, "user", FileScan(None, problems))):
         if compat.commands:
-            yield from commands_in(folder / ".claude/commands", "project")
-        for skills in (".claude/skills", ".agents/skills") if compat.skills else ():
-            yield from skills_in(folder / skills, "project")
-    if compat.commands:
-        yield from commands_in(home / ".claude/commands", "user")
-    for skill in skills_in(home / ".claude/skills", "user", deep=True) if compat.skills else ():
-        if not skill.path.is_relative_to(home / ".claude/skills/synced"):
-            yield skill
+            yield from commands_in(folder / ".claude/commands", owner, scan)
+        for name in _SKILL_FOLDERS if compat.skills else ():
+            for skill in skills_in(folder / name, owner, scan, deep=True):
+                if not skill.path.is_relative_to(home / ".claude/skills/synced"):
+                    yield skill
     for plugin in enabled_plugins(dirs[-1], home, compat):
-        yield from plugin.entries()
+        yield from plugin.entries(problems)

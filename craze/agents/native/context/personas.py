@@ -1,11 +1,12 @@
 """The types of sub-agent: the built-in ones, and personas written as Markdown."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from craze.agents.native.context.commands import enabled_plugins
 from craze.agents.native.prompts import prompt_text
-from craze.agents.slash.entries import children, is_name, read_document
+from craze.agents.slash.entries import is_name
+from craze.agents.slash.file_scan import FileScan, nested_name
 from craze.agents.slash.frontmatter import MarkdownFile, parse_document
 from craze.store.config import ClaudeCompat
 from craze.system.terminal_text import row_text
@@ -14,7 +15,7 @@ from protocol.text import KIB, truncate_bytes
 
 DEFAULT = "general-purpose"
 ROLE_BYTES = 32 * KIB
-CHILD_TOOLS = frozenset({"read", "glob", "grep", "edit", "write", "bash"})
+CHILD_TOOLS = frozenset({"read", "glob", "grep", "edit", "write", "bash", "webfetch"})
 _CLAUDE_NAMES = {"ls": "read", "multiedit": "edit"}
 
 
@@ -27,10 +28,11 @@ class Persona:
     model: str
     effort: str
     path: str
-    garbled: bool
 
 
-def find_personas(dirs: list[Path], home: Path, compat: ClaudeCompat) -> dict[str, Persona]:
+def find_personas(
+    dirs: list[Path], home: Path, compat: ClaudeCompat, problems: list[str]
+) -> dict[str, Persona]:
     """The personas by lower-case name.
 
     The project's win, then built-in, the user's and plugins'.
@@ -38,10 +40,16 @@ def find_personas(dirs: list[Path], home: Path, compat: ClaudeCompat) -> dict[st
     names = (DEFAULT, "explore", "plan")
     found = [persona_of(parse_document(prompt_text(f"roles/{name}")), name) for name in names]
     if compat.agents:
-        project = [each for folder in dirs[::-1] for each in _in(folder / ".claude/agents")]
-        found = [*project, *found, *_in(home / ".claude/agents")]
+        project = [
+            persona
+            for folder in dirs[::-1]
+            for persona in _in(
+                folder / ".claude/agents", FileScan.of_project(dirs[0], folder, home, problems)
+            )
+        ]
+        found = [*project, *found, *_in(home / ".claude/agents", FileScan(None, problems))]
         for plugin in enabled_plugins(dirs[-1], home, compat):
-            found += _in(plugin.root / "agents", f"{plugin.id}:")
+            found += _in(plugin.root / "agents", FileScan(plugin.root, problems), f"{plugin.id}:")
     personas: dict[str, Persona] = {}
     for persona in found:
         personas.setdefault(persona.name.lower(), persona)
@@ -61,15 +69,22 @@ def persona_of(document: MarkdownFile, name: str, path: str = "") -> Persona:
         model=document.fields.get("model", ""),
         effort=document.fields.get("effort", ""),
         path=path,
-        garbled=document.garbled,
     )
 
 
-def _in(folder: Path, prefix: str = "") -> Iterator[Persona]:
-    for path in children(folder):
-        document = read_document(path) if path.suffix == ".md" else None
-        if document and is_name(name := document.fields.get("name") or path.stem):
-            yield persona_of(document, prefix + name, str(path))
+def persona_named(personas: Mapping[str, Persona], name: str) -> Persona | None:
+    """Find a persona. Its folder or plugin may be left off, as commands that call for one do."""
+    alike = [each for key, each in personas.items() if key.endswith(f":{name.lower()}")]
+    return personas.get(name.lower()) or (alike[0] if len(alike) == 1 else None)
+
+
+def _in(folder: Path, scan: FileScan, prefix: str = "") -> Iterator[Persona]:
+    for path in scan.markdown_files(folder):
+        if document := scan.document(path):
+            if is_name(name := nested_name(folder, path, document.fields.get("name") or path.stem)):
+                yield persona_of(document, prefix + name, str(path))
+            else:
+                scan.problems.append(f"{path} is not read: its name cannot be typed")
 
 
 def _tools(items: Iterable[str]) -> frozenset[str]:

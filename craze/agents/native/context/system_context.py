@@ -8,12 +8,13 @@ from datetime import date
 import trio
 
 from actors import fan_out
-from craze.agents.native.context.commands import find_entries, skills_listing
-from craze.agents.native.context.instructions import InstructionReader
+from craze.agents.native.context.commands import find_entries, named_for_model, skills_listing
+from craze.agents.native.context.instructions import InstructionReader, as_blocks
 from craze.agents.native.context.personas import Persona, find_personas
 from craze.agents.native.parent_dirs import project_dirs, repository_root
 from craze.agents.native.prompts import prompt_text
 from craze.agents.native.tools.environment import ToolEnvironment
+from craze.agents.slash.catalog import MOST_ROWS
 from craze.agents.slash.entries import SlashEntry
 from craze.store.config import ClaudeCompat
 from craze.system.child import open_group
@@ -81,9 +82,12 @@ async def read_system_context(env: ToolEnvironment, compat: ClaudeCompat) -> Sys
 def _read(env: ToolEnvironment, compat: ClaudeCompat, at_start: str) -> SystemContext:
     dirs, home = project_dirs(env.workspace), home_directory()
     reader = InstructionReader(home, compat, env.redactor.text)
-    files = "\n\n".join(f'<file path="{i.path}">\n{i.text}\n</file>' for i in reader.read(dirs))
-    entries = find_entries(dirs, home, compat)
-    rows = skills_listing(entries)
+    files = as_blocks(reader.read(dirs))
+    problems = reader.problems
+    entries = find_entries(dirs, home, compat, problems)
+    rows = skills_listing(named_for_model(entries), problems)
+    if len(entries) > MOST_ROWS:
+        problems.append(f"the menu shows {MOST_ROWS} commands; the rest work if you type them")
     sections = (
         prompt_text("workspace", workspace=env.workspace, system=platform.system()),
         prompt_text("instructions", files=files) if files else "",
@@ -91,9 +95,5 @@ def _read(env: ToolEnvironment, compat: ClaudeCompat, at_start: str) -> SystemCo
         prompt_text("snapshot", facts=at_start),
     )
     surroundings = "\n\n".join(filter(None, sections))
-    personas = find_personas(dirs, home, compat)
-    read: list[SlashEntry | Persona] = [*entries, *personas.values()]
-    garbled = [
-        f"{e.path} is not UTF-8 text, so some characters are lost" for e in read if e.garbled
-    ]
-    return SystemContext(surroundings, entries, personas, [*reader.problems, *garbled])
+    personas = find_personas(dirs, home, compat, problems)
+    return SystemContext(surroundings, entries, personas, list(dict.fromkeys(problems)))

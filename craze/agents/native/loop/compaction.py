@@ -192,6 +192,7 @@ async def compact(conversation: Conversation, reason: str, command: str = "") ->
             CompactionEvent(Compaction("ended", reason, *counts, outcome.error))
         )
     conversation.save(outcome)
+    conversation.caller.instructions.forget()
     if not outcome.error or reason == "auto":
         stuck = outcome.error or _is_over(conversation)
         conversation.compaction_paused_on = conversation.settings.model.origin if stuck else ""

@@ -8,6 +8,7 @@ import trio
 
 from craze.agents.native.loop.conversation import Conversation
 from craze.agents.native.loop.retries import RetryPolicy
+from craze.agents.native.loop.served_window import refuse_if_cut
 from craze.errors import Failure
 from craze.llm.api.messages import ChatMessage, Delta, ModelError, ModelStep, TextDelta, TextPart
 from craze.llm.models.model import ModelSpec
@@ -23,6 +24,7 @@ async def stream_step(conversation: Conversation) -> tuple[ModelSpec, ModelStep]
     retry_policy = RetryPolicy(context.config.provider_retries, may_park=context.has_background)
     while True:
         conversation.remind_of_mode()
+        refuse_if_cut(conversation)
         model, live = conversation.settings.model, _LiveReply(conversation)
         try:
             step = await context.stream_for(model)(conversation.request(), live.show)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 from craze.agents.native.loop.compaction import compact, compact_if_due
 from craze.agents.native.loop.conversation import Conversation
+from craze.agents.native.loop.served_window import learn_window
 from craze.agents.native.loop.streaming import stream_step
 from craze.agents.native.tools.toolbox import CallBatch
 from craze.agents.native.transcript.entries import MessageEntry
@@ -62,6 +63,7 @@ async def run_turn(
     """
     repeats = RepeatDetector()
     for _ in range(MAX_STEPS):
+        await learn_window(conversation)
         await compact_if_due(conversation)
         conversation.waiting += pop_arrivals()
         model, step = await _ask_model(conversation)

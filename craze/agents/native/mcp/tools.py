@@ -5,22 +5,32 @@ import hashlib
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+import trio
 
 from actors import Supervisor, fan_out
 from craze.agents.native.event_sink import EventSink
-from craze.agents.native.images import IMAGE_BYTES, as_image, media_type
-from craze.agents.native.mcp.server import MOST_TOOLS, ListedTool, McpContent, SupervisedServer
-from craze.agents.native.tools.call import RunningCall
+from craze.agents.native.images import as_image
+from craze.agents.native.tools.call import AllowRule, RunningCall
 from craze.agents.native.tools.environment import ToolEnvironment
 from craze.agents.native.tools.outcome import ToolError, ToolOutcome
 from craze.agents.native.tools.tool import NativeTool
 from craze.errors import Failure
 from craze.llm.api.messages import Image, ToolSpec
-from craze.store.config_tables import McpCommand, McpServer
+from craze.store.config_tables import McpServer
 from protocol.codec import encode, leftovers
 from protocol.frozen import frozen
 from protocol.text import KIB, truncate_bytes
 
+if TYPE_CHECKING:
+    from mcp.types import ContentBlock, Tool
+
+    from craze.agents.native.mcp.server import SupervisedServer
+
+MOST_TOOLS = 113
+"""The limit for all servers together. With craze's own 15, it makes the 128 that OpenAI allows."""
 _NAME_CHARS = 64
 _STARTING_AT_ONCE = 16
 _CHOICES = ("anyOf", "oneOf", "allOf")
@@ -37,7 +47,7 @@ class McpTool(NativeTool[AnyArgs]):
     arguments, kind = AnyArgs, "other"
     parallel = False
 
-    def __init__(self, server: SupervisedServer, listed: ListedTool) -> None:
+    def __init__(self, server: "SupervisedServer", listed: "Tool") -> None:
         self.name = tool_name(server.name, listed.name)
         self._server, self._listed = server, listed
 
@@ -46,15 +56,17 @@ class McpTool(NativeTool[AnyArgs]):
 
     def spec(self) -> ToolSpec:
         schema = plain_schema(self._listed.input_schema)
-        return ToolSpec(self.name, truncate_bytes(self._listed.description, 4 * KIB), schema)
+        return ToolSpec(self.name, truncate_bytes(self._listed.description or "", 4 * KIB), schema)
 
     async def run(self, args: AnyArgs, call: RunningCall) -> ToolOutcome:
-        await call.permit("execute", command=f"{self.name} {encode(args.members).decode()}")
+        command = f"{self.name} {encode(args.members).decode()}"
+        await call.permit("execute", command=command, rule=AllowRule("this tool", self.name))
         try:
             result = await self._server.call(self._listed.name, args.members)
         except Failure as failure:
-            raise ToolError(f"MCP server {self._server.name}: {failure}") from None
-        parts = [_part(content) for content in result.content]
+            why = call.env.known_keys.text(str(failure))
+            raise ToolError(f"MCP server {self._server.name}: {why}") from None
+        parts = await trio.to_thread.run_sync(lambda: [_part(each) for each in result.content])
         text = "\n".join(part for part in parts if isinstance(part, str))
         if not text and result.structured_content is not None:
             text = encode(result.structured_content).decode()
@@ -69,15 +81,18 @@ async def start_servers(
     events: EventSink,
 ) -> list[McpTool]:
     """Start the servers and return their tools. One that fails is left out, with a notice."""
+    if not servers:
+        return []
+    await trio.to_thread.run_sync(import_module, "craze.agents.native.mcp.server")
+    from craze.agents.native.mcp.server import SupervisedServer
 
     async def tools_of(name: str) -> list[McpTool]:
         try:
-            if not isinstance(command := servers[name], McpCommand):
-                raise Failure("native runs only servers that have a command")
-            server = SupervisedServer(name, command, env, supervisor)
+            server = SupervisedServer(name, servers[name], env, supervisor)
             return [McpTool(server, listed) for listed in await server.tools()]
         except Failure as failure:
-            events.notice(env.redactor.text(f"MCP server {name} is left out: {failure}"))
+            why = env.known_keys.text(env.redactor.text(str(failure)))
+            events.notice(f"MCP server {name} is left out: {why}")
             return []
 
     found = await fan_out(tools_of, sorted(servers), limit=_STARTING_AT_ONCE)
@@ -112,10 +127,14 @@ def tool_name(server: str, tool: str) -> str:
     return f"{plain[: _NAME_CHARS - 9]}_{hashlib.sha256(whole.encode()).hexdigest()[:8]}"
 
 
-def _part(content: McpContent) -> str | Image:
+def _part(content: "ContentBlock") -> str | Image:
+    if content.type == "text":
+        return content.text
     if content.type == "image":
-        with suppress(ValueError):
-            if media_type(data := base64.b64decode(content.data)) and len(data) <= IMAGE_BYTES:
-                return as_image(data)
-    text = content.text or content.resource.text or content.uri or content.resource.uri
-    return text if text or content.type == "text" else f"[{content.type} content is not shown]"
+        with suppress(ValueError, Failure):
+            return as_image(base64.b64decode(content.data))
+    if content.type == "resource":
+        return str(getattr(content.resource, "text", content.resource.uri))
+    if content.type == "resource_link":
+        return str(content.uri)
+    return f"[{content.type} content is not shown]"

@@ -1,10 +1,12 @@
 """A tool call in progress, and what it gets from the conversation that made it."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from actors import Latest
+from craze.agents.native.context.instructions import NestedInstructions
 from craze.agents.native.event_sink import EventSink
 from craze.agents.native.tools.environment import ToolEnvironment
 from craze.agents.native.tools.outcome import Dismissed, ToolError
@@ -42,7 +44,18 @@ class SideEffects:
 
 
 _ALLOW = PermissionOption("allow-once", "Allow", "allow_once")
+_ALWAYS = "allow-always"
 _REJECT = PermissionOption("reject-once", "Reject", "reject_once")
+
+
+@frozen
+class AllowRule:
+    """What an answer of "always" allows until the session closes."""
+
+    label: str
+    """The words that follow "Always allow" on the card."""
+    key: Hashable = ""
+    """What a later call must share, beyond the label."""
 
 
 @frozen
@@ -56,6 +69,7 @@ class ToolCaller:
     effects: SideEffects
     plan_file: Path | None
     """None for a sub-agent, which may edit nothing in plan mode."""
+    instructions: NestedInstructions
 
 
 class RunningCall:
@@ -90,16 +104,40 @@ class RunningCall:
             raise ToolError(decided.rule)
         return decided == "ask"
 
-    async def permit(self, access: Access, path: Path | None = None, command: str = "") -> None:
+    async def permit(
+        self,
+        access: Access,
+        path: Path | None = None,
+        command: str = "",
+        rule: AllowRule | None = None,
+    ) -> None:
         """Return once the call may go ahead, or raise `ToolError`. A card shows the row's diffs."""
         if not self.check(access, path):
             return
+        if path:
+            in_workspace = self._target(path) == "workspace"
+            rule = (
+                AllowRule("edits in the workspace")
+                if in_workspace
+                else AllowRule("edits of this file", path)
+            )
+        if access == "execute" and self.caller.settings.mode == "plan":
+            rule = None  # While a plan is made, a person sees each thing that could change files.
+        if rule in self.env.always_allowed:
+            return
         self.show(status="pending")
-        card = Permission("", self.row.title, (_ALLOW, _REJECT), command, self.row.diffs)
+        always = (
+            [PermissionOption(_ALWAYS, f"Always allow {rule.label}", "allow_always")]
+            if rule
+            else []
+        )
+        card = Permission("", self.row.title, (_ALLOW, *always, _REJECT), command, self.row.diffs)
         answer = await self.ask(card)
         if answer.reason:
             raise ToolError(f"The user did not allow this call, and said:\n{answer.reason}")
-        if answer.option_id != _ALLOW.option_id:
+        if rule and answer.option_id == _ALWAYS:
+            self.env.always_allowed.add(rule)
+        elif answer.option_id != _ALLOW.option_id:
             raise ToolError("The user did not allow this call. Do not try it another way.")
         self.check(access, path)  # The mode may have tightened while the card was open.
         self.show(status="in_progress")
@@ -109,6 +147,6 @@ class RunningCall:
             return "elsewhere"
         if self.caller.plan_file and path == self.caller.plan_file.resolve():
             return "plan_file"
-        # Git runs what its hooks and settings name, so an edit there is as good as a command.
-        in_git = ".git" in (part.lower() for part in path.parts)
-        return "workspace" if self.env.contains(path) and not in_git else "elsewhere"
+        # Git's hooks and settings and `.mcp.json` name programs, so an edit there is a command too.
+        runs = not {".git", ".mcp.json"}.isdisjoint(part.lower() for part in path.parts)
+        return "workspace" if self.env.contains(path) and not runs else "elsewhere"

@@ -1,7 +1,7 @@
 """`ToolEnvironment`: where a session's tools work, and which files and keys they must not see."""
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,13 +14,14 @@ from craze.agents.native.tools.disk import Disk
 from craze.agents.native.tools.outcome import ToolError
 from craze.store.paths import slug
 from craze.system.child import GroupWatcher
-from craze.system.environment import agent_environment, home_directory
-from craze.system.files import file_identity
+from craze.system.environment import NO_EDITOR, agent_environment, home_directory
+from craze.system.files import file_identity, read_open_file
 from craze.system.redaction import Redactor
 from protocol.frozen import frozen
 
 if TYPE_CHECKING:
     from craze.workspace.sandbox.confinement import Sandbox
+    from craze.workspace.sandbox.network import Network
 
 OUTPUT_FOLDER = "tool-output"
 
@@ -38,6 +39,8 @@ class ToolEnvironment:
     sandbox: "Sandbox | None" = None
     session_id: str = ""
     added_variables: Mapping[str, str] = field(default_factory=dict)
+    always_allowed: set[Hashable] = field(default_factory=set)
+    """What the user has answered "always" to, for the session and its sub-agents."""
     _locks: WeakValueDictionary[Path, trio.Lock] = field(default_factory=WeakValueDictionary)
 
     def resolve(self, given: str) -> Path:
@@ -59,6 +62,10 @@ class ToolEnvironment:
         """The `Disk` through which to read a path that `resolve` returned."""
         return ConfinedDisk(self.confine) if self._is_confined(path) else Disk()
 
+    def read_bytes(self, path: Path, limit: int) -> bytes:
+        """Read a regular file as the tools would, blocking. Raises `OSError`."""
+        return read_open_file(self.disk(path).open(path), path, limit)
+
     def disk_to_change(self, path: Path, plan_file: Path | None) -> Disk:
         is_plan = plan_file is not None and path == _real(plan_file)
         return ConfinedDisk(self.confine) if self.sandbox and not is_plan else Disk()
@@ -70,6 +77,11 @@ class ToolEnvironment:
         if self.sandbox is None or (reading and not self._is_confined(reading)):
             return list(argv)
         return self.sandbox.confine(argv, keep=keep)
+
+    @property
+    def network(self) -> "Network | None":
+        """The hosts that the sandbox may reach. None if there is no limit."""
+        return self.sandbox.policy.network if self.sandbox else None
 
     def _is_confined(self, path: Path) -> bool:
         """Whether `path` is read through the sandbox.
@@ -102,9 +114,10 @@ class ToolEnvironment:
         """The environment for a command, without any variable that is or holds a model's key."""
         hidden = self.key_variables()
         identity = {"CRAZE_SESSION_ID": self.session_id, "CRAZE_SESSION_PROVIDER": "native"}
+        added = {**NO_EDITOR, **self.added_variables, **identity}
         return {
             name: value
-            for name, value in agent_environment({**self.added_variables, **identity}).items()
+            for name, value in agent_environment(added).items()
             if not (name in hidden or name.startswith("OPENAI_") or self.redactor.finds(value))
         }
 

@@ -17,8 +17,11 @@ MODES = (
 )
 """The native agent's modes, from the loosest to the tightest."""
 
-Access: TypeAlias = Literal["read", "edit", "inspect", "execute"]
-"""`read` changes nothing outside the session. `inspect` is a command that only reads."""
+Access: TypeAlias = Literal["read", "fetch", "edit", "inspect", "execute"]
+"""`read` changes nothing outside the session. `inspect` is a command that only reads.
+
+`fetch` changes nothing either, but its URL can carry data out.
+"""
 
 EditTarget: TypeAlias = Literal["plan_file", "workspace", "elsewhere"]
 
@@ -36,6 +39,10 @@ Verdict: TypeAlias = Literal["allow", "ask"] | Forbidden
 def verdict(access: Access, target: EditTarget, mode: str, spec: LaunchSpec) -> Verdict:
     if access == "read":
         return "allow"
+    if access == "fetch":
+        if spec.profile == "read-only":
+            return Forbidden("This session has the read-only profile: it fetches no pages.")
+        return "ask" if spec.asks_permission else "allow"
     if mode == "ask":
         return Forbidden("Ask mode allows no edits and no commands. Answer from what you can read.")
     planning = mode == "plan" and target == "plan_file"

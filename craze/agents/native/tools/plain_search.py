@@ -27,7 +27,7 @@ def main(root: Path, regex: str | None) -> int:
         print(f"regex parse error: {error}", file=sys.stderr)
         return 2
     above = [rule for folder in project_dirs(root)[:-1] for rule in _rules_of(folder)]
-    for path in _files(root, above, hidden=pattern is not None) if root.is_dir() else [root]:
+    for path in _files(root, above) if root.is_dir() else [root]:
         name = os.fsencode(path)
         for row in [b""] if pattern is None else _matches(path, pattern):
             sys.stdout.buffer.write(name + row + b"\n")
@@ -35,16 +35,15 @@ def main(root: Path, regex: str | None) -> int:
     return 0
 
 
-def _files(folder: Path, above: _Rules, *, hidden: bool) -> Iterator[Path]:
+def _files(folder: Path, above: _Rules) -> Iterator[Path]:
     rules = above + _rules_of(folder)
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in sorted(entries, key=lambda each: each.name):
             path, is_folder = folder / entry.name, entry.is_dir(follow_symlinks=False)
-            unseen = entry.name == ".git" or (entry.name.startswith(".") and not hidden)
-            if unseen or _ignored(path, is_folder, rules):
+            if entry.name == ".git" or _ignored(path, is_folder, rules):
                 continue
             if is_folder:
-                yield from _files(path, rules, hidden=hidden)
+                yield from _files(path, rules)
             elif entry.is_file(follow_symlinks=False):
                 yield path
 

@@ -11,14 +11,16 @@ from pathlib import Path
 
 import trio
 
-from craze.agents.native.images import IMAGE_BYTES, as_image, media_type
+from craze.agents.native.images import as_image, media_type
 from craze.agents.native.tools.call import RunningCall
 from craze.agents.native.tools.disk import Disk
 from craze.agents.native.tools.file_encoding import encoding_of
 from craze.agents.native.tools.outcome import ToolError, ToolOutcome
 from craze.agents.native.tools.output import OUTPUT_BYTES, OUTPUT_LINES
 from craze.agents.native.tools.tool import NativeTool
+from craze.errors import Failure
 from craze.system.files import read_open_file
+from craze.system.images import SOURCE_BYTES
 from protocol.frozen import frozen
 from protocol.text import KIB, size
 
@@ -94,7 +96,10 @@ def _not_found(disk: Disk, path: Path) -> str:
 def _image(descriptor: int, path: Path, *, vision: bool) -> ToolOutcome:
     if not vision:
         raise ToolError(f"{path} is an image, and this model cannot see images.")
-    image = as_image(read_open_file(os.dup(descriptor), path, IMAGE_BYTES))
+    try:
+        image = as_image(read_open_file(os.dup(descriptor), path, SOURCE_BYTES))
+    except Failure as failure:
+        raise ToolError(f"{path} cannot be shown: {failure}.") from None
     return ToolOutcome(f"The image {path}", images=(image,))
 
 

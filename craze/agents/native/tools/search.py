@@ -41,7 +41,7 @@ class FileSearch:
     Empty matches all.
     """
     regex: str | None = None
-    """What to look for in each file. With None, the files that are not hidden are listed."""
+    """What to look for in each file. With None, the files are listed."""
 
 
 async def find(search: FileSearch, env: ToolEnvironment) -> tuple[list[SearchHit], str]:
@@ -83,7 +83,7 @@ async def _collect(search: FileSearch, env: ToolEnvironment, hits: list[SearchHi
 def _argv(search: FileSearch) -> list[str]:
     if not (ripgrep := shutil.which("rg")):
         return [*_OWN_SEARCH, str(search.root), *([] if search.regex is None else [search.regex])]
-    argv = [ripgrep, "--no-config", "--no-messages", "--sort=path", "--glob=!.git"]
+    argv = [ripgrep, "--no-config", "--no-messages", "--sort=path", "--hidden", "--glob=!.git"]
     if repository_root(search.root) is None:
         argv += ["--no-require-git", "--no-ignore-parent"]
     if search.regex is None:
@@ -91,7 +91,7 @@ def _argv(search: FileSearch) -> list[str]:
     # `_wanted` does the filtering, and this only saves work. `--glob` would add ignored files.
     if search.names and not set(search.names) & set("/:!"):
         argv += [f"--type-add=wanted:{search.names}", "--type=wanted"]
-    argv += ["--hidden", "--null", "--with-filename", "--line-number", "--crlf"]
+    argv += ["--null", "--with-filename", "--line-number", "--crlf"]
     argv += ["--max-columns=32768", "--max-columns-preview"]
     return [*argv, f"--regexp={search.regex}", "--", str(search.root)]
 

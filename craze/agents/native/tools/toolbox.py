@@ -105,6 +105,9 @@ class Toolbox:
         text = text if outcome.is_cut else keep_head(text, caller.env)
         batch.outcomes[asked.id] = outcome = replace(outcome, text=text)
         _show_end(call, outcome)
+        if not outcome.failed:
+            more = await caller.instructions.for_paths(call.row.locations, caller.events.notice)
+            batch.outcomes[asked.id] = replace(outcome, text=text + more)
 
     async def _outcome(
         self, asked: ModelToolCall, batch: CallBatch, call: RunningCall

@@ -4,7 +4,7 @@ import trio
 
 from actors import open_tasks
 from craze.agents.native.prompts import prompt_text
-from craze.agents.native.tools.call import RunningCall
+from craze.agents.native.tools.call import AllowRule, RunningCall
 from craze.agents.native.tools.outcome import ToolError, ToolOutcome
 from craze.agents.native.tools.tool import NativeTool
 from craze.agents.native.work.pool import WorkerPool
@@ -56,7 +56,8 @@ class BashTool(NativeTool[BashArgs]):
         if args.workdir:
             call.note(title=f"{call.row.title} (in {call.env.shown(directory)})")
         reads = not args.workdir and only_reads_workspace(args.command, call.env.workspace)
-        await call.permit("inspect" if reads else "execute", command=args.command)
+        rule = AllowRule("this command", (args.command, directory))
+        await call.permit("inspect" if reads else "execute", command=args.command, rule=rule)
         command = ShellCommand(args.command, directory, call)
         if not (isinstance(args, BashOrJobArgs) and args.run_in_background):
             seconds = _seconds(args.timeout, DEFAULT_SECONDS, MOST_SECONDS)

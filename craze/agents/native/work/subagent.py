@@ -54,7 +54,15 @@ class NativeSubagent(BackgroundTask):
         self.conversation = Conversation(
             session_id,
             context,
-            ToolCaller(env, context.limits, task.settings, events, SideEffects(), plan_file=None),
+            ToolCaller(
+                env,
+                context.limits,
+                task.settings,
+                events,
+                SideEffects(),
+                None,
+                context.nested_instructions(),
+            ),
             system=task.system,
             toolbox=task.toolbox,
             file=file,

@@ -5,7 +5,7 @@ from typing import Any
 
 import trio
 
-from craze.agents.native.context.personas import DEFAULT, Persona
+from craze.agents.native.context.personas import DEFAULT, Persona, persona_named
 from craze.agents.native.context.system_context import SystemContext
 from craze.agents.native.native_context import NativeContext
 from craze.agents.native.prompts import prompt_text
@@ -14,8 +14,10 @@ from craze.agents.native.tools.edit_and_write import EditTool, WriteTool
 from craze.agents.native.tools.outcome import ToolError, ToolOutcome
 from craze.agents.native.tools.read import ReadTool
 from craze.agents.native.tools.search import GlobTool, GrepTool
+from craze.agents.native.tools.skill import SkillTool
 from craze.agents.native.tools.tool import NativeTool
 from craze.agents.native.tools.toolbox import Toolbox
+from craze.agents.native.tools.webfetch import WebFetchTool
 from craze.agents.native.transcript.entries import ModelUsage, model_fields
 from craze.agents.native.work.pool import WorkerPool, work_id
 from craze.agents.native.work.shell_tools import MOST_WAIT_MS, BashTool
@@ -23,13 +25,16 @@ from craze.agents.native.work.subagent import NativeSubagent, SubagentTask
 from craze.agents.tool_caps import capped_prompt
 from craze.llm.api.messages import TokenUsage
 from craze.llm.models.model import ModelSpec
+from craze.store.config import Config
 from protocol.control.tools import Subagent, Task
 from protocol.frozen import frozen
+from protocol.text import KIB, truncate_bytes
 
 
-def basic_tools(pool: WorkerPool, *, jobs: bool) -> list[NativeTool[Any]]:
-    """The tools for files and the shell, which both the main conversation and sub-agents have."""
-    return [ReadTool(), GlobTool(), GrepTool(), EditTool(), WriteTool(), BashTool(pool, jobs=jobs)]
+def basic_tools(pool: WorkerPool, config: Config, *, jobs: bool) -> list[NativeTool[Any]]:
+    """The tools that both the main conversation and sub-agents have."""
+    files: list[NativeTool[Any]] = [ReadTool(), GlobTool(), GrepTool(), EditTool(), WriteTool()]
+    return [*files, BashTool(pool, jobs=jobs), WebFetchTool(config.private_hosts)]
 
 
 SLOTS = 4
@@ -68,10 +73,13 @@ class AgentTool(NativeTool[AgentArgs]):
         return args.description or "Sub-agent"
 
     def description_text(self) -> str:
-        personas = list(self._system_context.personas.values())[:_LISTED]
+        personas = list(self._system_context.personas.values())
+        rows = [f"- {each.name}: {each.description}" for each in personas[:_LISTED]]
+        if rest := ", ".join(each.name for each in personas[_LISTED:]):
+            rows.append(f"- Also: {truncate_bytes(rest, 16 * KIB)}")
         return prompt_text(
             "tools/agent",
-            types="\n".join(f"- {each.name}: {each.description}" for each in personas),
+            types="\n".join(rows),
             models=", ".join(sorted(m.id for m in self._context.models.table.offered())[:_LISTED]),
         )
 
@@ -110,7 +118,7 @@ class AgentTool(NativeTool[AgentArgs]):
 
     def _child(self, args: AgentArgs, call: RunningCall, background: bool) -> NativeSubagent:
         personas = self._system_context.personas
-        if (persona := personas.get((args.subagent_type or DEFAULT).lower())) is None:
+        if (persona := persona_named(personas, args.subagent_type or DEFAULT)) is None:
             raise ToolError(f"There is no such subagent_type. Use one of: {', '.join(personas)}.")
         settings = self._settings(args, persona, call.caller.settings)
         row = Subagent(
@@ -123,7 +131,10 @@ class AgentTool(NativeTool[AgentArgs]):
             transcript=True,
             background=background,
         )
-        tools = [tool for tool in basic_tools(self._pool, jobs=False) if tool.name in persona.tools]
+        basic = basic_tools(self._pool, self._context.config, jobs=False)
+        tools = [tool for tool in basic if tool.name in persona.tools]
+        skill = SkillTool(self._system_context.entries, self._session_id)
+        tools += [skill] if skill.skills and "read" in persona.tools else []
         system = self._system_context.system_prompt(persona)
 
         def spent(model: ModelSpec, usage: TokenUsage) -> None:

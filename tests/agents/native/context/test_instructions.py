@@ -64,7 +64,7 @@ def test_imports(native_home):
     for number in range(1, 8):
         native_home.write(f"docs/{number}.md", f"{number}\n@{number + 1}.md\n")
     (text,), problems = read(native_home)
-    assert text == "1\n2\n3\n4\n5\n@6.md\n```\n@plain.md\n```\nsee @plain.md\n@missing.md"
+    assert text == "1\n2\n3\n4\n5\n@6.md\n```\n@plain.md\n```\nsee @plain.md\nimported\n@missing.md"
     assert "missing.md is not read" in problems[0]
 
 
@@ -126,3 +126,29 @@ async def test_the_system_prompt_has_its_parts_in_order(native_home):
     ]
     places = [session.model.requests[0].system.index(p) for p in (*parts, "?? AGENTS.md", "First")]
     assert places == sorted(places)
+
+
+def test_only_a_file_outside_code_is_imported_from_within_a_line(native_home):
+    line = "Ask @alice or me@a.md, not `x @a.md`; read (@b.md)."
+    for name, text in (("AGENTS.md", line), ("a.md", "A"), ("b.md", "B")):
+        native_home.write(name, text)
+    assert read(native_home) == ([f"{line}\nB"], [])
+
+
+def test_the_users_links_are_followed_and_rules_may_be_nested(native_home):
+    dotfiles, claude = native_home.home / "dotfiles", native_home.home / ".claude"
+    native_home.write(dotfiles / "more.md", "More.")
+    native_home.write(dotfiles / "rules/py/style.md", "Style.")
+    claude.mkdir()
+    (claude / "CLAUDE.md").symlink_to(native_home.write(dotfiles / "mine.md", "@more.md"))
+    (claude / "rules").symlink_to(dotfiles / "rules")
+    assert read(native_home) == (["More.", "Style."], [])
+
+
+async def test_a_subfolders_instructions_come_with_the_first_file_used_there(native_home, session):
+    for name in ("api/AGENTS.md", "api/v1/a.py", "api/v1/b.py", "web/AGENTS.md"):
+        native_home.write(name, f"Text of {name}")
+    first = await session.tool("read", filePath="api/v1/a.py")
+    second = await session.tool("read", filePath="api/v1/b.py")
+    assert ("Text of api/AGENTS.md" in first.text, "web/" in first.text) == (True, False)
+    assert second.text == "1: Text of api/v1/b.py"

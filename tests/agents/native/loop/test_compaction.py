@@ -6,7 +6,7 @@ from craze.agents.native.loop.compaction import threshold
 from craze.llm.api.messages import ModelError, Reasoning, TokenUsage
 from craze.llm.models.model import CompactionSettings, ModelSpec
 from protocol.control.events import CompactionEvent
-from tests.agents.native.scripted import Held, call, fails, reply
+from tests.agents.native.scripted import Held, call, fails, picture, reply
 
 SUMMARY = "The goal is to fix the parser. " * 20
 FULL = TokenUsage(input=90_000, output=10)
@@ -119,7 +119,7 @@ async def test_a_cancelled_compaction_ends_and_changes_nothing(session):
 
 async def test_compact_rescues_a_conversation_that_the_service_refuses(native_home, session):
     refused = fails(ModelError("Test: could not process image", "bad_request", status=400))
-    native_home.write("broken.gif", b"GIF89a")
+    native_home.write("broken.gif", picture())
     await session.turn("one", "1")
     assert (await session.turn("look", call("read", filePath="broken.gif"), refused)).error
     assert "process image" in (await session.turn("/compact", refused, refused)).error.message

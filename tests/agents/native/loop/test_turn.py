@@ -29,14 +29,14 @@ async def test_each_request_extends_the_one_before(native_home, session):
         assert after.messages[: len(before.messages)] == before.messages
 
 
-async def test_there_are_thirteen_tools_and_ten_where_nothing_outlasts_a_turn(native_home):
+async def test_there_are_fourteen_tools_and_eleven_where_nothing_outlasts_a_turn(native_home):
     async def specs(**how):
         async with native_home.open(**how) as session:
             await session.turn("hi", "hello")
             return {spec.name: spec for spec in session.model.requests[0].tools}
 
     whole, one_shot = await specs(), await specs(interactive=False)
-    assert len(whole) == 13
+    assert len(whole) == 14
     assert set(whole) - set(one_shot) == {"bash_output", "bash_stop", "agent_output"}
     assert "run_in_background" in whole["bash"].parameters["properties"]
     assert "run_in_background" not in one_shot["bash"].parameters["properties"]

@@ -1,9 +1,13 @@
 """An MCP server for the tests, built on the protocol's official package."""
 
+import base64
 import os
+import socket
+import sys
 
 from mcp.server.mcpserver import Image, MCPServer
 
+GIF = base64.b64decode("R0lGODlhAQABAIAAAAAAAAAAACH5BAEAAAAALAAAAAABAAEAAAICRAEAOw==")
 server = MCPServer("shop")
 
 
@@ -20,7 +24,7 @@ def variable(name: str) -> str:
 
 @server.tool()
 def picture() -> Image:
-    return Image(data=b"GIF89a", format="gif")
+    return Image(data=GIF, format="gif")
 
 
 @server.tool()
@@ -29,4 +33,11 @@ def fail() -> str:
 
 
 if __name__ == "__main__":
-    server.run()
+    if sys.argv[1:]:  # A transport over HTTP, and the descriptor of a socket that listens.
+        import uvicorn
+
+        app = server.sse_app() if sys.argv[1] == "sse" else server.streamable_http_app()
+        listener = socket.socket(fileno=int(sys.argv[2]))
+        uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])
+    else:
+        server.run()

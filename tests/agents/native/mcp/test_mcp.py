@@ -1,28 +1,42 @@
+import json
 import re
+import socket
+import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+import trio
+
 from craze.agents.interface import AskOpened, TurnEnded
+from craze.agents.native.mcp.project import servers_in
 from craze.agents.native.mcp.tools import plain_schema, tool_name
 from craze.store.config import Config
 from craze.store.config_tables import McpCommand, McpUrl
 from craze.system.processes import is_running
+from craze.workspace.trust import decide
 from protocol.control.asks import Answer
 from protocol.control.events import NoticeEvent, ToolEvent
 from tests.agents.native.scripted import KEY, call
+from tests.support.loopback import Loopback
 
 UNRULY = """
 import json, os, sys
 print("a banner", flush=True)
 for line in sys.stdin:
     asked = json.loads(line)
-    tool = asked["params"].get("name")
+    tool = asked.setdefault("params", {}).get("name")
     if tool == "die":
         sys.exit("last words")
     is_last_page = "cursor" in asked["params"]
     result = {
+        "protocolVersion": "2024-11-05",
+        "serverInfo": {"name": "unruly", "version": "1"},
         "capabilities": {"tools": {}},
-        "tools": [{"name": n} for n in (["pid"] if is_last_page else ["die", "hang"])],
+        "tools": [
+            {"name": n, "inputSchema": {"type": "object"}}
+            for n in (["pid"] if is_last_page else ["die", "hang"])
+        ],
         "nextCursor": None if is_last_page else "more",
         "content": [{"type": "text", "text": str(os.getpid())}],
     }
@@ -31,10 +45,17 @@ for line in sys.stdin:
 """
 
 
+class Locked(Loopback):
+    def serve(self, exchange):
+        self.given = exchange.headers["authorization"]
+        exchange.answer(401, {})
+
+
 def python(*args, **env):
     return McpCommand(command=sys.executable, args=("-P", *args), env=env)
 
 
+@pytest.mark.long
 async def test_a_server_built_on_the_official_package_gives_its_tools(native_home, monkeypatch):
     monkeypatch.setenv("TEST_MODEL_KEY", KEY)
     config = Config(mcp={"shop": python(str(Path(__file__).with_name("server.py")), SHOP="open")})
@@ -63,14 +84,19 @@ async def test_a_server_that_cannot_start_costs_a_notice(native_home):
     servers = {
         "gone": McpCommand(command="/nonexistent"),
         "sad": python("-Sc", "import sys; sys.exit('no licence')"),
-        "web": McpUrl(url="http://127.0.0.1:9/"),
     }
-    async with native_home.open(config=Config(mcp=servers)) as session:
-        assert await session.turn("hi", "hello") == TurnEnded("end_turn")
+    with Locked() as locked, socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        servers["shut"] = McpUrl(url=f"http://127.0.0.1:{deaf.getsockname()[1]}/?key=secret")
+        servers["web"] = McpUrl(url=locked.url, headers={"Authorization": "Bearer wrong"})
+        async with native_home.open(config=Config(mcp=servers)) as session:
+            assert await session.turn("hi", "hello") == TurnEnded("end_turn")
+    assert locked.given == "Bearer wrong"
     assert sorted(event.notice.text for event in session.all(NoticeEvent)) == [
         "MCP server gone is left out: cannot run /nonexistent: no such file or directory",
         "MCP server sad is left out: it ended with exit status 1: no licence",
-        "MCP server web is left out: native runs only servers that have a command",
+        "MCP server shut is left out: connection refused",
+        "MCP server web is left out: it refused the credentials (HTTP 401); check its headers",
     ]
 
 
@@ -98,8 +124,8 @@ async def test_tools_past_what_a_service_takes_are_left_out_with_a_notice(native
     many = python("-Sc", UNRULY.replace('["die", "hang"]', "map(str, range(69))"))
     async with native_home.open(config=Config(mcp={"a": many, "b": many})) as session:
         await session.turn("hi", "hello")
-    assert len(session.model.requests[0].tools) == 128
-    assert "from mcp__b__45 on are left out" in session.all(NoticeEvent)[0].notice.text
+    assert len(session.model.requests[0].tools) == 127  # It has no skill tool.
+    assert "from mcp__b__43 on are left out" in session.all(NoticeEvent)[0].notice.text
 
 
 def test_a_choice_at_the_top_of_a_schema_becomes_its_properties():
@@ -110,3 +136,63 @@ def test_a_choice_at_the_top_of_a_schema_becomes_its_properties():
         "properties": {"id": number, "url": text},
     }
     assert plain_schema({}) == {"type": "object", "properties": {}}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("kind", "path"), [("http", "mcp"), ("sse", "sse")])
+async def test_a_projects_server_over_http_runs_once_the_folder_is_trusted(native_home, kind, path):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/${{UNSET_PATH:-{path}}}"
+        native_home.write(
+            ".mcp.json", json.dumps({"mcpServers": {"shop": {"type": kind, "url": url}}})
+        )
+        async with native_home.open() as session:
+            assert "There is no tool" in (await session.tool("mcp__shop__add", a=2, b=3)).text
+        assert (
+            "not trusted, so native runs without .mcp.json"
+            in session.all(NoticeEvent)[0].notice.text
+        )
+        decide(native_home.workspace, "trusted")
+        argv = [
+            sys.executable,
+            "-P",
+            Path(__file__).with_name("server.py"),
+            kind,
+            str(listener.fileno()),
+        ]
+        process = await trio.lowlevel.open_process(argv, pass_fds=[listener.fileno()])
+        try:
+            async with native_home.open() as session:
+                assert (await session.tool("mcp__shop__add", a=2, b=3)).text == "5"
+                process.kill()
+                await process.wait()
+                listener.close()
+                assert (await session.tool("mcp__shop__add", a=2, b=3)).is_error
+        finally:
+            process.kill()
+            await process.wait()
+
+
+def test_a_projects_file_is_read_entry_by_entry(native_home):
+    listed = {
+        "a": {"command": "${BIN}/a", "args": ["${PORT:-1}"]},
+        "b": {"url": "https://b.example", "headers": {"x-key": "${KEY}"}},
+        "c": {"command": "c", "disabled": True},
+    }
+    path = native_home.write(".mcp.json", "\ufeff" + json.dumps({"mcpServers": listed}))
+    problems = []
+    assert servers_in(path, {"BIN": "/b"}, problems) == {
+        "a": McpCommand(command="/b/a", args=("1",))
+    }
+    assert servers_in(native_home.write(".mcp.json", "[]"), {}, problems) == {}
+    assert problems == [
+        f"MCP server b of {path} is left out: KEY is not set for this session's commands",
+        f"{path} is not read: it must be an object with mcpServers",
+    ]
+
+
+@pytest.mark.long
+def test_native_imports_neither_the_sdk_nor_what_pages_and_images_need():
+    code = "import sys, craze.agents.native.agent; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"mcp", "pydantic", "anyio", "httpx2", "bs4", "PIL"}.isdisjoint(loaded)

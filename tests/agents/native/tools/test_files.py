@@ -1,12 +1,14 @@
 import os
+from base64 import b64decode
 
 import pytest
 
 from craze.agents.native.tools.edit_and_write import EditArgs, WriteArgs, edited, written
 from craze.agents.native.tools.outcome import ToolError
-from tests.agents.native.scripted import call
+from craze.system.images import decode_image
+from tests.agents.native.scripted import call, picture
 
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
+PNG = picture(kind="PNG")
 LATIN = "café\na = 1\n".encode("latin-1")
 MAKEFILE = b"all:\n\tcc a\n"
 
@@ -187,3 +189,11 @@ async def test_write_makes_folders_and_keeps_a_byte_order_mark(native_home, sess
     assert marked.read_bytes() == b"\xef\xbb\xbfnew"
     assert "5 MiB" in too_large.text
     assert "not a regular file" in on_a_folder.text
+
+
+async def test_read_scales_a_large_image_and_refuses_a_damaged_one(native_home, session):
+    native_home.write("tall.png", picture(90, 9000, "PNG"))
+    native_home.write("torn.png", PNG[:45])
+    tall, torn = await session.use(*(call("read", filePath=f"{n}.png") for n in ("tall", "torn")))
+    assert decode_image(b64decode(tall.images[0].data)).size == (20, 2000)
+    assert (torn.is_error, torn.images) == (True, ())

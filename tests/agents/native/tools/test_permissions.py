@@ -156,3 +156,26 @@ async def test_the_reason_for_a_rejection_is_the_calls_result(native_home):
         [result] = await session.use(call("bash", command="rm f"), answers=[answer])
         assert result.text == "The user did not allow this call, and said:\nwait, keep it"
         assert session.all(AskOpened)[0].carries_words(answer)
+
+
+async def test_always_covers_its_own_kind_until_the_permissions_change(native_home):
+    always, once = Answer("allow-always"), Answer("allow-once")
+    files = ("a", "b", ".mcp.json")
+    commands = ("touch c", "touch c", "touch d")
+    async with native_home.open(permission_mode="prompt") as session:
+        results = await session.use(
+            *(call("write", filePath=name, content="{}") for name in files),
+            *(call("bash", command=command) for command in commands),
+            answers=[always, once, always, once],
+        )
+        await session.agent.apply_limits(LaunchSpec(provider="native", profile="standard"))
+        await session.use(call("bash", command="touch c"), answers=[always])
+        await session.set("mode", "plan")
+        await session.use(call("bash", command="touch c"), answers=[once])
+    assert not any(result.is_error for result in results)
+    assert [opened.ask.options[1].name for opened in session.all(AskOpened)] == [
+        "Always allow edits in the workspace",
+        "Always allow edits of this file",
+        *["Always allow this command"] * 3,
+        "Reject",
+    ]

@@ -7,6 +7,7 @@ from craze.agents.native.tools import search
 from tests.agents.native.scripted import call
 
 FILES = {
+    ".github/workflows/ci.yml": "",
     ".gitignore": "*.log\nbuild/\n",
     ".hidden.py": "needle\n",
     "a.py": "hay\r\nneedle: one\r\n",
@@ -38,9 +39,11 @@ def tree(native_home):
 @pytest.mark.usefixtures("tree")
 async def test_glob(session):
     expected = {
-        "*.py": "a.py\nsrc/deep/c.py",
+        "*.py": ".hidden.py\na.py\nsrc/deep/c.py",
         "src/*.{js,log}": "src/b.js\nsrc/kept.log",
-        "**/*": "a.py\nblob.bin\nsrc/b.js\nsrc/deep/c.py\nsrc/kept.log",
+        ".github/workflows/*.yml": ".github/workflows/ci.yml",
+        "**/*": ".github/workflows/ci.yml\n.gitignore\n.hidden.py\n"
+        "a.py\nblob.bin\nsrc/.gitignore\nsrc/b.js\nsrc/deep/c.py\nsrc/kept.log",
         "*.rs": "No files match.",
     }
     results = await session.use(*(call("glob", pattern=pattern) for pattern in expected))

@@ -95,3 +95,8 @@ def test_other_output_keeps_its_start_and_old_files_are_swept(tmp_path):
 def test_a_disk_that_refuses_the_file_costs_only_the_file(tmp_path):
     (tmp_path / "tool-output").write_text("in the way")
     assert "could not be saved" in keep_head("x" * 60_000, place_in(tmp_path))
+
+
+async def test_git_does_not_wait_in_the_users_editor(session, monkeypatch):
+    monkeypatch.setenv("GIT_EDITOR", "vi")
+    assert (await session.tool("bash", command="git var GIT_EDITOR")).text.strip() == "true"

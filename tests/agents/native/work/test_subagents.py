@@ -25,7 +25,15 @@ async def test_a_child_works_alone_and_its_last_message_is_the_result(native_hom
     assert (result.text, session.text) == ("Found it.", "done")
     first = session.model.child_requests["find it"][0]
     assert [message.text for message in first.messages] == ["find it"]
-    assert {tool.name for tool in first.tools} == {"read", "glob", "grep", "edit", "write", "bash"}
+    assert {tool.name for tool in first.tools} == {
+        "read",
+        "glob",
+        "grep",
+        "edit",
+        "write",
+        "bash",
+        "webfetch",
+    }
     row = await changed(session, "finished")
     assert (row.status, row.output, row.tools_used) == ("completed", "Found it.", ("read",))
     assert (session.rows[0].task.agent_id, session.rows[0].task.status) == (row.id, "completed")

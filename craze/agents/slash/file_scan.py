@@ -1,0 +1,102 @@
+"""Finding and reading the Markdown files of commands, skills, personas and rules.
+
+Links are followed, as dotfile managers make them. A project's links must stay inside the project,
+or a cloned repository could have any file of the user's sent to a model.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from craze.agents.slash.frontmatter import MarkdownFile, parse_document
+from craze.system.files import decode_text, os_error_text, read_bytes
+from protocol.text import MIB
+
+MOST_PATHS = 10_000
+"""The most files and folders that are looked at below one folder."""
+_DEEPEST = 16
+
+
+def children(folder: Path) -> list[Path]:
+    """The entries of `folder`, sorted by name. Empty if it cannot be read."""
+    try:
+        return sorted(folder.iterdir())
+    except (OSError, ValueError):
+        return []
+
+
+@dataclass(frozen=True)
+class FileScan:
+    inside: Path | None = None
+    """The folder that no link may lead out of. None is for the user's own files."""
+    problems: list[str] = field(default_factory=list)
+    """One line for each thing that was left out."""
+
+    @classmethod
+    def of_project(cls, root: Path, folder: Path, home: Path, problems: list[str]) -> "FileScan":
+        """The scan for one of a project's folders. What lies in the home itself is the user's."""
+        return cls(None if folder.resolve() == home.resolve() else root, problems)
+
+    def markdown_files(self, top: Path) -> list[Path]:
+        """The `*.md` files in `top` and its subfolders."""
+        return [path for path in self._paths(top, _DEEPEST, "") if path.suffix == ".md"]
+
+    def skill_files(self, top: Path, *, deep: bool) -> list[Path]:
+        """Each `top/*/SKILL.md`, or with `deep` those further down too."""
+        paths = self._paths(top, _DEEPEST if deep else 2, "SKILL.md")
+        return [path for path in paths if path.name == "SKILL.md" and path.parent != top]
+
+    def document(
+        self, path: Path, read: Callable[[Path, int], bytes] = read_bytes
+    ) -> MarkdownFile | None:
+        """Read and parse a file. None if it is out of bounds or unreadable."""
+        if not self._admits(path):
+            return None
+        try:
+            data = read(path, MIB)
+        except OSError as error:
+            self.problems.append(f"{path} is not read: {os_error_text(error)}")
+            return None
+        try:
+            if "\0" not in (text := decode_text(data, "strict")):
+                return parse_document(text)
+        except UnicodeDecodeError:
+            pass
+        self.problems.append(f"{path} is not UTF-8 text, so some characters are lost")
+        return parse_document(decode_text(data))
+
+    def _admits(self, path: Path) -> bool:
+        real = Path(os.path.realpath(path))
+        if self.inside and not real.is_relative_to(os.path.realpath(self.inside)):
+            self.problems.append(f"{path} is not read: it lies outside {self.inside}")
+            return False
+        return True
+
+    def _paths(self, top: Path, depth: int, marker: str) -> list[Path]:
+        """The paths below `top`. A folder that holds the file `marker` gives only that file."""
+        entered = set[str]()
+
+        def walk(folder: Path, depth: int) -> Iterator[Path]:
+            if (real := os.path.realpath(folder)) in entered or not self._admits(folder):
+                return
+            entered.add(real)
+            if marker and folder != top and os.path.lexists(folder / marker):
+                yield folder / marker
+                return
+            for path in children(folder):
+                yield path
+                is_folder = os.path.isdir(path)  # noqa: PTH112 - `Path.is_dir` can raise
+                if is_folder and depth > 1 and path.name not in (".git", "node_modules"):
+                    yield from walk(path, depth - 1)
+
+        found = list(islice(walk(top, depth), MOST_PATHS + 1)) if os.path.lexists(top) else []
+        if len(found) > MOST_PATHS:
+            self.problems.append(f"{top} is read only up to its first {MOST_PATHS:,} files")
+        return found
+
+
+def nested_name(top: Path, path: Path, name: str) -> str:
+    """The name of a file in a subfolder of `top`, as `folder:name`. Spaces become hyphens."""
+    return "-".join(":".join((*path.parent.relative_to(top).parts, name)).split())
