@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
+from craze.client.waiting import NotStarted, find_waiting
 from craze.errors import Failure, UsageError
 from craze.store.index import rows_mentioning
 from craze.store.index_file import set_aside_notice
@@ -79,6 +80,8 @@ def no_such_session(wanted: str) -> NoSession:
     # Imported here, so that only this rare path loads sqlite3.
     from craze.store.session_metadata import deletion_advice
 
+    if waiting := find_waiting(wanted):
+        return NoSession(deletion_advice(waiting.id) or str(NotStarted(waiting.id, waiting.hold)))
     parts = filter(None, (f"no session {shown_id(wanted)}", set_aside_notice()))
     return NoSession(deletion_advice(wanted) or "; ".join(parts))
 

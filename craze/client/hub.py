@@ -37,7 +37,7 @@ from protocol.control.hub import (
     Reopen,
     Reopened,
 )
-from protocol.control.launch import LaunchSpec
+from protocol.control.launch import WORKTREE_SETUP_SECONDS, LaunchSpec
 from protocol.frozen import frozen
 from protocol.lines import LineSplitter
 
@@ -87,7 +87,10 @@ class Hub:
                 f"kill {endpoint.pid} (no session ends)"
             )
         seconds = _START_SECONDS if isinstance(call, Create | Reopen) else _ANSWER_SECONDS
-        seconds += call.spec.setup_seconds if isinstance(call, Create) and call.spec else 0
+        if isinstance(call, Create) and call.task:
+            seconds += WORKTREE_SETUP_SECONDS
+        elif isinstance(call, Create) and call.spec:
+            seconds += call.spec.setup_seconds
         with trio.move_on_after(seconds):
             try:
                 return await self.connection.call(call, on_result)
@@ -181,6 +184,8 @@ def _missing_ability(capabilities: EndpointCapabilities, call: Call[Any]) -> str
             return "start a session with those settings"
         case Create(keep_default=True) if not capabilities.keep_default:
             return "start a session without changing the default provider"
+        case Create() if call.task and not capabilities.create_task:
+            return "hold a session back, or land it"
         case GetCreateOptions() if not capabilities.create_options:
             return "list what it can create"
         case ListSaved() if not capabilities.reopen:

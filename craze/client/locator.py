@@ -12,8 +12,10 @@ from craze.client.find import AmbiguousId, NoSession, find_running, no_such_sess
 from craze.client.reopen import ensure_host
 from craze.client.spawn import spawn_host
 from craze.client.transport import Dialer, Unreachable, socket_dialer
+from craze.client.waiting import refuse_if_waiting
 from craze.errors import Failure
 from craze.store.config import load_config
+from craze.store.deferred import DeferredStore
 from craze.store.index import rows_mentioning
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import NoSavedSession, row_to_load
@@ -53,7 +55,10 @@ class SessionLocator(Protocol):
         """The flags that name this machine on a command line, after a space, or nothing."""
 
     async def find(self, wanted: str) -> HostAddress:
-        """The running session with this id, whole or in part. Raises `NotRunning` if saved."""
+        """The running session with this id, whole or in part.
+
+        Raises `NotRunning` if it is saved, and `NotStarted` if it is waiting or blocked.
+        """
 
     async def load(self, session_id: str) -> HostAddress:
         """Make sure that a saved session has a host. Cancelling this leaves the host running."""
@@ -68,6 +73,9 @@ class SessionLocator(Protocol):
 
     async def stored_result(self, session_id: str, query: ResultQuery) -> FoundResult:
         """A result of a session that has no host."""
+
+    async def withdraw(self, session_id: str) -> bool:
+        """Call off what the hub would do for a session, and say whether there was anything."""
 
     async def confirm_death(self, lost: HostAddress) -> bool:
         """Whether a host that no longer answers is known to be dead. If so, end what it left."""
@@ -92,7 +100,14 @@ class LocalLocator:
             raise Failure(str(error)) from None
         except NoSession:
             await _reap()
-            raise NotRunning(_saved_row(wanted).craze_id) from None
+            try:
+                saved_id = _saved_row(wanted).craze_id
+            except NoSession:
+                refuse_if_waiting(wanted)
+                raise
+            refuse_if_waiting(saved_id)
+            raise NotRunning(saved_id) from None
+        refuse_if_waiting(entry.craze_session_id)  # Its first prompt is on its way.
         return _address(entry.craze_session_id, entry.host_id, entry.socket)
 
     async def load(self, session_id: str) -> HostAddress:
@@ -123,6 +138,9 @@ class LocalLocator:
     async def stored_result(self, session_id: str, query: ResultQuery) -> FoundResult:
 
         return ResultStore(session_id).find(query)
+
+    async def withdraw(self, session_id: str) -> bool:
+        return await trio.to_thread.run_sync(DeferredStore().withdraw, session_id)
 
     async def confirm_death(self, lost: HostAddress) -> bool:
         with suppress(OSError):

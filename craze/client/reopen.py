@@ -92,7 +92,7 @@ async def join_or_load(
     entry = host_of(live_hosts(), row) if look_first else None
     held = SessionHeld(entry.craze_session_id, entry.pid, entry.host_id) if entry else None
     for _ in range(_ROUNDS):
-        if held and (entry := await _wait_for_holder(held)):
+        if held and (entry := await wait_for_holder(held)):
             return entry
         try:
             return await load()
@@ -102,7 +102,7 @@ async def join_or_load(
     raise HolderUnreachable(str(held))
 
 
-async def _wait_for_holder(held: SessionHeld) -> HostEntry | None:
+async def wait_for_holder(held: SessionHeld) -> HostEntry | None:
     """The holder's entry once it serves the session, or None once the claim is worth a new try."""
     before, since = None, trio.current_time()
     while True:

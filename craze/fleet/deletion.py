@@ -17,6 +17,7 @@ from craze.fleet.host_calls import ask_host
 from craze.fleet.sessions import Fleet, KnownSession, described
 from craze.store.callers import own_session_id
 from craze.store.claims import Claim, SessionHeld, claim_session
+from craze.store.deferred import DeferredStore
 from craze.store.fleet_events import post_deletion
 from craze.store.index import read_index, remove_sessions, restore_rows
 from craze.store.index_rules import IndexRow
@@ -105,6 +106,8 @@ async def delete_sessions(
         for row in read_index():  # Read afresh: each host saved its row as it stopped.
             rows.get(row.id, []).append(row)
         now = format_time(time.time())
+        for each in rows:
+            DeferredStore().withdraw(each)
         is_new = {each: mark_deleted(each, now, saved) for each, saved in rows.items()}
         if any(rows.values()):
             remove_sessions(rows)

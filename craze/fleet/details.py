@@ -12,6 +12,7 @@ from craze.agents.usage import carried_totals
 from craze.client.find import running_sessions
 from craze.client.permission_limits import limits_of
 from craze.client.roster.row_status import hold_text, is_busy, list_state, since
+from craze.client.waiting import failed_landing
 from craze.fleet.host_calls import ask_host, roster_row
 from craze.fleet.journal_scan import RunSpend, run_spend
 from craze.fleet.next_step import NextStep
@@ -82,7 +83,7 @@ def outline(fleet: Fleet, session: KnownSession, row: RosterRow | None) -> Sessi
     below = fleet.children_of(session.id)
     launch = saved.saved_launch if saved else None
     limits = limits_of(live, launch) if live else launch or LaunchSpec()
-    hold = live.hold if live else None if row or session.is_deleted else saved_hold(session.id)
+    hold = _hold_of(fleet, session, row)
     ended = "deleted" if session.is_deleted else hold_state(hold) or "stopped"
     return SessionDetails(
         id=session.id,
@@ -157,6 +158,18 @@ async def with_work(fleet: Fleet, listed: Sequence[SessionDetails]) -> list[Sess
         )
 
     return await fan_out(add, listed, limit=_AT_ONCE)
+
+
+def _hold_of(fleet: Fleet, session: KnownSession, row: RosterRow | None) -> Hold | None:
+    if session.is_deleted:
+        return None
+    if row:
+        if list_state(row) == "idle":
+            return failed_landing(session.id)
+        return row.session.hold if row.session else None
+    if waiting := fleet.waiting.get(session.id):
+        return None if waiting.record.withdrawn else waiting.hold
+    return saved_hold(session.id) or failed_landing(session.id)
 
 
 def _doing(row: SessionRow) -> str:

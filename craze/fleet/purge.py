@@ -16,6 +16,7 @@ from craze.fleet.purge_traces import erase_shared_traces
 from craze.fleet.search.index import SEARCH, erase_traces, forget_sessions, lock_index
 from craze.fleet.sessions import Fleet, KnownSession
 from craze.store.ci_records import forget_ci
+from craze.store.deferred import DeferredStore
 from craze.store.fleet_events import forget_fleet_events, post_deletion
 from craze.store.index import remove_sessions
 from craze.store.journal_lines import SessionNote
@@ -140,6 +141,7 @@ def _remove_records(sessions: Sequence[KnownSession]) -> dict[str, list[str]]:
                 journal_dir(workspace).rmdir()
     remove_sessions(ids, set_aside_too=True)
     for session in sessions:
+        DeferredStore().withdraw(session.id, keep_start=False)
         forget_metadata(session.id)
         if not session.is_deleted:
             post_deletion(session.id, "")

@@ -13,6 +13,7 @@ from craze.client.find import (
     running_sessions,
     worktree_name,
 )
+from craze.client.waiting import waiting_sessions
 from craze.errors import Failure
 from craze.store.index import ensure_craze_id, read_index, rows_mentioning
 from craze.store.index_rules import IndexRow, newest_first
@@ -73,6 +74,8 @@ class Fleet:
 
     def __init__(self) -> None:
         self.all_metadata = read_all_metadata()
+        # Read before the hosts, so that a session that starts meanwhile is in one of the two.
+        self.waiting = {each.id: each for each in waiting_sessions()}
         self._hosts = {entry.craze_session_id: entry for entry in running_sessions()}
         self._found: dict[str, KnownSession] = {}
         self._has_all = False
@@ -144,7 +147,8 @@ class Fleet:
         ranks = {
             session.id: (len(root.parts), session.host is not None)
             for session in sessions
-            if not session.is_deleted and here.is_relative_to(root := real_of(session.workspace))
+            if not (session.is_deleted or session.id in self.waiting)
+            and here.is_relative_to(root := real_of(session.workspace))
         }
         if not ranks:
             raise NoSession("no session works in this directory: give an id")
@@ -183,6 +187,8 @@ class Fleet:
         rows: dict[str, list[IndexRow]] = {}
         for row in newest_first(all_rows):
             rows.setdefault(row.id, []).append(row)
+        for each, waiting in self.waiting.items():
+            rows.setdefault(each, [waiting.index_row()])
         places = {each: (saved[0].provider, saved[0].cwd) for each, saved in rows.items()}
         places |= {each: (host.provider, host.workspace) for each, host in self._hosts.items()}
         return {

@@ -107,7 +107,7 @@ async def _prepare(
 
     Nothing is undone here. If a step fails, the host's stop releases what `resources` has.
     """
-    session_id = row_for(request).craze_id if request.load else uuid7()
+    session_id = row_for(request).craze_id if request.load else request.session_id or uuid7()
     record_log_owner(request.host_id, session_id)
     resources.claim = _claim(session_id, request.host_id, required=detached)
     # A killed host's agent may still be at work in this very session.
@@ -132,7 +132,7 @@ async def _prepare(
         holds_claim=resources.holds_claim,
     )
     spec = session.launch.spec
-    if row is None:
+    if row is None and not request.session_id:
         await record_parent_and_labels(session_id, spec)
     if detached or config.control_socket:
         resources.endpoint = _bind(request, session.info, required=detached)

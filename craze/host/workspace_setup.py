@@ -75,6 +75,7 @@ async def make_worktree(
             name=spec.worktree or "",
             suggestion=request.suggested_name,
             base=spec.base,
+            start_commit=request.start_commit,
             with_included=not request.without_included,
             setup=config.worktree_setup,
             fill=fill if spec.carry_changes else None,
@@ -125,7 +126,7 @@ async def _has_agents_files(request: HostRequest) -> bool:
     if (source := find_repository(request.workspace)) is None:
         return False
     git = Git(source.root)
-    start = await git.commit_of(request.spec.base or "HEAD")
+    start = await git.commit_of(request.start_commit or request.spec.base or "HEAD")
     not_by_agents = (f"--exclude={BRANCH_PREFIX}*", "--branches", f"--exclude=*/{BRANCH_PREFIX}*")
     unmerged = ("rev-list", "-1", start, "--not", *not_by_agents, "--remotes", "--tags")
     return bool(start and await git.run(*unmerged))

@@ -141,7 +141,7 @@ async def _start_children(
     roster = await start_roster(supervisor, config.hosts, "hub")
     if config.endpoint:
         reaper = await supervisor.start("reaper", _run_reaper, roster.view, on_crash=Restart())
-    creates = await supervisor.start("creates", run_creates, config.hosts)
+    creates = await supervisor.start("creates", run_creates, config.hosts, config.deferred)
     connections = await supervisor.start("connections", hold_connections)
     if config.endpoint:
         admit = partial(admit_client, hub)

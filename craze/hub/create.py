@@ -9,6 +9,7 @@ remembers nothing, but finds the id in the host's registry entry, and takes that
 """
 
 import hashlib
+import math
 import os
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
@@ -26,7 +27,9 @@ from craze.errors import Failure, UsageError
 from craze.hub.first_prompt import await_start_and_prompt, start_failed, started_row
 from craze.hub.hosts import Hosts, known_hosts
 from craze.hub.reopen import reopen
+from craze.hub.scheduler import DeferredWork
 from craze.store.config import load_config
+from craze.store.deferred import StartSession
 from craze.store.paths import namespace
 from craze.store.registry import HostEntry, reserved_host_id
 from craze.system import ids
@@ -36,7 +39,7 @@ from protocol import jsonrpc
 from protocol.codec import encode
 from protocol.control.environment import Environment
 from protocol.control.errors import Reason, Refusal
-from protocol.control.hub import NO_DEFAULT_PROVIDER, Create, Created, Reopened
+from protocol.control.hub import NO_DEFAULT_PROVIDER, Create, Created, Reopened, TaskTerms
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
 from protocol.errors import ExpectedError
@@ -59,6 +62,7 @@ class CreateParams:
     prompt: str = ""
     title: str = ""
     keep_default: bool = False
+    task: TaskTerms | None = None
 
     @property
     def digest(self) -> str:
@@ -84,7 +88,7 @@ def params_of(call: Create) -> CreateParams:
         permission_mode=call.permission_mode or given.permission_mode,
     )
     return CreateParams(
-        os.path.normpath(call.cwd), spec, call.prompt or "", title, call.keep_default
+        os.path.normpath(call.cwd), spec, call.prompt or "", title, call.keep_default, call.task
     )
 
 
@@ -132,10 +136,12 @@ class Drain:
 CreatesMessage: TypeAlias = BeginCreate | BeginReopen | CreateFinished | Drain
 
 
-async def run_creates(started: Started[Ref[CreatesMessage]], hosts: Hosts) -> None:
+async def run_creates(
+    started: Started[Ref[CreatesMessage]], hosts: Hosts, deferred: DeferredWork | None
+) -> None:
     with Mailbox[CreatesMessage](IN_FLIGHT) as mailbox:  # When it is full, senders wait.
         async with open_supervisor() as jobs, open_tasks() as tasks:
-            creates = _CreatesState(hosts, jobs, tasks, mailbox.ref)
+            creates = _CreatesState(hosts, deferred, jobs, tasks, mailbox.ref)
             started(mailbox.ref)
             async for message in mailbox:
                 match message:
@@ -164,9 +170,15 @@ class _CreatesState:
     """All that the actor knows. Only its message loop calls the public methods."""
 
     def __init__(
-        self, hosts: Hosts, jobs: Supervisor, tasks: trio.Nursery, own_ref: Ref[CreatesMessage]
+        self,
+        hosts: Hosts,
+        deferred: DeferredWork | None,
+        jobs: Supervisor,
+        tasks: trio.Nursery,
+        own_ref: Ref[CreatesMessage],
     ) -> None:
         self._hosts, self._jobs, self._tasks, self._own_ref = hosts, jobs, tasks, own_ref
+        self._deferred = deferred
         self._by_request_id: dict[str, _RememberedCreate] = {}
 
     async def begin_create(
@@ -179,7 +191,7 @@ class _CreatesState:
                 return earlier.outcome
             outcome.refuse(_conflict(request_id))
             return outcome
-        work = partial(_create, self._hosts, params, request_id, caller_env)
+        work = partial(_create, self._hosts, self._deferred, params, request_id, caller_env)
         if (job := await self._start_job(work, outcome)) and request_id:
             self._by_request_id[request_id] = _RememberedCreate(params.digest, outcome)
             self._tasks.start_soon(self._report_finish, job, request_id)
@@ -235,7 +247,11 @@ async def _run_job(
 
 
 async def _create(
-    hosts: Hosts, params: CreateParams, request_id: str, caller_env: Environment | None
+    hosts: Hosts,
+    deferred: DeferredWork | None,
+    params: CreateParams,
+    request_id: str,
+    caller_env: Environment | None,
 ) -> Created:
     """Spawn a host, await its start, and send the prompt. Raises `Refusal`.
 
@@ -243,6 +259,8 @@ async def _create(
     """
     if entry := _host_of_earlier_try(hosts, params, request_id):
         return await _take_over(hosts, entry, params)
+    if deferred and (params.task or (params.prompt and load_config().max_working < math.inf)):
+        return await _create_deferred(hosts, deferred, params, request_id, caller_env)
     try:
         host, entry = await _spawn(hosts, params, request_id, caller_env)
     except Failure as failure:
@@ -255,6 +273,44 @@ async def _create(
     except Refusal:
         await host.end()
         raise
+
+
+async def _create_deferred(
+    hosts: Hosts,
+    deferred: DeferredWork,
+    params: CreateParams,
+    request_id: str,
+    caller_env: Environment | None,
+) -> Created:
+    """Leave the start to the scheduler, which alone hands out slots. Raises `Refusal`."""
+    from craze.hub.defer import await_start_if_due, defer_start  # It brings in SQLite and git.
+
+    spec, task = _checked_spec(params), params.task or TaskTerms()
+    start = StartSession(
+        workspace=params.cwd,
+        spec=spec,
+        prompt=params.prompt,
+        title=params.title,
+        check=task.check,
+        land=task.land,
+        remember_provider=not (spec.unattended or params.keep_default),
+        request_id=request_id,
+        request_hash=params.digest if request_id else "",
+    )
+    env = await hosts.environment(caller_env)
+    try:
+        session_id = await defer_start(deferred, start, task.after, env)
+    except Failure as failure:
+        raise Refusal("bad_request", str(failure)) from None
+    try:
+        if waiting := await await_start_if_due(deferred, session_id):
+            return Created(waiting.roster_row(), "waiting")
+    except Failure as failure:
+        raise start_failed(str(failure)) from None
+    if entry := next((e for e in known_hosts(hosts) if e.craze_session_id == session_id), None):
+        return Created(await started_row(hosts, entry), "accepted")
+    ended = f"session {ids.short_id(session_id)} got its prompt, and its host has already gone"
+    raise Refusal("host_unreachable", ended)
 
 
 def _host_of_earlier_try(hosts: Hosts, params: CreateParams, request_id: str) -> HostEntry | None:

@@ -78,6 +78,7 @@ CAPABILITIES = EndpointCapabilities(
     caller_environment=True,
     saved_results=True,
     keep_default=True,
+    create_task=True,
 )
 
 log = logging.getLogger(__name__)

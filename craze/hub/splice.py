@@ -7,6 +7,8 @@ import trio
 
 from actors import StopRequest, open_tasks
 from craze.client.transport import Unreachable
+from craze.client.waiting import NotStarted, hold_of_row
+from craze.errors import Failure
 from craze.hub.hosts import Hosts, known_hosts
 from craze.server.write_queue import STALL_SECONDS
 from craze.store.registry import HostEntry
@@ -34,7 +36,13 @@ def host_named(live: Sequence[HostEntry], wanted: str) -> HostEntry:
 @asynccontextmanager
 async def dial_host(hosts: Hosts, wanted: str) -> AsyncIterator[trio.abc.Stream]:
     """Connect to a session's host, or raise `Refusal`. A Unix socket's dial never waits."""
-    entry = host_named(known_hosts(hosts), wanted)
+    live = known_hosts(hosts)
+    if all(wanted not in (entry.craze_session_id, entry.host_id) for entry in live):
+        with suppress(Failure):
+            for row in hosts.waiting():
+                if wanted in (row.session_id, row.host_id) and (hold := hold_of_row(row)):
+                    raise Refusal("host_unreachable", str(NotStarted(row.session_id, hold)))
+    entry = host_named(live, wanted)
     async with AsyncExitStack() as stack:
         try:
             stream = await stack.enter_async_context(hosts.dialer(entry)())

@@ -69,6 +69,7 @@ _SETTINGS = (
     "host_idle_exit",
     "host_idle_exit_unattended",
     "host_status",
+    "max_working",
     "permissions",
     "provider",
     "provider_retries",
@@ -113,6 +114,8 @@ class Config:
     host_idle_exit_unattended: float = 600.0
     purge_after: float = math.inf
     """How many seconds a deleted session is kept."""
+    max_working: float = math.inf
+    """How many sessions may work at once, before new work waits."""
     terminal_title: bool = True
     background: bool = True
     host_status: bool = True
@@ -228,6 +231,7 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
             "host_idle_exit_unattended", _limit, default.host_idle_exit_unattended
         ),
         purge_after=top.value("purge_after", _age, default.purge_after),
+        max_working=top.value("max_working", _slots, default.max_working),
         terminal_title=top.value("terminal_title", read_flag, True),
         background=top.value("background", read_flag, True),
         host_status=top.value("host_status", read_flag, True),
@@ -286,6 +290,12 @@ def _retries(value: object) -> int:
     if type(value) is not int or not 0 <= value <= 3:
         raise ValueError("must be 0, 1, 2 or 3")
     return value
+
+
+def _slots(value: object) -> float:
+    if type(value) is not int or value < 0:
+        raise ValueError("must be a whole number, or 0 for no limit")
+    return value or math.inf
 
 
 def _age(value: object) -> float:

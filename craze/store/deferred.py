@@ -14,13 +14,16 @@ from craze.errors import Failure
 from craze.store.paths import craze_dir, display_path
 from craze.store.private_records import read_private, write_private
 from craze.system.directories import make_directories
-from craze.system.files import os_error_text
+from craze.system.files import folder_stamp, os_error_text
 from craze.system.locks import LockFailed, lock_within
 from protocol.codec import leftovers, member
+from protocol.control.launch import LaunchSpec
+from protocol.control.results import Check
 from protocol.frozen import frozen
 from protocol.times import Time
 
 VERSION = 1
+MOST_FAILURES = 3
 _LOCK_SECONDS = 30
 
 
@@ -31,6 +34,8 @@ class Condition:
     not_before: Time = ""
     after: tuple[str, ...] = ()
     """Sessions that must have completed, and passed their checks."""
+    after_turn: bool = False
+    """The record's own session must have done so, or have been stopped."""
     needs_slot: bool = False
     """The work counts against `max_working`."""
     spacing_group: str = ""
@@ -43,6 +48,31 @@ class LoadSession:
     """Give the session a host, which goes on with whatever the session's own records ask for."""
 
     TAG = ("type", "load")
+
+
+@frozen(kw_only=True)
+class StartSession:
+    """Start the session for the first time, and send it its prompt."""
+
+    TAG = ("type", "start")
+    workspace: str
+    spec: LaunchSpec
+    """It is already held to the rights of whoever asked."""
+    prompt: str
+    title: str = ""
+    check: Check | None = None
+    land: bool = False
+    remember_provider: bool = False
+    request_id: str = ""
+    request_hash: str = ""
+    unknown: Mapping[str, object] = leftovers()
+
+
+@frozen
+class LandSession:
+    """Land the session's work."""
+
+    TAG = ("type", "land")
 
 
 @frozen
@@ -69,7 +99,9 @@ class UnknownAction:
     unknown: Mapping[str, object] = leftovers()
 
 
-DeferredAction: TypeAlias = LoadSession | RunRoutine | OpenRoutinePull | UnknownAction
+DeferredAction: TypeAlias = (
+    LoadSession | StartSession | LandSession | RunRoutine | OpenRoutinePull | UnknownAction
+)
 
 
 @frozen(kw_only=True)
@@ -83,11 +115,32 @@ class Deferred:
     when: Condition
     action: DeferredAction
     begun_at: Time = ""
-    """When a scheduler last began the action. If that scheduler died, the next takes it again."""
+    """Set while the action is under way. If its scheduler died, the next takes it again."""
     failures: int = 0
     error: str = ""
     """Why the action last failed."""
+    withdrawn: bool = False
+    """Its session was stopped before it started. The record is then all that there is of it."""
     unknown: Mapping[str, object] = leftovers()
+
+    @property
+    def has_failed(self) -> bool:
+        return self.failures >= MOST_FAILURES
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether this release may still carry the record out."""
+        return not (self.has_failed or self.withdrawn or isinstance(self.action, UnknownAction))
+
+    @property
+    def lands(self) -> bool:
+        action = self.action
+        return isinstance(action, LandSession) or (isinstance(action, StartSession) and action.land)
+
+
+def task_id(session_id: str) -> str:
+    """The id of the record that starts the session, and then lands it."""
+    return f"task-{session_id}"
 
 
 @frozen
@@ -103,9 +156,16 @@ class DeferredStore:
     def __init__(self) -> None:
         self.folder = craze_dir() / "deferred"
 
-    def listing(self) -> DeferredListing:
+    def stamp(self) -> float | None:
+        return folder_stamp(self.folder)
+
+    def tasks(self) -> tuple[Deferred, ...]:
+        """The records that start or land sessions, oldest first."""
+        return tuple(sorted(self.listing(task_id("*")).records, key=lambda each: each.id))
+
+    def listing(self, names: str = "[!.]*") -> DeferredListing:
         records, problems = [], []
-        for path in self.folder.glob("[!.]*.json"):
+        for path in self.folder.glob(f"{names}.json"):
             try:
                 if record := read_private(Deferred, path, VERSION):
                     records.append(record)
@@ -121,8 +181,25 @@ class DeferredStore:
             write_private(self._path(record.id), record)
 
     def remove(self, record_id: str) -> None:
+        if self._path(record_id).exists():
+            with self._lock():
+                self._path(record_id).unlink(missing_ok=True)
+
+    def withdraw(self, session_id: str, *, keep_start: bool = True) -> bool:
+        """Call off all that would be done for a session, and say whether there was anything."""
+        if not self._of_session(session_id):
+            return False
         with self._lock():
-            self._path(record_id).unlink(missing_ok=True)
+            records = self._of_session(session_id)
+            for record in records:
+                if keep_start and isinstance(record.action, StartSession):
+                    write_private(self._path(record.id), replace(record, withdrawn=True))
+                else:
+                    self._path(record.id).unlink()
+        return any(not record.withdrawn for record in records)
+
+    def _of_session(self, session_id: str) -> list[Deferred]:
+        return [each for each in self.listing().records if each.session_id == session_id]
 
     def swap(self, old: Deferred, new: Deferred | None) -> bool:
         """Replace or remove `old`, unless somebody else has changed it since it was read."""

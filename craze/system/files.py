@@ -3,9 +3,12 @@
 import errno
 import os
 import stat
+import time
 from pathlib import Path
 
 import webencodings
+
+_COARSEST_MTIME = 1.0
 
 
 def replace_file(path: Path, data: bytes, *, mode: int = 0o600, durable: bool = True) -> None:
@@ -105,3 +108,16 @@ def os_error_text(error: OSError) -> str:
     """An error's cause without its number or path, to end a sentence: `no space left on device`."""
     text = error.strerror or str(error)
     return text[:1].lower() + text[1:] if text[1:2].islower() else text
+
+
+def folder_stamp(folder: Path) -> float | None:
+    """A value that changes when a file in `folder` is replaced or removed. It costs one `stat`.
+
+    It is None just after a change, since another within the same step of the file system's clock
+    would not show.
+    """
+    try:
+        modified = folder.stat().st_mtime
+    except OSError:
+        return 0.0
+    return modified if abs(time.time() - modified) > _COARSEST_MTIME else None

@@ -23,6 +23,7 @@ from craze.fleet.sessions import KnownSession
 from craze.session.check_rules import NOT_FOUND
 from craze.store.callers import require_no_limit
 from craze.store.config import load_config
+from craze.store.deferred import DeferredStore, task_id
 from craze.store.fleet_events import post_fleet_event
 from craze.store.landings import (
     Landing,
@@ -143,6 +144,7 @@ async def land(session: KnownSession, options: LandOptions, report: OnProgress) 
             removed=landing.removed,
             already=not is_new,
         )
+        DeferredStore().remove(task_id(session.id))  # A `--land` that had failed blocks no more.
         if not options.keep:
             await _stop(work)
     except ExpectedError as error:

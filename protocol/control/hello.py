@@ -48,6 +48,7 @@ class EndpointCapabilities:
     caller_environment: bool = False
     saved_results: bool = False
     keep_default: bool = False
+    create_task: bool = False
 
 
 @frozen

@@ -11,7 +11,7 @@ from protocol.control.calls import Call, Empty
 from protocol.control.environment import Environment, environment_fault
 from protocol.control.hello import Hello
 from protocol.control.launch import LaunchSpec, PermissionMode
-from protocol.control.results import NEWEST, FoundResult, ResultQuery
+from protocol.control.results import NEWEST, Check, FoundResult, ResultQuery
 from protocol.control.session_info import Hold, SessionRow
 from protocol.frozen import frozen
 from protocol.text import size
@@ -20,11 +20,12 @@ from protocol.times import Time
 PATH_CHARS = 4096
 SAVED_ID_BYTES = 512
 MAX_SAVED = 200
+MOST_AFTER = 64
 NO_DEFAULT_PROVIDER = "no provider was given, and config.toml names no default"
 _REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
 
 Reach: TypeAlias = Literal["connecting", "reachable", "unreachable"]
-PromptOutcome: TypeAlias = Literal["none", "accepted", "refused", "unknown"]
+PromptOutcome: TypeAlias = Literal["none", "accepted", "refused", "unknown", "waiting"]
 
 
 @frozen(kw_only=True)
@@ -127,6 +128,21 @@ class Created:
 
 
 @frozen(kw_only=True)
+class TaskTerms:
+    """What the hub sees to, for a new session with a prompt."""
+
+    after: tuple[str, ...] = ()
+    """It starts once these sessions have completed. Each is an id, whole or in part, or a name."""
+    check: Check | None = None
+    land: bool = False
+
+    def fault(self) -> str | None:
+        if len(self.after) > MOST_AFTER:
+            return f"task.after must have at most {MOST_AFTER} sessions"
+        return self.check.fault() if self.check else None
+
+
+@frozen(kw_only=True)
 class Create(Call[Created]):
     """Starts a session. Sent again with the same `requestId`, it starts no second one."""
 
@@ -144,6 +160,8 @@ class Create(Call[Created]):
     """Capability `createSpec`. A setting that is also given above is taken from there."""
     keep_default: bool = False
     """Capability `keepDefault`. The session's provider does not become the default."""
+    task: TaskTerms | None = None
+    """Capability `createTask`."""
     environment: Environment | None = field(default=None, repr=False)
     """Capability `callerEnvironment`. If it is absent or empty, the login shell's is used."""
 
@@ -154,6 +172,8 @@ class Create(Call[Created]):
         for name, longest in (("provider", 64), ("model", 256), ("effort", 64)):
             if len(getattr(self, name) or getattr(self.spec, name, "")) > longest:
                 return f"{name} must be at most {longest} characters"
+        if self.task and (fault := self.task.fault() if self.prompt else "task needs a prompt"):
+            return fault
         if self.request_id is not None and not _REQUEST_ID.fullmatch(self.request_id):
             return "requestId must be 1 to 64 of A-Z a-z 0-9 . _ -"
         return _path_fault("cwd", self.cwd) or environment_fault(self.environment)

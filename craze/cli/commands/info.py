@@ -48,13 +48,17 @@ async def info(wanted: _Session = None, /, *, json: Json = False) -> None:
         session = fleet.find(own_session_id() if wanted is None else wanted)
     details = await details_of(fleet, session)
     journals = [str(run.path) for run in fleet.runs_of(session)]
-    unsent = _unsent(session)
+    unsent, waiting = _unsent(session), fleet.waiting.get(session.id)
+    task = {"prompt": waiting.start.prompt, "after": waiting.record.when.after} if waiting else {}
     if json:
         kept = [{"text": each.row.text, "why": each.why} for each in unsent]
-        whole = {**to_json(details), "unsent": kept, "journals": journals}
+        whole = {**to_json(details), "unsent": kept, "journals": journals, **task}
         await write_stdout(json_line(whole))
         return
     facts = [*_facts(details), *(("unsent", row_text(each.line, 200)) for each in unsent)]
+    if waiting:
+        facts.append(("after", ", ".join(map(short_id, waiting.record.when.after))))
+        facts.append(("prompt", waiting.start.prompt))
     facts += [("journal", display_path(path)) for path in journals]
     await write_stdout(aligned([(name, row_text(text, 5000)) for name, text in facts if text]))
 

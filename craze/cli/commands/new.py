@@ -1,8 +1,10 @@
 """`craze new`: start a session in the background, reopen one, or give one a task and wait.
 
-A session with a task to follow is started by `start_task`. The hub starts or reopens the others.
+A session with a task to follow is started by `start_task`. The hub starts or reopens the others,
+and all that may have to wait: for other sessions, for a free slot, or to be landed.
 """
 
+import math
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import fields, replace
@@ -30,12 +32,16 @@ from craze.cli.output.json_lines import json_line
 from craze.cli.session_command import open_follow_context, print_result, print_start
 from craze.cli.signals import cancel_on_signal
 from craze.cli.stderr import say
+from craze.client.find import checked_id
+from craze.client.follow.hub_task import follow_submitted, submit_task, wait_again
 from craze.client.follow.send import NewTask, start_and_follow, start_only
 from craze.client.hub import HubRefusal, create_call, create_session, reopen_session
 from craze.client.machines.machine import Machine
 from craze.client.machines.remote_sessions import RemoteLocator
+from craze.client.roster.row_status import list_state
 from craze.client.roster.saved import known_providers
 from craze.client.trust import start_note
+from craze.client.waiting import hold_of_row
 from craze.errors import Failure, UsageError
 from craze.store.config import load_config
 from craze.store.index import index_problem, read_row_to_load
@@ -43,19 +49,32 @@ from craze.store.paths import display_path
 from craze.system.ids import short_id
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import clean_title, row_text
-from protocol.control.hub import PATH_CHARS, RosterRow
+from protocol.control.hub import MOST_AFTER, PATH_CHARS, Create, Reopened, RosterRow, TaskTerms
 from protocol.control.launch import LaunchSpec
 from protocol.errors import ExpectedError
 
 _PREFIX = "craze new"
 _TASK_FLAGS = ("--timeout", "--max-message", "--prompt-file", "--remove-prompt-file")
-_NOT_SETTINGS = ("a prompt", "--wait", "--unattended", *_TASK_FLAGS, "--check", "--check-rounds")
+_NOT_SETTINGS = (
+    "a prompt",
+    "--wait",
+    "--unattended",
+    *_TASK_FLAGS,
+    "--check",
+    "--check-rounds",
+    "--after",
+    "--land",
+)
 _ONLY_UNATTENDED = (*_TASK_FLAGS, "--plan", "--ask")
 _Flags: TypeAlias = StartFlags | WorktreeFlags | PromptFlags | ResultFlags | CheckFlags
 Title = Annotated[str | None, Parameter(help="The session's title.", metavar="TEXT")]
 Events = Annotated[
     tuple[str, ...],
     Parameter(help="Forward these events to the parent session: ci.", metavar="CLASS"),
+]
+After = Annotated[
+    tuple[str, ...],
+    Parameter(help="Start once these sessions have completed.", metavar="ID[,ID]"),
 ]
 Directory = Annotated[
     str | None,
@@ -77,12 +96,15 @@ async def new(
     source: PromptFlags = NO_PROMPT_FLAGS,
     result: ResultFlags = NO_RESULT_FLAGS,
     checking: CheckFlags = NO_CHECK_FLAGS,
+    after: After = (),
+    land: Annotated[bool, Parameter(help="Land its work once its check has passed.")] = False,
     follow_events: Events = (),
     machine: MachineFlag = None,
 ) -> int | None:
     given = _given(source, start, tree, result, checking, wait=wait, dir=directory, title=title)
     given += ["--unattended"] if unattended else []
     given += ["--follow-events"] if follow_events else []
+    given += [flag for flag, value in (("--after", after), ("--land", land)) if value]
     if load is not None:
         _check_load(load, ["a prompt", *given] if words else given)
         return await reopen(load.strip(), as_json=result.json, machine_name=machine)
@@ -96,8 +118,13 @@ async def new(
         raise UsageError(f"{misplaced[0]} needs --wait")
     if tree.worktree and len(words) != 1 and source == NO_PROMPT_FLAGS:
         _say_name_taken(tree.worktree, words)
-    if wait or unattended or checking.wanted():
-        spec = replace(spec, unattended=wait or unattended)
+    spec = replace(spec, unattended=wait or unattended)
+    is_followed = wait or unattended or checking.wanted() is not None
+    if after or land or (is_followed and _has_slots(machine)):
+        terms = TaskTerms(after=_dependencies(after), check=checking.wanted(), land=land)
+        new = NewTask(directory, spec, cleaned)
+        return await _hand_to_hub(new, terms, words, source, result, machine, wait=wait)
+    if is_followed:
         return await start_task(
             directory, spec, cleaned, words, source, result, checking, machine, wait=wait
         )
@@ -185,6 +212,51 @@ async def start_task(
         return await print_result(context, outcome, characters, json=result.json, prefix=_PREFIX)
 
 
+def _has_slots(machine_name: str | None) -> bool:
+    return load_config().max_working < math.inf and chosen_machine(machine_name).is_local
+
+
+def _dependencies(given: Sequence[str]) -> tuple[str, ...]:
+    names = tuple(checked_id(name.strip(), "--after") for each in given for name in each.split(","))
+    if len(names) > MOST_AFTER:
+        raise UsageError(f"--after takes at most {MOST_AFTER} sessions")
+    return names
+
+
+async def _hand_to_hub(
+    new: NewTask,
+    terms: TaskTerms,
+    words: Sequence[str],
+    source: PromptFlags,
+    flags: ResultFlags,
+    machine_name: str | None,
+    *,
+    wait: bool,
+) -> int:
+    """Have the hub start a task when it is due. Print its result with `wait`, or else a receipt."""
+    characters, machine = flags.characters(), chosen_machine(machine_name)
+    locator = chosen_locator(machine_name)
+    async with open_follow_context(locator, flags.seconds(), json=flags.json) as context:
+        text = await read_prompt(words, source, context.deadline, _PREFIX)
+        _say_problems()
+        call = await _create_call(machine, new.directory, new.spec, new.title, text)
+        receipt = await submit_task(context, machine, replace(call, task=terms, keep_default=True))
+        if not wait:
+            return await print_start(context, receipt, json=flags.json)
+        outcome = partial(follow_submitted, context, receipt)
+        return await print_result(context, outcome, characters, json=flags.json, prefix=_PREFIX)
+
+
+async def _create_call(
+    machine: Machine, directory: str | None, spec: LaunchSpec, title: str, prompt: str
+) -> Create:
+    if machine.is_local:
+        _check_provider(spec)
+    cwd = local_directory(directory) if machine.is_local else await machine.remote_path(directory)
+    call = create_call(cwd, spec, title, prompt if prompt.strip() else "")
+    return replace(call, environment=machine.environment_to_send())
+
+
 async def create(
     directory: str | None,
     spec: LaunchSpec,
@@ -197,15 +269,11 @@ async def create(
 ) -> int:
     """Have the hub start a session, and print its id."""
     async with _reporting_errors(machine_name, as_json) as machine:
-        if machine.is_local:
-            _check_provider(spec)
-        cwd = (
-            local_directory(directory) if machine.is_local else await machine.remote_path(directory)
-        )
-        call = create_call(cwd, spec, title, prompt if prompt.strip() else "")
-        call = replace(call, environment=machine.environment_to_send(), keep_default=keep_default)
+        call = await _create_call(machine, directory, spec, title, prompt)
+        call = replace(call, keep_default=keep_default)
         created = await create_session(machine.hub_dialer(), call)
-    lines = _line("started", machine, created.session)
+    hold = hold_of_row(created.session)
+    lines = _line(hold.state if hold else "started", machine, created.session)
     if created.prompt == "unknown":
         lines += "the prompt may not have reached it\n"
     await write_stdout(json_line(created) if as_json else lines)
@@ -218,8 +286,13 @@ async def create(
 
 
 async def reopen(wanted: str, *, as_json: bool, machine_name: str | None = None) -> int:
-    """Have the hub load a saved session, and print its id."""
+    """Have the hub load a saved session, and print its id. One that never started waits again."""
     async with _reporting_errors(machine_name, as_json) as machine:
+        if machine.is_local and (row := await wait_again(wanted)):
+            again = Reopened(row, joined=False)
+            state = list_state(row)
+            await write_stdout(json_line(again) if as_json else _line(state, machine, row))
+            return 0
         saved_id, environment = await _whole_id(machine, wanted), machine.environment_to_send()
         reopened = await reopen_session(machine.hub_dialer(), saved_id, environment=environment)
     line = _line("already running" if reopened.joined else "reopened", machine, reopened.session)

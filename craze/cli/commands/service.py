@@ -14,7 +14,6 @@ from craze.system import user_service
 from craze.system.environment import hub_variables
 from craze.system.interpreter import module_command
 from craze.system.user_service import service_name
-from craze.tasks.deferred.rules import is_pending
 
 service = App(name="service", version_flags=())
 _SET_AT_LOGIN = ("LOGNAME", "USER", "XDG_RUNTIME_DIR")
@@ -56,5 +55,5 @@ async def start() -> None:
     listing = DeferredStore().listing()
     for problem in listing.problems:
         say(problem, "craze service")
-    if any(map(is_pending, listing.records)):
+    if any(each.is_pending for each in listing.records):
         await reach_hub(start=True)

@@ -47,4 +47,8 @@ async def _running_with(labels: Sequence[str], machine: str | None) -> list[str]
     from craze.store.callers import own_session_id
 
     fleet, own = read_fleet(), own_session_id()
-    return [each for each in labelled(fleet, labels) if each in fleet.running and each != own]
+    live = {
+        *fleet.running,
+        *(id for id, each in fleet.waiting.items() if not each.record.withdrawn),
+    }
+    return [each for each in labelled(fleet, labels) if each in live and each != own]

@@ -120,6 +120,8 @@ class FollowContext:
     """Whether a wait gives the last result of a session that was stopped, as a landed one is."""
     has_loaded: bool = False
     """Whether this command has already given the session a new host."""
+    waits_for: str = ""
+    """Words for the progress line, while the hub and not a turn is waited for."""
     retry_reason: str = ""
     """Why the latest try to send the prompt has to be repeated."""
 
@@ -159,6 +161,8 @@ _RECENT_ENTRIES = 50
 
 def activity_of(context: FollowContext) -> str:
     """A few words on what the command is waiting for, for its progress line."""
+    if context.waits_for:
+        return context.waits_for
     live = context.live
     if live is None or not live.is_following or not live.session.mirror.ready:
         return "Starting"

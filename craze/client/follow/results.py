@@ -18,6 +18,7 @@ EXIT_CODES: dict[str, int] = {
     "failed": 3,
     "cancelled": 3,
     "dropped": 3,
+    "blocked": 3,
     "needs_input": 4,
     "running": 5,
 }
@@ -77,11 +78,13 @@ class ResultJson:
 
 @frozen(kw_only=True)
 class Receipt(ResultJson):
-    """Where a prompt went: its status is `started` or `queued`."""
+    """Where a prompt went: its status is `started`, `queued`, `waiting` or `blocked`."""
 
     turn: str = ""
     row: str = ""
     position: int = 0
+    reason: str = ""
+    """Why the session has not started. There is then no handle."""
     handle: str
     attach: str
 

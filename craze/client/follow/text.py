@@ -19,7 +19,7 @@ _CHECK_LINES = 20
 
 def plain_receipt(receipt: Receipt, followed: FollowedSession) -> str:
     position = f" (position {receipt.position})" if receipt.position else ""
-    where = f"{receipt.status} {receipt.turn or receipt.row}{position}"
+    where = f"{receipt.status} {receipt.turn or receipt.row or f'({receipt.reason})'}{position}"
     return _lines(where, f"next: {followed.wait(receipt.handle)}")
 
 

@@ -1,7 +1,7 @@
 """Waiting for, reading the result of, cancelling and stopping a session that already exists."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
 from craze.client.follow.context import (
@@ -15,10 +15,14 @@ from craze.client.follow.live_follower import LiveFollower
 from craze.client.follow.results import Result, result_from_stored, unfinished
 from craze.client.follow.send import send_and_follow
 from craze.client.follow.wait_for_result import UNOBSERVED, follow_to_result
+from craze.client.follow.wait_for_task import wait_for_start, with_landing
 from craze.client.locator import NotRunning
 from craze.client.session import SessionOver
 from craze.client.transport import Unreachable
+from craze.client.waiting import NotStarted
 from craze.errors import Failure
+from craze.store.callers import is_descendant, own_session_id, why_cannot_direct
+from craze.store.landings import landing_of
 from protocol.control.commands import AddCheck, Cancel, Stop
 from protocol.control.errors import Refusal
 from protocol.control.results import NEWEST, Check, ResultQuery
@@ -30,7 +34,20 @@ class _HasEnded(FollowFailed):
 
 
 async def wait_for_result(context: FollowContext, wanted: str, handle: Handle | None) -> Result:
-    """Wait for `handle`, or else for the latest turn. A signal cancels only a handle's turn."""
+    """Wait for `handle`, or else for the latest turn. A signal cancels only a handle's turn.
+
+    The wait also covers a start and a landing that the hub sees to.
+    """
+    while True:
+        try:
+            return await with_landing(context, await _wait_for_turn(context, wanted, handle))
+        except NotStarted as waiting:
+            if result := await wait_for_start(context, waiting):
+                return result
+            wanted = waiting.session_id
+
+
+async def _wait_for_turn(context: FollowContext, wanted: str, handle: Handle | None) -> Result:
     context.repeats_check, has_check = True, False
     try:
         async with _connect_to_running(context, wanted, handle) as (live, scope):
@@ -116,7 +133,8 @@ async def _stored(context: FollowContext, handle: Handle | None, ended: _HasEnde
         found = await context.locator.stored_result(context.followed.session, query)
     except Failure as failure:
         raise FollowFailed(str(failure), handle) from None
-    if found.result is None or (found.stopped and not context.reports_stopped):
+    has_landed = not context.locator.flags and landing_of(context.followed.session) is not None
+    if found.result is None or (found.stopped and not (context.reports_stopped or has_landed)):
         raise ended
     return result_from_stored(context.followed, found.result)
 
@@ -133,10 +151,41 @@ async def cancel_turn(context: FollowContext, wanted: str) -> str | None:
 
 
 async def stop_session(context: FollowContext, wanted: str) -> None:
-    async with _connect_to_running(context, wanted) as (live, _):
-        if not live.session.row.capabilities.stop:
-            raise Failure(f"session {live.followed.short} runs inside a craze TUI: close it there")
-        await live.session.call(Stop())
+    """End the session's host, and call off whatever the hub would do for the session."""
+    locator = context.locator
+    try:
+        async with _connect_to_running(context, wanted) as (live, _):
+            if not live.session.row.capabilities.stop:
+                short = live.followed.short
+                raise Failure(f"session {short} runs inside a craze TUI: close it there")
+            await live.session.call(Stop())
+    except NotStarted as waiting:
+        await withdraw_unstarted(context, waiting)
+    except _HasEnded:
+        if locator.flags or not await _withdraw(context):
+            raise
+    else:
+        if not locator.flags:
+            await locator.withdraw(context.followed.session)
+
+
+async def withdraw_unstarted(context: FollowContext, waiting: NotStarted) -> None:
+    """Stop a session that is waiting or blocked. Raises `Failure`."""
+    context.note_session(waiting.session_id)
+    if not await _withdraw(context):
+        raise Failure(f"session {context.followed.short} is stopped already")
+    with suppress(Failure):  # It may have got its prompt just before.
+        async with _connect_to_running(context, waiting.session_id) as (live, _):
+            await live.session.call(Stop())
+
+
+async def _withdraw(context: FollowContext) -> bool:
+    """No host is there to judge the caller, so the same rule is applied here."""
+    session_id = context.followed.session
+    caller = "" if context.locator.flags else own_session_id()
+    if (why := why_cannot_direct(caller, session_id)) and not is_descendant(session_id, caller):
+        raise Failure(why)
+    return await context.locator.withdraw(session_id)
 
 
 @asynccontextmanager
@@ -151,7 +200,7 @@ async def _connect_to_running(
             context.connect(await context.locator.find(wanted)) as live,
         ):
             yield live, scope
-    except FollowFailed:
+    except (FollowFailed, NotStarted):
         raise
     except (ExpectedError, TimedOutOrInterrupted) as error:
         if isinstance(error, NotRunning):

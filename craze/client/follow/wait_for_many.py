@@ -9,6 +9,7 @@ from craze.client.follow.context import FollowContext, TimedOutOrInterrupted
 from craze.client.follow.results import Result
 from craze.client.follow.wait_cancel_stop import wait_for_result
 from craze.client.locator import NotRunning
+from craze.client.waiting import NotStarted
 from craze.errors import Failure
 
 
@@ -20,7 +21,7 @@ async def whole_ids(context: FollowContext, wanted: Sequence[str]) -> list[str]:
             for each in wanted:
                 try:
                     found.append((await context.locator.find(each)).session_id)
-                except NotRunning as saved:
+                except (NotRunning, NotStarted) as saved:
                     found.append(saved.session_id)
     except TimedOutOrInterrupted as cut_off:
         raise Failure(f"{cut_off} before the sessions were found") from None

@@ -22,6 +22,7 @@ from craze.client.machines.machine import Machine
 from craze.client.machines.ssh import run_craze
 from craze.client.roster.row_status import as_entry
 from craze.client.tui_launcher import Launcher
+from craze.client.waiting import NotStarted, hold_of_row
 from craze.errors import Failure
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import NoSavedSession, row_to_load
@@ -82,13 +83,16 @@ class RemoteLocator:
             if saved.more and len(wanted) == _WHOLE_ID_CHARS:  # It may be older than those listed.
                 raise NotRunning(wanted) from None
             raise find.NoSession(f"no session {shown_id(wanted)} on {self._machine.name}") from None
+        for row in roster:
+            if row.host_id == entry.host_id and (hold := hold_of_row(row)):
+                raise NotStarted(row.session_id, hold)
         return self._address(entry.craze_session_id, entry.host_id)
 
     async def whole_id(self, wanted: str) -> str:
         """The id of a running or saved session, for `session.reopen`."""
         try:
             return (await self.find(wanted)).session_id
-        except NotRunning as saved:
+        except (NotRunning, NotStarted) as saved:
             return saved.session_id
 
     async def load(self, session_id: str) -> HostAddress:
@@ -106,6 +110,12 @@ class RemoteLocator:
         with self._as_failures(), suppress(CapabilityMissing):
             return await ask_hub(self._hub, GetSavedResult(session_id, query))
         return FoundResult()
+
+    async def withdraw(self, session_id: str) -> bool:
+        assert self._machine.route
+        with self._as_failures():
+            await run_craze(self._machine.route, ["stop", "--", session_id])
+        return True
 
     async def confirm_death(self, lost: HostAddress) -> bool:
         with trio.move_on_after(_CONFIRM_SECONDS), suppress(Failure):

@@ -1,14 +1,14 @@
 """The roster actor: it watches each host of this machine, and publishes one view of them all.
 
 The actor scans the registry for hosts, and starts a `HostWatcher` for each. Hosts push their own
-changes, so an idle machine costs one `stat` of the registry for each tick.
+changes, so an idle machine costs two `stat`s for each tick. A session that waits to start has no
+host, and gets its row from its deferred record.
 
 A host that hangs pushes nothing, and only a poll shows that. Polls are numbered, and each report
 of a watcher says which poll it has got to. `PollAll` is answered once every watcher has got to
 its number. The actor keeps the reply until then, so a slow host never holds up the mailbox.
 """
 
-import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias, assert_never
@@ -31,11 +31,14 @@ from actors import (
 from craze.client.roster.rows import RosterView, is_listed, roster_row
 from craze.client.roster.watcher import HostReport, HostWatcher
 from craze.client.transport import Dialer, socket_dialer
+from craze.client.waiting import waiting_sessions
 from craze.errors import Failure
+from craze.store.deferred import DeferredStore
 from craze.store.paths import cache_path
 from craze.store.registry import HostEntry, live_host, live_hosts
+from craze.system.files import folder_stamp
 from protocol.control.errors import Refusal
-from protocol.control.hub import Roster
+from protocol.control.hub import Roster, RosterRow
 from protocol.frozen import frozen
 
 TICK_SECONDS = 0.2
@@ -45,7 +48,6 @@ RESCAN_SECONDS = 5  # A killed host leaves the registry's folder as it was.
 REFRESH_SECONDS = 2
 _POLLS_AT_ONCE = 8
 _MAILBOX_SIZE = 64
-_COARSEST_MTIME = 1.0
 
 
 class HostRegistry:
@@ -53,6 +55,7 @@ class HostRegistry:
 
     def __init__(self) -> None:
         self._directory = cache_path("hosts")
+        self._deferred = DeferredStore()
 
     def live(self, *, strict: bool = False) -> list[HostEntry]:
         """The entries of the hosts that are running. Raises `Failure`."""
@@ -62,17 +65,14 @@ class HostRegistry:
         """The entry of one host, if it is running. Raises `Failure`."""
         return live_host(host_id)
 
-    def stamp(self) -> float | None:
-        """A value that changes when an entry is written or removed. It costs one `stat`.
+    def waiting(self) -> list[RosterRow]:
+        """The rows of the sessions that have not started. Raises `Failure`."""
+        return [each.roster_row() for each in waiting_sessions() if not each.record.withdrawn]
 
-        It is None just after a change, since another within the same step of the file system's
-        clock would not show.
-        """
-        try:
-            modified = self._directory.stat().st_mtime
-        except OSError:
-            return 0.0
-        return modified if abs(time.time() - modified) > _COARSEST_MTIME else None
+    def stamp(self) -> object:
+        """A value that changes with an entry or a deferred record, or None if it is too early."""
+        stamps = folder_stamp(self._directory), self._deferred.stamp()
+        return None if None in stamps else stamps
 
     def dialer(self, entry: HostEntry) -> Dialer:
         return socket_dialer(entry.socket)
@@ -211,7 +211,7 @@ class _RosterState:
         self._poll_slots = trio.CapacityLimiter(_POLLS_AT_ONCE)
         self._poll_number = 1
         self._unanswered: dict[int, Reply[None]] = {}
-        self._stamp: float | None = None
+        self._stamp: object = None
         self._rescan_at = 0.0
 
     async def scan_if_changed(self) -> None:
@@ -263,11 +263,16 @@ class _RosterState:
         if len(live) != self._view.value.live_hosts:
             self._view.publish(replace(self._view.value, live_hosts=len(live)))
         listed = {entry.host_id: entry for entry in live if is_listed(entry)}
+        hosted = {entry.craze_session_id for entry in listed.values()}
+        waiting = {r.host_id: r for r in self._registry.waiting() if r.session_id not in hosted}
         # After a restart, the view can have rows that no watcher stands behind.
-        for host_id in self._view.value.rows.keys() - listed.keys():
+        for host_id in self._view.value.rows.keys() - listed.keys() - waiting.keys():
             await self._remove(host_id)
         for entry in listed.values():
             await self._add_or_update(entry)
+        for host_id, row in waiting.items():
+            if (view := self._view.value.with_row(host_id, row)) is not self._view.value:
+                self._view.publish(view)
 
     async def _add_or_update(self, entry: HostEntry) -> None:
         host = self._hosts.get(entry.host_id)

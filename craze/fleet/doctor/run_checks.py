@@ -51,6 +51,7 @@ def fleet_checks(*, disk: bool, force: bool) -> dict[str, DoctorCheck]:
         "databases": storage.check_databases,
         "search": storage.check_search,
         "workspaces": partial(storage.check_workspaces, force=force),
+        "deferred": storage.check_deferred,
         "runners": settings.check_runners,
     }
 

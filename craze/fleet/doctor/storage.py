@@ -10,10 +10,12 @@ from pathlib import Path
 
 import trio
 
+from craze.client.hub_finder import reach_hub
 from craze.errors import Failure
 from craze.fleet.doctor.findings import DoctorFinding, DoctorReport
 from craze.fleet.search.index import SEARCH, lock_index
 from craze.store.database import DamagedDatabase, Database
+from craze.store.deferred import DeferredStore, LandSession, StartSession
 from craze.store.fleet_events import FLEET_EVENTS
 from craze.store.index import read_index
 from craze.store.index_file import UnreadableIndex, named_in_set_aside, set_aside_notice
@@ -75,6 +77,34 @@ async def check_databases() -> DoctorReport:
     )
 
 
+async def check_deferred() -> DoctorReport:
+    """Look for deferred work that cannot be read, has failed, or has no hub to carry it out."""
+    listing = await trio.to_thread.run_sync(DeferredStore().listing)
+    findings = [DoctorFinding(each, "mend the file, or remove it") for each in listing.problems]
+    for record in listing.records:
+        short = short_id(record.session_id)
+        if not record.has_failed or record.withdrawn:
+            continue
+        match record.action:
+            case StartSession():
+                what, fix = f"session {short} could not start", f"`craze new --load {short}`"
+            case LandSession():
+                what, fix = f"session {short} did not land", f"`craze land {short}`"
+            case _:
+                findings.append(
+                    DoctorFinding(f"{record.id} failed: {record.error}", "see the hub's log")
+                )
+                continue
+        findings.append(DoctorFinding(f"{what}: {record.error}", f"put that right, and run {fix}"))
+    if pending := sum(record.is_pending for record in listing.records):
+        try:
+            await reach_hub(start=False)
+        except Failure:
+            text, start = "work is waiting, and no hub runs", partial(reach_hub, start=True)
+            findings.append(DoctorFinding(text, "start the hub", repair=start))
+    return DoctorReport(f"{pending} waiting" if pending else "none", findings)
+
+
 async def check_workspaces(*, force: bool) -> DoctorReport:
     """Look for worktrees and checkpoints that belong to no session.
 
@@ -105,10 +135,11 @@ def _known_sessions() -> set[str]:
 
     The index is read twice, so that a session that is deleted or restored meanwhile is not missed.
     """
+    waiting = {record.session_id for record in DeferredStore().tasks()}
     running = {host.craze_session_id for host in live_hosts(strict=True)}
     saved = {row.id for row in (*read_index(), *deleted_rows(), *read_index())}
     set_aside = named_in_set_aside({*sessions_with_worktrees(), *sessions_with_checkpoints()})
-    return {*running, *saved, *set_aside, *all_journals()}
+    return {*running, *saved, *set_aside, *all_journals(), *waiting}
 
 
 def _journal_findings(paths: Sequence[Path], whole: bool) -> Iterator[DoctorFinding]:

@@ -93,6 +93,11 @@ class ListItem:
         return self.origin.branch if self.origin else ""
 
     @property
+    def has_started(self) -> bool:
+        """False while the session waits for its first prompt, and so has no host to ask."""
+        return not (self.host_id and self.state in ("waiting", "blocked"))
+
+    @property
     def is_busy(self) -> bool:
         return is_busy(self.state)
 

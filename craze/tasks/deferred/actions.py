@@ -4,17 +4,38 @@ A scheduler can be killed at any point of an action, and the next one takes that
 each action first finds out how far it got, and never sends a prompt or starts a task twice.
 """
 
+from collections.abc import Awaitable, Callable, Mapping
 from typing import assert_never
 
 from craze.client.hub import reopen_session
 from craze.client.hub_finder import local_hub_dialer
-from craze.store.deferred import Deferred, LoadSession, OpenRoutinePull, RunRoutine, UnknownAction
+from craze.store.deferred import (
+    Deferred,
+    LandSession,
+    LoadSession,
+    OpenRoutinePull,
+    RunRoutine,
+    StartSession,
+    UnknownAction,
+)
 from craze.system.environment import hub_variables
 from craze.system.login_shell import login_environment
+from craze.tasks.deferred.landing import land_session
+from craze.tasks.deferred.start import StartSteps, start_session
 from craze.tasks.routines.occurrence import open_pull, run_if_due
+from protocol.frozen import frozen
 
 
-async def carry_out(record: Deferred) -> Deferred | None:
+@frozen
+class Unstored:
+    """What the hub has for a record that is never stored, since it may hold keys."""
+
+    environment: Callable[[], Awaitable[Mapping[str, str]]]
+    """Gives the caller's if the hub still has it, and otherwise the login shell's."""
+    start: StartSession | None = None
+
+
+async def carry_out(record: Deferred, unstored: Unstored) -> Deferred | None:
     """Do the record's action, and return the record to keep in its place, if any.
 
     Raises `ExpectedError` if it should be tried again.
@@ -28,6 +49,12 @@ async def carry_out(record: Deferred) -> Deferred | None:
         case OpenRoutinePull(name):
             await open_pull(name, record.session_id, await login_environment(hub_variables()))
             return None
+        case StartSession() as stored:
+            start = unstored.start or stored
+            steps = StartSteps(record, start, await unstored.environment())
+            return await start_session(record, start, steps)
+        case LandSession():
+            return await land_session(record, await unstored.environment())
         case UnknownAction():
             return record
         case _:

@@ -39,7 +39,6 @@ from craze.system.interpreter import module_command
 from craze.system.locks import is_held, try_lock
 from craze.system.redaction import Redactor
 from craze.system.terminal_text import row_text
-from craze.tasks.deferred.rules import is_pending
 from craze.tasks.routines.changes import lock_routines, next_due, next_record, settled
 from craze.tasks.routines.schedule import time_zone
 from craze.workspace.shell import run_shell
@@ -88,7 +87,7 @@ def is_starting(name: str) -> bool:
 def is_at_work(session_id: str) -> bool:
     """Whether a run's session is in its turn, or waits for a slot or for a limit's end."""
     records = DeferredStore().listing().records
-    own = (each for each in records if each.session_id == session_id and is_pending(each))
+    own = (each for each in records if each.session_id == session_id and each.is_pending)
     if any(not isinstance(each.action, OpenRoutinePull) for each in own):
         return True
     has_host = any(each.craze_session_id == session_id for each in running_sessions())

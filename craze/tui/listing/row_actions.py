@@ -9,9 +9,14 @@ from functools import partial
 
 import trio
 
+from actors import Latest
+from craze.client.follow.context import Deadline, FollowContext
+from craze.client.follow.wait_cancel_stop import stop_session
 from craze.client.host_starter import StartedHost
 from craze.client.hub import reopen_session
+from craze.client.locator import LocalLocator
 from craze.client.machines.machine import Machine
+from craze.client.machines.remote_sessions import RemoteLocator
 from craze.client.session import RemoteSession, open_session
 from craze.errors import Failure
 from craze.fleet.listing.items import SAVED, ListItem
@@ -44,6 +49,8 @@ def open_selected(controller: ListController) -> None:
         view.shows_saved = not view.shows_saved
     elif (item := view.current) and item.host_id and item.key == view.here and not view.here_ended:
         _leave_for_session(controller, item)  # It is still attached.
+    elif item and not item.has_started:
+        view.show_message(f"it has not started: {item.detail}")
     elif item and item.hit and not (item.host_id or item.hit.loadable):
         view.show_message(f"it cannot be resumed; craze logs {short_id(item.session_id)} prints it")
     elif item and not controller.opening:
@@ -81,9 +88,12 @@ def stop_selected(controller: ListController) -> None:
         _mark_read(controller, item)
     elif view.second_press[0] == item.key and now < view.second_press[1]:
         view.second_press = ("", 0.0)
-        _mark_read(controller, item)
-        _act(controller, item, _close, "close", "closed")
-    elif item.is_busy:
+        if item.has_started:
+            _mark_read(controller, item)
+            _act(controller, item, _close, "close", "closed")
+        else:
+            controller.spawn(partial(_withdraw, controller, item), f"could not stop {item.name}")
+    elif item.is_busy and item.has_started:
         _act(controller, item, _cancel, "stop", "stopped")
     else:
         view.second_press = (item.key, now + _TWICE_SECONDS)
@@ -199,6 +209,14 @@ async def _answer(session: RemoteSession, item: ListItem, action: str) -> None:
             raise Failure("the agent does not offer that answer")
         given = Answer(option.option_id)
     await session.call(AnswerAsk(ask.id, given), incarnation=item.incarnation)
+
+
+async def _withdraw(controller: ListController, item: ListItem) -> str:
+    machine = controller.feed.machines[item.machine]
+    locator = LocalLocator(str) if machine.is_local else RemoteLocator(machine)
+    await stop_session(FollowContext(locator, Deadline(Latest(0))), item.session_id)
+    controller.feed.refresh_now()
+    return f"stopped: {item.name}"
 
 
 async def _cancel(session: RemoteSession) -> None:

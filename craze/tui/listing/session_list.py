@@ -111,7 +111,7 @@ class SessionList:
         while True:
             item = self._screen.previewed.value
             async with open_tasks() as tasks:
-                if item and item.host_id:
+                if item and item.host_id and item.has_started:
                     tasks.start_soon(self._preview, item)
                 elif item and not item.machine:
                     tasks.start_soon(self._preview_saved, item)

@@ -51,6 +51,7 @@ async def create_worktree(
     name: str = "",
     suggestion: str = "",
     base: str = "",
+    start_commit: str = "",
     setup: str = "",
     with_included: bool = True,
     fill: Callable[[Repository, Path], Awaitable[None]] | None = None,
@@ -61,7 +62,8 @@ async def create_worktree(
 
     A `name` that is taken is refused, and a `suggestion` that is taken gets a number. `fill` is
     called with the source and the fresh checkout. Then the files of `.worktreeinclude` are copied,
-    and the `setup` command runs, inside the sandbox that `confined` opens. Raises `Failure`.
+    and the `setup` command runs, inside the sandbox that `confined` opens. The branch begins at
+    `start_commit` if that is given, and `base` then only gives the target. Raises `Failure`.
     """
     if (source := find_repository(directory)) is None:
         raise Failure(
@@ -72,7 +74,7 @@ async def create_worktree(
         name=checked_name(name or suggestion or short_id(session_id)),
         path="",
         branch="",
-        base=await _base_commit(Git(source.root), base),
+        base=await _base_commit(Git(source.root), start_commit or base),
         target=await starting_branch(source, base, is_fork=fill is not None),
         git_dir=str(source.common_dir),
         source=origin.directory if (origin := origin_of(str(source.root))) else str(source.root),

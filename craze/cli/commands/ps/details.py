@@ -186,7 +186,9 @@ def _ended(fleet: Fleet, deleted: bool) -> list[KnownSession]:
     marked = (id for id, metadata in fleet.all_metadata.items() if metadata.deleted_at)
     if deleted and any(id not in fleet.sessions for id in marked):
         fleet.add_all_journaled()
-    return [s for s in fleet.sessions.values() if s.is_deleted == deleted and not s.host]
+    queued = {id for id, each in fleet.waiting.items() if not each.record.withdrawn}
+    ended = (s for s in fleet.sessions.values() if not s.host and s.id not in queued)
+    return [session for session in ended if session.is_deleted == deleted]
 
 
 def _table(flags: DetailFlags, listed: Sequence[SessionDetails], branches: dict[str, str]) -> str:

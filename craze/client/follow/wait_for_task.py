@@ -1,0 +1,81 @@
+"""Waiting for what the hub does for a session: its start, and its landing."""
+
+from dataclasses import replace
+
+import trio
+
+from craze.client.follow.context import FollowContext, TimedOutOrInterrupted
+from craze.client.follow.results import Result, bare_result
+from craze.client.waiting import NotStarted
+from craze.errors import Failure
+from craze.store.deferred import Deferred, DeferredStore, task_id
+from craze.store.landings import landing_of
+
+_POLL_SECONDS = 0.25
+_REMOTE_POLL_SECONDS = 2
+
+
+async def wait_for_start(context: FollowContext, waiting: NotStarted) -> Result | None:
+    """None once the session has its prompt. Otherwise it is blocked, or the deadline has come."""
+    context.note_session(waiting.session_id)
+    try:
+        async with context.deadline.enforce():
+            if waiting.hold.state == "waiting":
+                await _ensure_hub(context)
+            while waiting.hold.state == "waiting":
+                context.waits_for = f"Waiting: {waiting.hold.reason}"
+                await trio.sleep(_REMOTE_POLL_SECONDS if context.locator.flags else _POLL_SECONDS)
+                try:
+                    await context.locator.find(waiting.session_id)
+                except NotStarted as still:
+                    waiting = still
+                    continue
+                except Failure:  # The wait for its result meets this too, and reports it.
+                    pass
+                return None
+    except TimedOutOrInterrupted as cut_off:
+        return _unfinished(context, bare_result(context.followed, "running"), cut_off, str(waiting))
+    finally:
+        context.waits_for = ""
+    return bare_result(context.followed, "blocked", waiting.hold.reason)
+
+
+async def with_landing(context: FollowContext, result: Result) -> Result:
+    """Wait for the landing of a session that has `--land`, and add how it went to `result`."""
+    if context.locator.flags or result.status != "completed" or not _task_of(result.session):
+        return result
+    context.waits_for = "Landing"
+    try:
+        async with context.deadline.enforce():
+            await _ensure_hub(context)
+            while (task := _task_of(result.session)) and task.is_pending:  # noqa: ASYNC110
+                await trio.sleep(_POLL_SECONDS)
+    except TimedOutOrInterrupted as cut_off:
+        return _unfinished(context, result, cut_off, "it has not landed yet")
+    if task:
+        return replace(result, status="failed", error=f"it did not land: {task.error}")
+    if landing := landing_of(result.session):
+        note = f"landed on {landing.target} as {landing.commit[:10]}"
+        return replace(result, notes=(*result.notes, note))
+    return result
+
+
+def _task_of(session_id: str) -> Deferred | None:
+    task = DeferredStore().find(task_id(session_id))
+    return task if task and task.lands and not task.withdrawn else None
+
+
+async def _ensure_hub(context: FollowContext) -> None:
+    """After a reboot, nothing else may have started the hub that is waited for."""
+    if not context.locator.flags:
+        from craze.client.hub_finder import reach_hub
+
+        await reach_hub(start=True)
+
+
+def _unfinished(
+    context: FollowContext, result: Result, cut_off: TimedOutOrInterrupted, why: str
+) -> Result:
+    if cut_off.interrupted:
+        raise Failure(f"interrupted; {context.followed.wait()} follows it")
+    return replace(result, status="running", notes=(*result.notes, why))

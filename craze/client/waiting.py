@@ -1,0 +1,166 @@
+"""Sessions that have not started: finding them, and the rows by which lists show them.
+
+Such a session has an id, but no host, no worktree and no row in the index. It is only a deferred
+record, so a hundred of them cost no memory, and a reboot takes nothing from them.
+"""
+
+import hashlib
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from craze import __version__
+from craze.client.dependencies import DependencyGraph, read_turns
+from craze.errors import Failure
+from craze.store.deferred import Deferred, DeferredStore, LandSession, StartSession, task_id
+from craze.store.index_rules import IndexRow
+from craze.store.registry import live_hosts
+from craze.system.ids import best_matches, is_session_id, short_id
+from craze.system.terminal_text import clean_title, row_text
+from protocol.codec import to_json
+from protocol.control.hello import PROTOCOL
+from protocol.control.hub import HostFacts, RosterRow
+from protocol.control.session_info import (
+    Capabilities,
+    Catalogs,
+    Hold,
+    ProviderName,
+    RetryHorizon,
+    SessionRow,
+)
+from protocol.frozen import frozen
+
+
+class NotStarted(Failure):
+    """The session is waiting or blocked, so it has no host to ask."""
+
+    def __init__(self, session_id: str, hold: Hold) -> None:
+        super().__init__(f"session {short_id(session_id)} is {hold.state}: {hold.reason}")
+        self.session_id, self.hold = session_id, hold
+
+
+@frozen
+class WaitingSession:
+    record: Deferred
+    start: StartSession
+    hold: Hold
+
+    @property
+    def id(self) -> str:
+        return self.record.session_id
+
+    @property
+    def title(self) -> str:
+        return self.start.title or clean_title(row_text(self.start.prompt))
+
+    def index_row(self) -> IndexRow:
+        """A row for those that look sessions up. It is never saved."""
+        return IndexRow(
+            session_id="",
+            provider=self.start.spec.provider,
+            cwd=self.start.workspace,
+            title=self.title,
+            craze_id=self.id,
+            created_at=self.record.created_at,
+            updated_at=self.record.created_at,
+            launch=self.start.spec,
+            worktree=self.start.spec.worktree or "",
+        )
+
+    def roster_row(self) -> RosterRow:
+        """A row with a host id that no host has, and the pid 0."""
+        spec, since = self.start.spec, self.record.created_at
+        session = SessionRow(
+            session_id=self.id,
+            provider_session_id="",
+            incarnation="",
+            host_id=hashlib.sha256(self.id.encode()).hexdigest()[:12],
+            workspace=self.start.workspace,
+            provider=ProviderName(spec.provider, spec.provider),
+            catalogs=Catalogs(),
+            capabilities=Capabilities(row_facts=True, holds=True),
+            retry_horizon=RetryHorizon(),
+            permission_mode="prompt" if spec.asks_permission else "bypass",
+            title=self.title,
+            activity="idle",
+            foreign_turn=False,
+            pending_asks=0,
+            since=since,
+            model=spec.model,
+            hold=replace(self.hold, reason=row_text(self.hold.reason, 500)),
+        )
+        facts = HostFacts(
+            pid=0,
+            craze_version=__version__,
+            protocol=PROTOCOL,
+            provider=spec.provider,
+            workspace=self.start.workspace,
+            started_at=since,
+            ready=False,
+        )
+        return RosterRow(
+            host_id=session.host_id,
+            session_id=self.id,
+            host=facts,
+            status="reachable",
+            approximate=False,
+            row=to_json(session),
+        )
+
+
+def read_graph(records: Iterable[Deferred], hosted: Collection[str]) -> DependencyGraph:
+    """The graph of `records`, given the sessions that have a host. It reads the disk as asked."""
+    return DependencyGraph(records, lambda each: read_turns(each, has_host=each in hosted))
+
+
+def hosted_sessions() -> set[str]:
+    """Raises `Failure`."""
+    return {host.craze_session_id for host in live_hosts()}
+
+
+def waiting_sessions() -> list[WaitingSession]:
+    """Every session that has not had its prompt, stopped ones too. Raises `Failure`."""
+    if not (records := DeferredStore().tasks()):
+        return []
+    graph = read_graph(records, hosted_sessions())
+    return [
+        WaitingSession(record, record.action, graph.hold_of(record))
+        for record in graph.unstarted()
+        if isinstance(record.action, StartSession)
+    ]
+
+
+def find_waiting(wanted: str) -> WaitingSession | None:
+    """The waiting session with this id, whole or in part, or this name. Raises `Failure`."""
+    found = best_matches(
+        waiting_sessions(),
+        wanted,
+        lambda each: each.id == wanted,
+        ending=lambda each: each.id,
+        beginnings=(lambda each: each.id,),
+        is_called=lambda each: wanted in (each.title, each.start.spec.worktree),
+    )
+    if len(found) > 1:
+        ids = ", ".join(short_id(each.id) for each in found)
+        raise Failure(f"{len(found)} waiting sessions match {row_text(wanted)}: {ids}")
+    return found[0] if found else None
+
+
+def refuse_if_waiting(wanted: str) -> None:
+    """Raises `NotStarted`, or another `Failure`."""
+    if waiting := find_waiting(wanted):
+        raise NotStarted(waiting.id, waiting.hold)
+
+
+def hold_of_row(row: RosterRow) -> Hold | None:
+    """Why the session of a roster row has not started, or None if it has a host."""
+    return row.session.hold if row.session and not row.host.pid else None
+
+
+def failed_landing(session_id: str) -> Hold | None:
+    """The hold of a session whose `--land` has failed. A damaged record gives none."""
+    with suppress(Failure):
+        task = DeferredStore().find(task_id(session_id)) if is_session_id(session_id) else None
+        if task and task.has_failed and isinstance(task.action, LandSession):
+            return Hold("blocked", f"it did not land: {task.error}")
+    return None
