@@ -35,7 +35,7 @@ def test_a_waiting_session_is_a_session_and_starts_from_the_combined_files(world
     assert git(result["directory"], "show", "HEAD:left", "HEAD:right") == "L\nR"
     assert "> xhello" in shop.craze("logs", both)
     assert "on main" in shop.craze("land", both)
-    assert not files_with(KEY, world.home)
+    assert not files_with(KEY, world.craze_home)
 
 
 def test_a_failure_blocks_until_it_is_mended_and_a_stop_can_be_undone(world):
@@ -47,7 +47,7 @@ def test_a_failure_blocks_until_it_is_mended_and_a_stop_can_be_undone(world):
     assert shop.info(second)["doing"] == f"{first[-8:]} failed its check"
 
     shop.craze("stop", third)
-    assert shop.states() == {"first": "idle", "second": "blocked", "third": "stopped"}
+    assert shop.states() == {"first": "failed", "second": "blocked", "third": "stopped"}
     shop.craze("send", first, "--check=test -e ok", "sh touch ok")
     shop.craze("wait", second)
     assert not (shop.root / "third").exists()
