@@ -91,6 +91,11 @@ class DeferredWork:
 
         return await carry_out(record, Unstored(environment, held.start if held else None))
 
+    async def report_failure(self, record: Deferred) -> None:
+        from craze.tasks.deferred.actions import notify_of_failure
+
+        await notify_of_failure(record)
+
     def _read_situation(self, records: Sequence[Deferred]) -> Situation:
         hosted, limit = hosted_sessions(), load_config().max_working
         situation = situation_of(records, read_graph(records, hosted), hosted, self.now())
@@ -180,5 +185,6 @@ async def _run_action(started: Started[None], work: DeferredWork, record: Deferr
     except Exception as error:
         is_bug = not isinstance(error, ExpectedError)
         log.warning("deferred %s failed: %s", record.id, error, exc_info=is_bug)
-        kept = after_failure(begun, str(error), work.now())
-    await work.swap(begun, kept and replace(kept, begun_at=""))
+        kept = after_failure(begun, error, work.now())
+    if await work.swap(begun, kept and replace(kept, begun_at="")) and kept and kept.has_failed:
+        await work.report_failure(kept)

@@ -20,7 +20,7 @@ from protocol.codec import leftovers, member
 from protocol.control.launch import LaunchSpec
 from protocol.control.results import Check
 from protocol.frozen import frozen
-from protocol.times import Time
+from protocol.times import Time, parse_time
 
 VERSION = 1
 MOST_FAILURES = 3
@@ -168,7 +168,7 @@ class DeferredStore:
         for path in self.folder.glob(f"{names}.json"):
             try:
                 if record := read_private(Deferred, path, VERSION):
-                    records.append(record)
+                    records.append(_checked(record, path))
             except Failure as failure:
                 problems.append(str(failure))
         return DeferredListing(tuple(records), tuple(problems))
@@ -226,3 +226,15 @@ class DeferredStore:
         except OSError as error:
             said = os_error_text(error)
             raise Failure(f"cannot change {display_path(self.folder)}: {said}") from None
+
+
+def _checked(record: Deferred, path: Path) -> Deferred:
+    """Raises `Failure` for a record that was copied or edited, and would trip the scheduler."""
+    try:
+        parse_time(record.created_at)
+        parse_time(record.when.not_before or record.created_at)
+    except ValueError:
+        raise Failure(f"cannot use {display_path(path)}: a time in it cannot be read") from None
+    if record.id != path.stem:
+        raise Failure(f"cannot use {display_path(path)}: its id is not its name")
+    return record

@@ -114,6 +114,8 @@ async def new(
     )
     exclusive(wait=wait, unattended=unattended)
     misplaced = [flag for flag in _ONLY_UNATTENDED if flag in given]
+    if after or land:
+        misplaced = [flag for flag in misplaced if "prompt-file" not in flag]
     if misplaced and not (wait or unattended):
         raise UsageError(f"{misplaced[0]} needs --wait")
     if tree.worktree and len(words) != 1 and source == NO_PROMPT_FLAGS:

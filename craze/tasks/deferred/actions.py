@@ -5,10 +5,14 @@ each action first finds out how far it got, and never sends a prompt or starts a
 """
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from typing import assert_never
 
 from craze.client.hub import reopen_session
 from craze.client.hub_finder import local_hub_dialer
+from craze.client.notifications import send_notification
+from craze.errors import Failure
+from craze.store.config import load_config
 from craze.store.deferred import (
     Deferred,
     LandSession,
@@ -18,7 +22,9 @@ from craze.store.deferred import (
     StartSession,
     UnknownAction,
 )
+from craze.system.desktop_notifications import UserNotification
 from craze.system.environment import hub_variables
+from craze.system.ids import short_id
 from craze.system.login_shell import login_environment
 from craze.tasks.deferred.landing import land_session
 from craze.tasks.deferred.start import StartSteps, start_session
@@ -59,3 +65,12 @@ async def carry_out(record: Deferred, unstored: Unstored) -> Deferred | None:
             return record
         case _:
             assert_never(record.action)
+
+
+async def notify_of_failure(record: Deferred) -> None:
+    """Tell the user that a record is not tried again. No host is there to do that."""
+    who = f"session {short_id(record.session_id)}" if record.session_id else record.id
+    what = "did not land" if isinstance(record.action, LandSession) else "cannot go on"
+    with suppress(Failure):  # The hub's log and `craze doctor` have it too.
+        notification = UserNotification(title=f"{who} {what}", message=record.error)
+        await send_notification(notification, load_config().notifications)

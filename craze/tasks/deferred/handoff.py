@@ -10,7 +10,6 @@ from pathlib import Path
 
 import trio
 
-from craze.errors import Failure
 from craze.fleet.sessions import KnownSession, read_fleet
 from craze.store.deferred import StartSession
 from craze.store.index import saved_row
@@ -18,6 +17,7 @@ from craze.store.landings import landing_of
 from craze.store.turn_results import ResultStore
 from craze.system.ids import short_id
 from craze.system.units import listed
+from craze.tasks.deferred.rules import FinalFailure
 from craze.tasks.session_work import commit_message, is_sandboxed
 from craze.tasks.trial_trees import TrialTrees, take_snapshot
 from craze.workspace.git import Git
@@ -56,7 +56,7 @@ class CombinedFiles:
 
 
 async def combined_files(start: StartSession, after: Sequence[str]) -> CombinedFiles:
-    """Merge the work of `after` into the session's base. A conflict raises `Failure`."""
+    """Merge the work of `after` into the session's base. A conflict raises `FinalFailure`."""
     source = find_repository(start.workspace)
     if not (after and source and start.spec.worktree is not None):
         return CombinedFiles()
@@ -75,7 +75,9 @@ async def combined_files(start: StartSession, after: Sequence[str]) -> CombinedF
         return CombinedFiles(tips[0], bool(confined))
     owners = [session for session in (*confined, *new.values()) if worktree_of(session.id)]
     if not owners:
-        raise Failure(f"the checkout that its dependencies worked in is not on {start.spec.base}")
+        raise FinalFailure(
+            f"the checkout that its dependencies worked in is not on {start.spec.base}"
+        )
     trees = TrialTrees(
         source.common_dir, TargetBranch("", base), owners[0], bool(confined), with_included=False
     )
@@ -83,7 +85,9 @@ async def combined_files(start: StartSession, after: Sequence[str]) -> CombinedF
         combination = await merger.combine(*new)
     if combination.conflicts:
         names = listed([session.short for session in new.values()])
-        raise Failure(f"merging the work of {names} conflicts in {listed(combination.conflicts)}")
+        raise FinalFailure(
+            f"merging the work of {names} conflicts in {listed(combination.conflicts)}"
+        )
     return CombinedFiles(combination.commit, bool(confined))
 
 
@@ -97,7 +101,7 @@ async def _commit_of(session: KnownSession, source: Repository) -> str:
         return landing.commit
     git, snapshot = Git(source.common_dir), await take_snapshot(worktree, "", squash=True)
     if snapshot.marked:
-        raise Failure(f"{session.short} has conflict markers in {listed(snapshot.marked)}")
+        raise FinalFailure(f"{session.short} has conflict markers in {listed(snapshot.marked)}")
     tip = await git.line("rev-parse", "--verify", f"refs/heads/{worktree.branch}")
     return await _on_top_of(git, tip, snapshot.commit or tip, session)
 

@@ -12,10 +12,11 @@ import trio
 
 from craze.client.dependencies import read_turns
 from craze.errors import Failure
-from craze.store.deferred import MOST_FAILURES, Deferred
+from craze.store.deferred import Deferred
 from craze.system.child import describe_exit
 from craze.system.interpreter import module_command
 from craze.system.terminal_text import row_text
+from craze.tasks.deferred.rules import FinalFailure
 from protocol.codec import DecodeError, decode
 from protocol.frozen import frozen
 from protocol.times import format_time
@@ -47,7 +48,7 @@ async def land_session(record: Deferred, env: Mapping[str, str]) -> Deferred | N
 
 
 def after_landing(record: Deferred, reason: str, error: str, now: float) -> Deferred | None:
-    """The record to keep, given why `craze land` did not land. Raises `Failure` for another try."""
+    """The record to keep, given why `craze land` did not land. Raises `Failure` if it failed."""
     match reason:
         case "" | "no_changes":
             return None
@@ -55,5 +56,5 @@ def after_landing(record: Deferred, reason: str, error: str, now: float) -> Defe
             when = replace(record.when, not_before=format_time(now + BUSY_SECONDS))
             return replace(record, when=when)
         case "conflict" | "check_failed" | "hook_failed":  # The agent has had its rounds.
-            return replace(record, failures=MOST_FAILURES, error=error)
+            raise FinalFailure(error)
     raise Failure(error)

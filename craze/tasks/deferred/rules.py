@@ -9,12 +9,17 @@ import math
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import field, replace
 
-from craze.store.deferred import Deferred
+from craze.errors import Failure
+from craze.store.deferred import MOST_FAILURES, Deferred
 from protocol.frozen import frozen
 from protocol.times import format_time, parse_time
 
 SPACING_SECONDS = 5
 RETRY_SECONDS = 30
+
+
+class FinalFailure(Failure):
+    """An action failed in a way that another try would only repeat."""
 
 
 @frozen(kw_only=True)
@@ -68,11 +73,11 @@ def next_due_time(records: Iterable[Deferred], situation: Situation) -> float:
     return min((time for time in times if time > situation.now), default=math.inf)
 
 
-def after_failure(record: Deferred, error: str, now: float) -> Deferred:
+def after_failure(record: Deferred, error: Exception, now: float) -> Deferred:
     """The record to try again later. After a few failures it stays, only to show why."""
-    failures = record.failures + 1
+    failures = MOST_FAILURES if isinstance(error, FinalFailure) else record.failures + 1
     when = replace(record.when, not_before=format_time(now + RETRY_SECONDS * failures))
-    return replace(record, when=when, failures=failures, error=error)
+    return replace(record, when=when, failures=failures, error=str(error))
 
 
 def _is_ready(record: Deferred, situation: Situation) -> bool:
