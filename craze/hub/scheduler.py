@@ -157,8 +157,8 @@ async def run_scheduler(
             if any(record.is_pending for record in records):
                 until = min(until, situation.now + RELOOK_SECONDS)
             await trio.sleep(GATHER_SECONDS)
-            while stamp is not None and stamp == work.stamp() and work.now() < until:
-                with trio.move_on_after(TICK_SECONDS):
+            while stamp is not None and stamp == work.stamp() and (now := work.now()) < until:
+                with trio.move_on_after(min(TICK_SECONDS, until - now)):
                     await watched.wait_past(view)
                     break
                 if any(child.has_ended for child in running.values()):

@@ -7,6 +7,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
 from tests.simulation.run import FAILED, outcome
+from tests.simulation.scheduler import simulate_night
 
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:])
@@ -14,6 +15,8 @@ if __name__ == "__main__":
         os.environ["CRAZE_HOME"] = home
         with ProcessPoolExecutor() as pool:
             causes = Counter(pool.map(outcome, range(first, first + count), chunksize=50))
+            tasks = sum(pool.map(simulate_night, range(first, first + count), chunksize=50))
+    print(f"the scheduler ran {tasks} tasks, each once")
     failed = causes.pop(FAILED, 0)
     print(f"{count - failed} of {count} seeds passed; the hosts stopped for: {dict(causes)}")
     sys.exit(bool(failed))

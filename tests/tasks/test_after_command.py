@@ -1,10 +1,16 @@
 """`craze new --after`, `--land` and `max_working`, as real processes."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
-from tests.support.repository import git
+from craze.store.deferred import StartSession
+from craze.tasks.deferred.handoff import combined_files
+from craze.tasks.deferred.rules import FinalFailure
+from protocol.control.launch import LaunchSpec
+from tests.support.repository import commit, git
 from tests.support.stored_files import files_with
 from tests.support.waiting import wait_until
 from tests.tasks.night_shop import NightShop
@@ -123,3 +129,39 @@ def test_twelve_tasks_survive_a_limit_a_failing_check_and_a_kill_of_every_proces
         assert (shop.root / name).read_text() == f"{name}\n"
         assert all(shop.landed().index(each) < shop.landed().index(name) for each in after)
     assert not [*(world.craze_home / "deferred").glob("*.json")]
+
+
+def test_the_manuals_overnight_recipe(world):
+    shop = NightShop(world)
+    manual = (Path(__file__).parents[2] / "docs/unattended.md").read_text()
+    evening, morning = re.findall(
+        r"```sh\n(.*?)```", manual.split("## An overnight recipe")[1], re.S
+    )
+    world.program("make", "#!/bin/sh\n! test -e shop || test -s shop\n")
+    prompts = {
+        "api": "echo API > api",
+        "page": "echo page > page",
+        "connect": "cat api page > shop",
+    }
+    commit(shop.root, {f"tasks/{name}.md": f"sh {work}\n" for name, work in prompts.items()})
+    for script in (evening, morning):
+        done = world.run("sh", "-ec", script)
+        assert done.returncode == 0, done.stdout + done.stderr + shop.logs()
+    assert done.stdout.count("note: landed on main") == 3
+    assert (shop.landed()[-1], (shop.root / "shop").read_text()) == (
+        "Connect the two",
+        "API\npage\n",
+    )
+
+
+async def test_a_diamond_merges_and_a_conflict_names_its_files(world):
+    shop = NightShop(world)
+    top = shop.new("--worktree=top", "sh seq 9 > shared")
+    sides = {"first": "1s/.*/one/", "last": "9s/.*/nine/", "rival": "1s/.*/uno/"}
+    first, last, rival = (shop.new("--after", top, f"sh sed -i {e} shared") for e in sides.values())
+    shop.craze("wait", first, last, rival)
+    start = StartSession(workspace=str(shop.root), spec=LaunchSpec(worktree=""), prompt="go")
+    lines = git(shop.root, "show", f"{(await combined_files(start, [first, last])).commit}:shared")
+    assert lines.split() == ["one", *"2345678", "nine"]
+    with pytest.raises(FinalFailure, match="conflicts in shared"):
+        await combined_files(start, [first, rival])

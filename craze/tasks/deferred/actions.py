@@ -72,5 +72,7 @@ async def notify_of_failure(record: Deferred) -> None:
     who = f"session {short_id(record.session_id)}" if record.session_id else record.id
     what = "did not land" if isinstance(record.action, LandSession) else "cannot go on"
     with suppress(Failure):  # The hub's log and `craze doctor` have it too.
-        notification = UserNotification(title=f"{who} {what}", message=record.error)
+        notification = UserNotification(
+            f"{who} {what}", record.error, discreet=(f"{who} {what}", "see craze doctor")
+        )
         await send_notification(notification, load_config().notifications)
