@@ -22,7 +22,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 from actors import move_on_when
 from craze.errors import Failure
 from craze.web.address import WebAddress
-from craze.web.connection import run_connection
+from craze.web.connection import SharedByPages, run_connection
 from craze.web.pairing import NOT_PAIRED, NotAdmitted, PairingAttempts, admit, wait_for_revocation
 from craze.web.peer_stream import peer_of
 
@@ -47,9 +47,9 @@ _HEADERS = {
 log = logging.getLogger(__name__)
 
 
-def build_app(address: WebAddress) -> ASGIApp:
+def build_app(address: WebAddress, shared: SharedByPages) -> ASGIApp:
     routes = [
-        WebSocketRoute(_SOCKET_PATH, partial(_serve_socket, PairingAttempts())),
+        WebSocketRoute(_SOCKET_PATH, partial(_serve_socket, PairingAttempts(), shared)),
         Mount("/static", StaticFiles(directory=STATIC)),
         Route("/{path:path}", _page),
     ]
@@ -93,14 +93,16 @@ async def _page(_: Request) -> Response:
     return FileResponse(STATIC / "index.html")
 
 
-async def _serve_socket(attempts: PairingAttempts, socket: WebSocket) -> None:
+async def _serve_socket(
+    attempts: PairingAttempts, shared: SharedByPages, socket: WebSocket
+) -> None:
     with suppress(WebSocketDisconnect):
         await socket.accept()
         try:
             device = await admit(socket, attempts)
             peer_of(socket.scope).lift_allowance()
             async with move_on_when(partial(wait_for_revocation, device)) as revocation:
-                await run_connection(socket)
+                await run_connection(socket, shared)
             if revocation.cancel_called:
                 await _close(socket, NOT_PAIRED, "This device was revoked.")
         except NotAdmitted as refusal:

@@ -1,6 +1,7 @@
 """The web server's actors, and its stop.
 
     server
+    ├─ listing         restartable; the list of sessions, for all pages
     ├─ connections
     │  └─ connection   one for each TCP connection; a WebSocket runs `connection.py` in it
     └─ listener        restartable
@@ -37,6 +38,7 @@ from craze.errors import Failure
 from craze.system.files import os_error_text
 from craze.web.address import WebAddress
 from craze.web.app import build_app
+from craze.web.connection import SharedByPages
 from craze.web.peer_stream import STATE_KEY, PeerStream
 from protocol.text import MIB
 
@@ -51,7 +53,9 @@ async def run_web_server(started: Started[WebAddress], address: WebAddress) -> N
     tls = _tls_context(address)
     async with _listen(address) as listener, open_supervisor() as tree:
         address = replace(address, port=listener.socket.getsockname()[1])
-        speak_http = _http_speaker(address, tls)
+        shared = SharedByPages()
+        speak_http = _http_speaker(address, tls, shared)
+        await tree.start("listing", shared.listing.run, on_crash=Restart(pause=1))
         connections = await tree.start("connections", _run_connections)
         accepting = await tree.start(
             "listener", _run_listener, listener, connections.value, speak_http, on_crash=Restart()
@@ -103,13 +107,15 @@ async def _run_peer(started: Started[None], peer: PeerStream, speak_http: _Speak
         await speak_http(peer)
 
 
-def _http_speaker(address: WebAddress, tls: ssl.SSLContext | None) -> _SpeakHttp:
+def _http_speaker(
+    address: WebAddress, tls: ssl.SSLContext | None, shared: SharedByPages
+) -> _SpeakHttp:
     config = Config()
     config.errorlog = logging.getLogger(__name__)
     config.include_server_header = False
     config.ssl_handshake_timeout = _HANDSHAKE_SECONDS
     config.websocket_max_message_size = MESSAGE_BYTES
-    app = wrap_app(cast(Framework, build_app(address)), 0, "asgi")
+    app = wrap_app(cast(Framework, build_app(address, shared)), 0, "asgi")
     new_server = partial(TCPServer, app, config, WorkerContext(None))
 
     async def speak_http(peer: PeerStream) -> None:

@@ -56,6 +56,8 @@ class ListItem:
     """Set if the workspace is in one of this machine's worktrees."""
     since: float | None = None
     ask: HeadAsk | None = None
+    asks: int = 0
+    """How many asks are open. `ask` is the oldest."""
     delegated: bool = False
     summary: str = ""
     """The summary that was last set with `craze status`."""
@@ -146,6 +148,7 @@ def running_item(
         origin=origin,
         since=since(row),
         ask=session.head_ask if session and state == "needs you" else None,
+        asks=session.pending_asks if session and state == "needs you" else 0,
         delegated=delegated,
     )
 

@@ -1,0 +1,320 @@
+"""A session: its live transcript, its asks and its queue, and all that the user can tell it.
+
+The screen attaches while the session has a host. Otherwise it shows what the journals hold, and
+the next prompt loads the session again.
+"""
+
+import base64
+import time
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import trio
+
+from actors import Latest, move_on_when
+from craze.client.images import attach_image
+from craze.client.locator import HostAddress, LocalLocator, NotRunning, SessionLocator
+from craze.client.machines.remote_sessions import RemoteLocator
+from craze.client.mirror import Mirror
+from craze.client.session import RemoteSession, SessionOver, open_session
+from craze.client.transport import Unreachable
+from craze.errors import Failure
+from craze.fleet.sessions import read_fleet
+from craze.store.earlier_runs import earlier_runs, session_runs
+from craze.store.read_marks import mark_read
+from craze.system.units import elapsed, instant
+from craze.web.listing import Listing
+from craze.web.rendering import render
+from craze.web.screen import ActionDone, PageAction, PageAddress, Parts, Screen, unknown_action
+from craze.web.screens.asks import ask_card, send_answer
+from craze.web.screens.settings import setting_call, setting_rows, settings_chip
+from craze.web.screens.transcript import PAGE, TranscriptWindow
+from protocol.control import commands, limits
+from protocol.control.calls import Call
+from protocol.control.errors import Refusal
+from protocol.control.session_info import Capabilities
+from protocol.text import KIB
+from protocol.transcript import shell_context
+from protocol.transcript.model import SessionModel, running_check
+
+_FIRST_SNAPSHOTS = (96 * KIB, 384 * KIB)
+"""The sizes to ask for, in turn, so that a long session opens as fast as a short one."""
+_TICK_SECONDS = 1
+_CONNECT_SECONDS = 60
+
+
+class LiveSessionScreen(Screen):
+    def __init__(self, address: PageAddress, listing: Listing, memory: dict[str, str]) -> None:
+        super().__init__(address, listing, memory)
+        self._id, self._workspace, self._saved_title = address.session_id, "", ""
+        self._session = Latest[RemoteSession | None](None)
+        self._model_without_host = SessionModel()
+        self._trouble = ""
+        self._look_again = trio.Event()
+        self._attaching = trio.Lock()
+        self._window = TranscriptWindow(address, memory)
+
+    @property
+    def _mirror(self) -> Mirror | None:
+        return self._session.value.mirror if self._session.value else None
+
+    @property
+    def _model(self) -> SessionModel:
+        return self._mirror.model if self._mirror else self._model_without_host
+
+    def _locator(self) -> SessionLocator:
+        machine = self.machine_named(self.address.machine)
+        return LocalLocator(str) if machine.is_local else RemoteLocator(machine)
+
+    async def run(self) -> None:
+        locator = self._locator()
+        while True:
+            self._look_again = trio.Event()
+            try:
+                await self._follow(await locator.find(self._id))
+            except NotRunning as saved:
+                self._id = saved.session_id
+                await self._show_saved()
+            except (Unreachable, Refusal, SessionOver) as error:
+                # A host that is stopping is still found, for a moment.
+                is_leaving = isinstance(error, SessionOver) or self._model.seq
+                self._trouble = "" if is_leaving else f"Cannot reach this session: {error}"
+                self.changed()
+                await trio.sleep(_TICK_SECONDS)
+
+    async def _follow(self, host: HostAddress) -> None:
+        self._id = host.session_id
+        async with open_session(host.dialer, "web") as session:
+            await self._attach_briefly(session)
+            self._workspace, self._trouble = session.row.workspace, ""
+            self._session.publish(session)
+            try:
+                async with move_on_when(session.over):
+                    await self._keep_current(session)
+            finally:
+                self._model_without_host = session.mirror.model
+                self._session.publish(None)
+        self.changed()
+
+    async def _attach_briefly(self, session: RemoteSession) -> None:
+        """Attach with only the newest entries, or with all if the page has more than those."""
+        for size in _FIRST_SNAPSHOTS:
+            with suppress(Refusal):  # The settings and asks alone can be larger.
+                await session.attach(when="now", snapshot_bytes=size)
+                break
+        else:
+            await session.attach(when="now")
+        self._look_at(session.mirror.model)
+        if self._window.lacks_entries:
+            await self._attach_whole(session)
+        session.mirror.observer = lambda _: self.changed()
+
+    async def _attach_whole(self, session: RemoteSession) -> None:
+        async with self._attaching:
+            await session.detach()
+            await session.attach(session.mirror.observer, when="now")
+        self._look_at(session.mirror.model)
+
+    async def _keep_current(self, session: RemoteSession) -> None:
+        """Move the clock on, and mark each turn that the user sees end as read."""
+        read_turn: object = None
+        fetched_for = {""}
+        while True:
+            model, agent_id = session.mirror.model, self.address.query.get("agent", "")
+            if agent_id not in fetched_for and self._window.lacks_entries:
+                fetched_for.add(agent_id)
+                await self._attach_whole(session)
+            self.changed()
+            if not model.running and read_turn != model.turn:
+                read_turn = model.turn
+                await self._mark_read(has_host=True)
+            await trio.sleep(_TICK_SECONDS)
+
+    async def _show_saved(self) -> None:
+        """Show the session as it was left, until it has a host again."""
+        if item := self.listing.find(self.address.machine, self._id):
+            self._workspace, self._saved_title = item.workspace, item.title
+        if not self._model.seq:
+            await self._read_journals()
+        self._trouble = ""
+        self.changed()
+        await self._mark_read(has_host=False)
+
+        def host_id() -> str:
+            item = self.listing.find(self.address.machine, self._id)
+            return item.host_id if item else ""
+
+        last = host_id()
+        async with move_on_when(self._look_again.wait):
+            await self.listing.sessions.wait_for(lambda _: host_id() not in ("", last))
+
+    async def _read_journals(self) -> None:
+        def read() -> SessionModel:
+            session, model = read_fleet().find(self._id), SessionModel("saved")
+            self._workspace, self._saved_title = session.workspace, session.title
+            runs = session_runs(session.workspace, session.id)
+            history, problems = earlier_runs(runs, "").history()
+            model.fold_history(history, lambda event: event)
+            for problem in problems:
+                model.main.note(problem, "")
+            return model
+
+        if not self.address.machine:
+            self._model_without_host = await trio.to_thread.run_sync(read, abandon_on_cancel=True)
+
+    async def _mark_read(self, *, has_host: bool) -> None:
+        if not self.address.machine:
+            await trio.to_thread.run_sync(partial(mark_read, self._id, has_host=has_host))
+
+    def _look_at(self, model: SessionModel) -> None:
+        self._window.look_at(model, self.address.query.get("agent", ""))
+
+    def render(self, parts: Parts) -> str:
+        model, mirror, window = self._model, self._mirror, self._window
+        self._look_at(model)
+        self.title = model.settings.title or self._saved_title or "New session"
+        asks = model.asks.values() if mirror else ()
+        return render(
+            "session.html",
+            parts=parts,
+            id=self._id,
+            address_id=self.address.session_id,
+            machine=self.address.machine,
+            title=self.title,
+            workspace=self._workspace,
+            item=self.listing.find(self.address.machine, self._id),
+            model=model,
+            info=mirror.info if mirror else None,
+            can=mirror.info.capabilities if mirror else Capabilities(),
+            agent=model.agents.get(self.address.query.get("agent", "")),
+            entries=window.render(parts, model, self._workspace),
+            has_earlier=window.start > 0 or window.transcript.windowed,
+            is_trimmed=window.transcript.trimmed,
+            cards={
+                ask.id: ask_card(ask.body.ask, mirror.info, is_cut=ask.truncated)
+                for ask in asks
+                if mirror and not getattr(ask.body.ask, "auto", False)
+            },
+            is_running=bool(mirror and model.running),
+            activity=_activity(mirror) if mirror else "",
+            trouble=self._trouble or (mirror and mirror.start_error),
+            chip=settings_chip(mirror) if mirror else "",
+            settings=setting_rows(mirror) if mirror else [],
+            own_words=shell_context.strip,
+        )
+
+    async def act(self, action: PageAction) -> ActionDone | None:
+        match action.name:
+            case "fold":
+                self._window.toggle(action.get("entry"))
+            case "earlier":
+                await self._show_earlier()
+            case "prompt":
+                await self._prompt(action)
+            case "load":
+                await self._loaded()
+            case "answer":
+                await send_answer(self._running(), action)
+            case "cancel":
+                await self._cancel(action.get("turn"))
+            case "stop":
+                await self._running().call(commands.Stop())
+                return ActionDone(toast="Session stopped", go="/")
+            case _:
+                await self._running().call(_call_for(action))
+        return None
+
+    def _running(self) -> RemoteSession:
+        if self._session.value is None:
+            raise Failure("the session is not running")
+        return self._session.value
+
+    async def _loaded(self) -> RemoteSession:
+        """The session, once it can take a prompt. A saved one is loaded first."""
+        if self._session.value is None:
+            await self._locator().load(self._id)
+            self._look_again.set()
+        with trio.move_on_after(_CONNECT_SECONDS):
+            await self.revision.wait_for(lambda _: self._mirror and self._mirror.ready)
+            return self._running()
+        raise Failure("the session is still starting; try again in a moment")
+
+    async def _show_earlier(self) -> None:
+        if self._window.transcript.windowed and self._window.start < PAGE:
+            if self._session.value:
+                await self._attach_whole(self._session.value)
+            else:
+                await self._read_journals()
+                self._look_at(self._model)
+        self._window.show_earlier()
+
+    async def _prompt(self, form: PageAction) -> None:
+        text, photos = form.get("text").strip(), form.all("photo")
+        if not (text or photos):
+            raise Failure("write a message first")
+        if photos and self.address.machine:
+            raise Failure("a photo can go only to a session on the machine that runs craze web")
+        if len(photos) > limits.PROMPT_IMAGES:
+            raise Failure(f"a prompt takes at most {limits.PROMPT_IMAGES} photos")
+        paths = [await trio.to_thread.run_sync(_save_photo, photo) for photo in photos]
+        session = await self._loaded()
+        can = session.mirror.info.capabilities
+        mode: commands.PromptMode = "queue"
+        if form.get("mode") == "now":
+            mode = "interject" if can.interject else "send_now"
+        images = tuple(paths) if can.prompt_images and mode != "interject" else ()
+        marks = [f"[Image #{n}{'' if images else f': {p}'}]" for n, p in enumerate(paths, 1)]
+        text = " ".join((text, *marks)).strip()
+        try:
+            await session.call(commands.Prompt(mode, text, images=images))
+        except Refusal as refusal:
+            if mode == "queue" or refusal.reason not in ("not_in_turn", "foreign_turn"):
+                raise
+            await session.call(commands.Prompt("queue", text, images=images))  # The turn is over.
+
+    async def _cancel(self, turn_id: str) -> None:
+        """The call names the turn, so that a late tap cannot cancel the next one."""
+        try:
+            await self._running().call(commands.Cancel(turn_id))
+        except Refusal as refusal:
+            if refusal.code != "not_accepting":  # That one means the turn is already over.
+                raise
+
+
+def _call_for(action: PageAction) -> Call[Any]:
+    """The call of an action that is only a call."""
+    match action.name:
+        case "set":
+            return setting_call(action)
+        case "rename":
+            return commands.SetTitle(action.get("title"))
+        case "unqueue":
+            return commands.QueueRemove(action.get("row"))
+        case "send_row":
+            return commands.Prompt("queue", from_row=action.get("row"))
+        case "send_row_now":
+            return commands.Prompt("send_now", from_row=action.get("row"))
+        case "cancel_agent":
+            return commands.CancelSubagent(action.get("agent"))
+    raise unknown_action(action)
+
+
+def _save_photo(data_url: str) -> str:
+    try:
+        return str(attach_image(base64.b64decode(data_url.partition(",")[2])))
+    except (Failure, ValueError) as error:
+        raise Failure(f"cannot attach the photo: {error}") from None
+
+
+def _activity(mirror: Mirror) -> str:
+    """What the session is busy with, or `""` if it is not."""
+    model = mirror.model
+    if model.replaying or not mirror.ready:
+        return "Loading…" if model.replaying else "Starting…"
+    if not model.running:
+        return ""
+    check = running_check(model)
+    doing = f"Checking: {check}" if check else "Compacting" if model.main.compacting else "Working"
+    seconds = time.time() - instant(model.turn.at, time.time()) if model.turn.id else 0
+    return f"{doing} · {elapsed(seconds)}" if seconds >= 1 else doing
