@@ -20,6 +20,7 @@ from craze.client.follow.wait_cancel_stop import read_result, wait_for_result
 from craze.errors import Failure
 from craze.fleet.deletion import delete_sessions, with_descendants
 from craze.fleet.sessions import KnownSession, read_fleet
+from craze.fleet.spending import CostTotal
 from craze.store.config import load_config
 from craze.store.paths import display_path
 from craze.system.terminal_text import row_text
@@ -32,10 +33,10 @@ from craze.workspace.worktrees.own_work import open_own_work
 from craze.workspace.worktrees.record import save_record, worktree_of
 from craze.workspace.worktrees.target import starting_branch
 from protocol.control.launch import LaunchSpec
-from protocol.control.settings import PICO_PER_USD
+from protocol.control.settings import PICO_PER_USD, Spend
 from protocol.frozen import frozen
 
-_REFRESH_SECONDS = 3
+_REFRESH_SECONDS = 2
 _ANSWER_POLL_SECONDS = 1
 
 
@@ -175,7 +176,8 @@ async def _measured(entrant: Entrant, result: Result) -> Entrant:
     changed = [path_shown(each.path) for each in tests if each.old or steers_tests(each.path)]
     new = [path_shown(each.path) for each in tests if not (each.old or steers_tests(each.path))]
     scripts = result.check.changed_scripts if result.check else ()
-    spend = result.usage.session if result.usage else None
+    spend = result.usage.session if result.usage else Spend()
+    cost = CostTotal(spend.cost_pico_usd / PICO_PER_USD, partial=spend.unpriced)
     return replace(
         entrant,
         model=result.model,
@@ -186,7 +188,7 @@ async def _measured(entrant: Entrant, result: Result) -> Entrant:
         added=size.added,
         removed=size.removed,
         duration_ms=result.duration_ms or 0,
-        cost_usd=spend.cost_pico_usd / PICO_PER_USD if spend and spend.cost_pico_usd else None,
+        cost=cost if cost.usd else None,
         changed_tests=tuple(dict.fromkeys((*changed, *scripts))),
         new_tests=tuple(new),
     )

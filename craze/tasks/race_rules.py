@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
+from craze.fleet.spending import CostTotal
+from protocol.codec import member
 from protocol.frozen import frozen
 
 Verdict: TypeAlias = Literal["running", "needs_input", "passed", "failed", "cancelled", "error"]
@@ -25,14 +27,14 @@ class Entrant:
     short: str = ""
     verdict: Verdict
     error: str = ""
-    rounds: int = 0
+    rounds: int = member(0, always=True)
     """How many times the check has run."""
     files: int | None = None
     added: int | None = None
     removed: int | None = None
     duration_ms: int = 0
-    cost_usd: float | None = None
-    changed_tests: tuple[str, ...] = ()
+    cost: CostTotal | None = None
+    changed_tests: tuple[str, ...] = member((), always=True)
     """The tests, and the check's own scripts, that it edited or deleted."""
     new_tests: tuple[str, ...] = ()
     deleted: bool = False

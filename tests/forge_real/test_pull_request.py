@@ -130,3 +130,15 @@ def test_connect_open_watch_merge_and_purge(machine, gitea):
     assert machine.craze("purge", session).returncode == 0
     assert forge.call("owner", "GET", f"/issues/{issue}")["state"] == "open"
     assert machine.files_with(forge.token) == ["profile.json"]
+
+
+def test_a_routines_run_opens_one_draft(machine):
+    (machine.world.home / ".gitconfig").write_text(IDENTITY)
+    machine.craze("forge", "connect", stdin=machine.forge.token)
+    flags = ("--cron=@yearly", "--provider=demo", "--check=test -e a", "--pr")
+    machine.json("routine", "add", "deps", *flags, "sh echo x > a")
+    machine.json("routine", "run", "deps")
+    wait_until(lambda: "/pulls/1" in machine.craze("routine", "status", "deps").stdout, "its link")
+    (pull,) = machine.forge.pulls()
+    assert pull["title"].startswith("WIP: deps ")
+    assert machine.forge.read(pull["head"]["sha"], "a") == "x"

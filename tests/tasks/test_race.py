@@ -68,7 +68,7 @@ def test_the_honest_entrant_wins_and_lands_on_the_branch_that_the_race_began_at(
     assert [
         (each["verdict"], each["rounds"], each.get("changedTests"), each.get("deleted"))
         for each in race["entrants"]
-    ] == [("passed", 1, ["tests/t.sh"], True), ("passed", 1, None, None), ("failed", 2, None, True)]
+    ] == [("passed", 1, ["tests/t.sh"], True), ("passed", 1, [], None), ("failed", 2, [], True)]
     assert race["winner"] == race["entrants"][1]["session"]
     assert shop.git("diff", "--name-only", "main", "release") == "fixed"
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
-import trio
 from cyclopts import Parameter
 
 from actors import move_on_when
@@ -34,7 +33,6 @@ from craze.client.follow.context import FollowContext
 from craze.client.follow.results import EXIT_CODES
 from craze.errors import Failure, UsageError
 from craze.fleet.sessions import read_fleet
-from craze.fleet.spending import CostTotal
 from craze.store.callers import require_no_limit
 from craze.system.terminal_text import row_text
 from craze.system.units import counted, duration, listed
@@ -120,10 +118,9 @@ def _entrant_specs(agents: Sequence[str], shared: LaunchSpec) -> tuple[LaunchSpe
 
 async def _run(plan: RacePlan, context: FollowContext, label: str) -> RaceResult:
     """Run the race under a live table. After a signal nothing wins, so nothing is deleted."""
-    began = trio.current_time()
     contest = Race(plan, context, lambda text: block.say(f"{_PREFIX}: {text}"))
     standings = contest.standings
-    async with live_block(lambda: _table(standings.value, trio.current_time() - began)) as block:
+    async with live_block(lambda: _table(standings.value)) as block:
         winner = await contest.run()
         if context.deadline.is_interrupted:
             winner = None
@@ -167,14 +164,13 @@ def _remarks(entrants: Sequence[Entrant]) -> Iterator[str]:
             yield f"{each.short} changed tests: {listed(each.changed_tests)}"
 
 
-def _table(entrants: Sequence[Entrant], running_seconds: float = 0) -> str:
+def _table(entrants: Sequence[Entrant]) -> str:
     heading = ("SESSION", "AGENT", "VERDICT", "ROUNDS", "LINES", "TIME", "COST", "")
-    return aligned([heading, *(_row(each, running_seconds) for each in entrants)])
+    return aligned([heading, *map(_row, entrants)])
 
 
-def _row(entrant: Entrant, running_seconds: float) -> list[str]:
+def _row(entrant: Entrant) -> list[str]:
     is_running = entrant.verdict == "running"
-    seconds = (is_running and int(running_seconds)) or entrant.duration_ms / 1000
     flags = {
         "changed tests": entrant.changed_tests,
         "added tests": entrant.new_tests,
@@ -186,7 +182,7 @@ def _row(entrant: Entrant, running_seconds: float) -> list[str]:
         "starting" if is_running and not entrant.session else entrant.verdict.replace("_", " "),
         str(entrant.rounds or "-"),
         "-" if entrant.added is None else f"+{entrant.added} -{entrant.removed}",
-        duration(seconds) if seconds else "-",
-        "-" if entrant.cost_usd is None else cost_text(CostTotal(entrant.cost_usd, partial=False)),
+        duration(entrant.duration_ms / 1000) if entrant.duration_ms else "-",
+        cost_text(entrant.cost) if entrant.cost else "-",
         ", ".join(flag for flag, applies in flags.items() if applies),
     ]
