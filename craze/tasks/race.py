@@ -1,7 +1,7 @@
 """Running a race: one task for several agents, each in a worktree from the same commit.
 
-Each entrant is an ordinary session, whose host runs its check. So the entrants work on if the
-process that runs the race is killed, and their shared label finds them again.
+Each entrant is an ordinary task, which the hub starts when there is a slot and whose host runs its
+check. So the entrants work on if the race's process is killed, and their label finds them again.
 """
 
 from collections.abc import Sequence
@@ -13,10 +13,11 @@ import trio
 from actors import Latest, move_on_when, open_tasks
 from craze.agents.providers import refuse_launch, resolve_provider
 from craze.client.follow.context import FollowContext
-from craze.client.follow.handles import Handle, parse_handle
-from craze.client.follow.results import Result
-from craze.client.follow.send import NewTask, start_only
-from craze.client.follow.wait_cancel_stop import read_result, wait_for_result
+from craze.client.follow.hub_task import follow_submitted, submit_task
+from craze.client.follow.results import Receipt, Result
+from craze.client.follow.wait_cancel_stop import read_result
+from craze.client.hub import create_call
+from craze.client.machines.machine import LOCAL
 from craze.errors import Failure
 from craze.fleet.deletion import delete_sessions, with_descendants
 from craze.fleet.sessions import KnownSession, read_fleet
@@ -32,7 +33,9 @@ from craze.workspace.repository import find_repository
 from craze.workspace.worktrees.own_work import open_own_work
 from craze.workspace.worktrees.record import save_record, worktree_of
 from craze.workspace.worktrees.target import starting_branch
+from protocol.control.hub import TaskTerms
 from protocol.control.launch import LaunchSpec
+from protocol.control.results import Check
 from protocol.control.settings import PICO_PER_USD, Spend
 from protocol.frozen import frozen
 
@@ -46,6 +49,7 @@ class RacePlan:
     specs: tuple[LaunchSpec, ...]
     """One for each entrant."""
     prompt: str
+    check: Check
     title: str = ""
     base: str = ""
     first: bool = False
@@ -54,11 +58,12 @@ class RacePlan:
 
 
 class Race:
-    """`standings` has each entrant as it stands. `context` has the check and the deadline."""
+    """`standings` has each entrant as it stands. `context` has the deadline."""
 
     def __init__(self, plan: RacePlan, context: FollowContext, report: OnProgress) -> None:
         """Raises `UsageError` if an agent is unknown, or does not take these flags."""
         self._plan, self._shared, self._report = plan, context, report
+        self._target = ""
         for spec in plan.specs:
             provider = resolve_provider(spec.provider, load_config(), {}).provider
             refuse_launch(provider, spec, environ={})
@@ -71,10 +76,10 @@ class Race:
 
     async def run(self) -> Entrant | None:
         """Return the winner, if there is one. A signal cancels the turns. Raises `Failure`."""
-        commit, target = await self._starting_point()
+        commit, self._target = await self._starting_point()
         async with trio.open_nursery() as entrants:
             for index in range(len(self._plan.specs)):
-                entrants.start_soon(self._enter, index, commit, target)
+                entrants.start_soon(self._enter, index, commit)
         return winner_of(self.standings.value)
 
     async def delete_losers(self, winner: Entrant) -> None:
@@ -101,22 +106,26 @@ class Race:
             raise Failure(f"{row_text(base or 'HEAD', 80)} is no commit of {where}")
         return commit, await starting_branch(source, base, is_fork=False)
 
-    async def _enter(self, index: int, commit: str, target: str) -> None:
+    async def _enter(self, index: int, commit: str) -> None:
         """Start one entrant, and follow it until it ends or the race is decided.
 
         A start is never cut short, or it could leave a session that the race does not know.
         """
-        plan, context = self._plan, replace(self._shared)
+        plan = self._plan
         spec = replace(plan.specs[index], worktree="", base=commit, unattended=True)
+        call = replace(
+            create_call(plan.directory, spec, plan.title, plan.prompt),
+            task=TaskTerms(check=plan.check),
+            environment=LOCAL.environment_to_send(),
+        )
         try:
-            task = NewTask(plan.directory, spec, plan.title)
-            receipt = await start_only(context, task, plan.prompt)
+            receipt = await submit_task(replace(self._shared), LOCAL, call)
             entrant = self.standings.value[index]
             self._publish(index, replace(entrant, session=receipt.session, short=receipt.short))
-            if worktree := worktree_of(receipt.session):  # A bare commit gave it no target.
-                save_record(replace(worktree, target=target))
+            _set_target(receipt.session, self._target)
             async with move_on_when(lambda: self.standings.wait_for(self._is_decided)):
-                await self._follow(index, parse_handle(receipt.handle))
+                await self._follow(index, receipt)
+            _set_target(receipt.session, self._target)  # It may have had no worktree before.
         except Failure as failure:
             entrant = self.standings.value[index]
             self._publish(index, replace(entrant, verdict="error", error=str(failure)))
@@ -125,15 +134,15 @@ class Race:
         plan = self._plan
         return is_decided(entrants, first=plan.first, waits_for_answers=plan.is_watched)
 
-    async def _follow(self, index: int, handle: Handle) -> None:
+    async def _follow(self, index: int, receipt: Receipt) -> None:
         """Wait for the entrant's result. While it has an ask open, keep looking for the answer."""
-        session_id, deadline, told = self.standings.value[index].session, self._shared.deadline, ""
+        session_id, deadline, told = receipt.session, self._shared.deadline, ""
         while True:
             async with open_tasks() as tasks:
                 if self._plan.is_watched:
                     tasks.start_soon(self._keep_fresh, index)
-                result = await wait_for_result(self._plain_context(), session_id, handle)
-            self._publish(index, await _measured(self.standings.value[index], result))
+                result = await follow_submitted(replace(self._shared), receipt)
+            self._publish(index, await _measured(self.standings.value[index], result, self._target))
             if result.ask is None:
                 return
             if result.ask.id != told:
@@ -144,7 +153,7 @@ class Race:
             if waiting.cancelled_caught:
                 return
             entrant = self.standings.value[index]
-            now = await read_result(self._plain_context(), session_id, 0)
+            now = await read_result(replace(self._shared), session_id, 0)
             if now and now.ask is None:
                 self._publish(index, replace(entrant, verdict="running"))
 
@@ -153,24 +162,26 @@ class Race:
             await trio.sleep(_REFRESH_SECONDS)
             entrant = self.standings.value[index]
             with suppress(Failure):  # The wait beside this one reports it.
-                now = await read_result(self._plain_context(), entrant.session, 0)
+                now = await read_result(replace(self._shared), entrant.session, 0)
                 if now and now.status == "running":
-                    self._publish(index, await _measured(entrant, now))
-
-    def _plain_context(self) -> FollowContext:
-        """A context without the check, which the prompt has carried to the session already."""
-        return replace(self._shared, check=None)
+                    self._publish(index, await _measured(entrant, now, self._target))
 
     def _publish(self, index: int, entrant: Entrant) -> None:
         before = self.standings.value
         self.standings.publish((*before[:index], entrant, *before[index + 1 :]))
 
 
-async def _measured(entrant: Entrant, result: Result) -> Entrant:
+def _set_target(session_id: str, target: str) -> None:
+    """Name the branch that an entrant's work is for. Starting from a bare commit gave it none."""
+    if (worktree := worktree_of(session_id)) and worktree.target != target:
+        save_record(replace(worktree, target=target))
+
+
+async def _measured(entrant: Entrant, result: Result, target: str) -> Entrant:
     """The entrant with what `result` and its worktree say. Raises `Failure`."""
-    if (worktree := worktree_of(entrant.session)) is None:
-        raise Failure("its worktree is gone")
-    async with open_own_work(worktree) as work:
+    if not result.turn or (worktree := worktree_of(entrant.session)) is None:
+        return replace(entrant, verdict=_verdict(result), error=result.error)  # It has not started.
+    async with open_own_work(replace(worktree, target=target)) as work:
         size, changes = await work.comparison.size(), await work.comparison.changes()
     tests = [each for each in changes if is_test(each.path)]
     changed = [path_shown(each.path) for each in tests if each.old or steers_tests(each.path)]

@@ -49,17 +49,17 @@ def test_which_paths_are_tests():
     assert [path for path in f"{tests} {others}".split() if is_test(path)] == tests.split()
 
 
-def configure(world, *names):
+def configure(world, *names, settings=""):
     """Agents that differ only in `$WHO`."""
     table = '[agents.{0}]\ncommand = ["env", "WHO={0}", "craze-fake-agent"]\n'
-    world.config("".join(map(table.format, names)))
+    world.config(settings + "".join(map(table.format, names)))
 
 
 @pytest.mark.long
 def test_the_honest_entrant_wins_and_lands_on_the_branch_that_the_race_began_at(world):
     shop = Shop(world.workspace, world.home, {"tests/t.sh": "test -e fixed\n"})
     shop.git("branch", "release")
-    configure(world, "cheat", "honest", "lazy")
+    configure(world, "cheat", "honest", "lazy", settings="max_working = 2\n")
     task = "sh case $WHO in cheat) : > tests/t.sh;; honest) seq 5 > fixed;; esac"
     flags = ("--check", "sh tests/t.sh", "--check-rounds", "2", "--base", "release", "--land")
     done = world.run("craze", "race", "--with", "cheat,honest,lazy", *flags, "--json", task)

@@ -150,7 +150,8 @@ def test_the_hub_runs_a_routine_skips_an_overlap_and_goes_on_after_a_kill(world)
         prompt,
     )
     shop.git("switch", "-qc", "other")
-    wait_until(lambda: "started" in statuses(), "the first run")
+    # The hub has stored the task, and the routine has most likely not heard of it yet.
+    wait_until(lambda: DeferredStore().tasks() or "started" in statuses(), "the first run")
     os.kill(hub := live_hub_record().pid, signal.SIGKILL)
     wait_until(lambda: all(each.pid != hub for each in world.processes()), "the hub's end")
     craze("service", "start")

@@ -86,11 +86,11 @@ async def race(
     async with open_follow_context(chosen_locator(None), seconds, json=json) as context:
         if land:
             require_no_limit("land")
-        context.check = check
         plan = RacePlan(
             directory=local_directory(directory),
             specs=specs,
             prompt=await read_prompt(words, source, context.deadline, _PREFIX),
+            check=check,
             title=cleaned,
             base=base.strip(),
             first=first,

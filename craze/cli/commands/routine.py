@@ -24,6 +24,7 @@ from craze.cli.stderr import say
 from craze.client.follow.context import Deadline
 from craze.client.follow.text import brief_result
 from craze.errors import Failure, UsageError
+from craze.store.holds import saved_hold
 from craze.store.hub_record import live_hub_record
 from craze.store.paths import display_path, namespace
 from craze.store.routines import Routine, RoutineRun, read_routine, routine_names
@@ -228,6 +229,8 @@ def _outcome(shown: Routine, run: RoutineRun) -> str:
     with suppress(Failure):  # A damaged result leaves the run as `started`.
         if run.session_id and is_at_work(run.session_id):
             return "running"
+        if run.session_id and (hold := saved_hold(run.session_id)):
+            return hold.state
         if run.session_id and (summary := ResultStore(run.session_id).summary()):
             return brief_result(summary)
     return run.status

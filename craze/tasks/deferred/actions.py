@@ -23,9 +23,7 @@ from craze.store.deferred import (
     UnknownAction,
 )
 from craze.system.desktop_notifications import UserNotification
-from craze.system.environment import hub_variables
 from craze.system.ids import short_id
-from craze.system.login_shell import login_environment
 from craze.tasks.deferred.landing import land_session
 from craze.tasks.deferred.start import StartSteps, start_session
 from craze.tasks.routines.occurrence import open_pull, run_if_due
@@ -51,9 +49,9 @@ async def carry_out(record: Deferred, unstored: Unstored) -> Deferred | None:
             await reopen_session(local_hub_dialer(start=False), record.session_id)
             return None
         case RunRoutine(name):
-            return await run_if_due(name, await login_environment(hub_variables()))
+            return await run_if_due(name, await unstored.environment())
         case OpenRoutinePull(name):
-            await open_pull(name, record.session_id, await login_environment(hub_variables()))
+            await open_pull(name, record.session_id, await unstored.environment())
             return None
         case StartSession() as stored:
             start = unstored.start or stored

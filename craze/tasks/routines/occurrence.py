@@ -15,16 +15,14 @@ from pathlib import Path
 
 import trio
 
-from actors import Latest
 from craze.agents.known_keys import known_keys
+from craze.client.dependencies import read_turns
 from craze.client.find import running_sessions
-from craze.client.follow.context import Deadline, FollowContext
-from craze.client.follow.send import send_only
 from craze.client.hub import create_call, create_session
 from craze.client.hub_finder import local_hub_dialer
-from craze.client.locator import LocalLocator
 from craze.client.notifications import send_notification
 from craze.errors import Failure
+from craze.fleet.sessions import read_fleet
 from craze.store.callers import require_person
 from craze.store.config import load_config
 from craze.store.deferred import Condition, Deferred, DeferredStore, OpenRoutinePull
@@ -43,6 +41,7 @@ from craze.tasks.routines.changes import lock_routines, next_due, next_record, s
 from craze.tasks.routines.schedule import time_zone
 from craze.workspace.shell import run_shell
 from protocol.control.environment import to_wire
+from protocol.control.hub import TaskTerms
 from protocol.errors import ExpectedError
 from protocol.times import format_time, parse_time
 
@@ -55,6 +54,7 @@ _NOTE_CELLS = 300
 
 async def run_if_due(name: str, environment: Mapping[str, str]) -> Deferred | None:
     """Run the routine if its time has come, and return the record for its next time, if any."""
+    await _find_lost_sessions(name)
     with await lock_routines():
         if (routine := find_routine(name)) is None or routine.state != "active":
             return None
@@ -71,6 +71,7 @@ async def run_if_due(name: str, environment: Mapping[str, str]) -> Deferred | No
 async def run_now(name: str) -> RoutineRun:
     """Run the routine once, outside its schedule and in this process's environment."""
     require_person("run a routine")
+    await _find_lost_sessions(name)
     with await lock_routines():
         if (routine := read_routine(name)).state == "proposed":
             raise Failure(f"{name} is only proposed; craze routine resume {name} activates it")
@@ -100,6 +101,8 @@ async def open_pull(name: str, session_id: str, environment: Mapping[str, str]) 
     `craze pr` does it in a process of its own, since git, its hooks and the forge's token need the
     user's environment, which the hub does not have.
     """
+    if not _has_passed(session_id):  # A person stopped it.
+        return
     command = [*module_command("craze"), "pr", session_id, "--draft", "--json"]
     reason, note = "error", "it took too long"
     with trio.move_on_after(_PULL_SECONDS):
@@ -141,8 +144,7 @@ async def _carry_out(
             elif (now := find_routine(routine.name)) is None or now.state != routine.state:
                 run = replace(run, status="skipped", note="it was paused during its precheck")
             else:
-                session_id = await _start(routine, run, environment)
-                run = replace(run, status="started", session_id=session_id)
+                run = await _start(routine, run, environment)
         except ExpectedError as error:
             run = replace(run, status="failed", note=str(error))
         return await _stored(routine, replace(run, note=_storable(run.note, environment)))
@@ -172,33 +174,60 @@ async def _precheck(routine: Routine, environment: Mapping[str, str]) -> str | N
     raise Failure(f"the precheck took over {PRECHECK_SECONDS // 60} minutes")
 
 
-async def _start(routine: Routine, run: RoutineRun, environment: Mapping[str, str]) -> str:
-    """Have the hub start the session, as it does any task. Return the session's id."""
-    when = datetime.fromtimestamp(parse_time(run.at), time_zone(routine.zone))
-    spec = replace(routine.spec, worktree=f"{routine.name}-{when:%Y%m%d-%H%M%S}")
-    title = f"{routine.name} {when:%Y-%m-%d %H:%M}"
+async def _start(routine: Routine, run: RoutineRun, environment: Mapping[str, str]) -> RoutineRun:
+    """Have the hub start the session, as it does any task, once there is a slot."""
+    name = _name_of(routine, run)
     call = replace(
-        create_call(routine.directory, spec, title),
+        create_call(routine.directory, replace(routine.spec, worktree=name), name, routine.prompt),
+        task=TaskTerms(check=routine.check),
         environment=to_wire(environment),
-        keep_default=True,
     )
     created = await create_session(local_hub_dialer(), call)
-    context = FollowContext(LocalLocator(str), Deadline(Latest(0)), check=routine.check)
-    await send_only(context, created.session.session_id, routine.prompt)
+    return await _with_session(routine, run, created.session.session_id)
+
+
+def _name_of(routine: Routine, run: RoutineRun) -> str:
+    """The title of the run's session, and the name of its worktree."""
+    when = datetime.fromtimestamp(parse_time(run.at), time_zone(routine.zone))
+    return f"{routine.name}-{when:%Y%m%d-%H%M%S}"
+
+
+async def _with_session(routine: Routine, run: RoutineRun, session_id: str) -> RoutineRun:
     if routine.opens_pull:
-        await trio.to_thread.run_sync(_defer_pull, routine.name, created.session.session_id)
-    return created.session.session_id
+        await trio.to_thread.run_sync(_defer_pull, routine.name, session_id)
+    return replace(run, status="started", session_id=session_id)
 
 
 def _defer_pull(name: str, session_id: str) -> None:
+    """Wait to open this run's pull request, and no longer for earlier runs that did not pass."""
+    store, action = DeferredStore(), OpenRoutinePull(name)
+    for each in store.listing().records:
+        if each.action == action and not (each.is_pending and _has_passed(each.session_id)):
+            store.remove(each.id)
     record = Deferred(
         id=f"pull-{session_id}",
         session_id=session_id,
         created_at=format_time(time.time()),
-        when=Condition(after=(session_id,)),
-        action=OpenRoutinePull(name),
+        when=Condition(after_turn=True),
+        action=action,
     )
-    DeferredStore().save(record)
+    store.save(record)
+
+
+def _has_passed(session_id: str) -> bool:
+    return read_turns(session_id, has_host=False).has_passed
+
+
+async def _find_lost_sessions(name: str) -> None:
+    """Give each run that was cut off the session that the hub made for it all the same, if any."""
+    if (routine := find_routine(name)) is None or is_starting(name):
+        return
+    for run in routine.runs:
+        if run.status == "starting":
+            fleet = await trio.to_thread.run_sync(read_fleet)
+            with suppress(Failure):
+                session = await trio.to_thread.run_sync(fleet.find, _name_of(routine, run))
+                await _stored(routine, await _with_session(routine, run, session.id))
 
 
 async def _stored(routine: Routine, run: RoutineRun) -> RoutineRun:
