@@ -34,7 +34,8 @@ def find_entries(
     for entry in _in_order(dirs, home, compat, problems):
         if (identity := (os.path.realpath(entry.path), entry.name)) not in seen:
             seen.add(identity)
-            if (first := by_name.setdefault(entry.qualified.lower(), entry)) is not entry:
+            first = by_name.setdefault(entry.qualified.lower(), entry)
+            if first.description != entry.description:  # A mere copy needs no note.
                 problems.append(f"{entry.path} is not used: {first.path} has the same name")
     return list(by_name.values())
 

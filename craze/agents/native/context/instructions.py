@@ -90,12 +90,13 @@ class InstructionReader:
     def _projects(self, root: Path, folders: list[Path]) -> Iterator[_Source]:
         for folder in folders:
             self._note_other_case(folder)
+            is_users = folder == self._home.resolve()
             override = folder / "AGENTS.override.md"
             first = override if os.path.lexists(override) else folder / "AGENTS.md"
             for path in (first, *(folder / name for name in _NAMES)):
-                yield _Source(path, root, False)
-            for rule in self._rules(folder / ".claude", root):
-                yield _Source(rule, root, False, True)
+                yield _Source(path, root, is_users)
+            for rule in self._rules(folder / ".claude", None if is_users else root):
+                yield _Source(rule, root, is_users, True)
 
     def _note_other_case(self, folder: Path) -> None:
         """Note a file like `agents.md`. It is not read: it may be about agents, not for them."""

@@ -21,6 +21,7 @@ from craze.store.host_patterns import HostPattern, host_of_url
 from craze.system.child import open_group
 from craze.system.http import HttpClient, HttpFailed, HttpResponse, proxy_for
 from craze.system.interpreter import module_command
+from craze.system.terminal_text import row_text
 from craze.workspace.sandbox.network import Address, HostDenied, Network, is_private, resolve
 from protocol.frozen import frozen
 from protocol.text import MIB
@@ -55,7 +56,9 @@ class WebFetchTool(NativeTool[WebFetchArgs]):
                 if call.env.network:  # First, because even a DNS lookup can carry data out.
                     call.env.network.pattern_for(host)
                 if host not in permitted:
-                    await call.permit("fetch", command=url, rule=AllowRule(f"pages of {host}"))
+                    call.note(title=row_text(f"Fetch {url}"))
+                    rule = AllowRule(f"pages of {host}")
+                    await call.permit("fetch", command=f"{self.name} {url}", rule=rule)
                     permitted.add(host)
                 response = await self._get(url, host, call.env)
             except HostDenied as denial:

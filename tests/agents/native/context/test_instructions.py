@@ -143,6 +143,7 @@ def test_the_users_links_are_followed_and_rules_may_be_nested(native_home):
     (claude / "CLAUDE.md").symlink_to(native_home.write(dotfiles / "mine.md", "@more.md"))
     (claude / "rules").symlink_to(dotfiles / "rules")
     assert read(native_home) == (["More.", "Style."], [])
+    assert read(native_home, native_home.home) == (["More.", "Style."], [])
 
 
 async def test_a_subfolders_instructions_come_with_the_first_file_used_there(native_home, session):

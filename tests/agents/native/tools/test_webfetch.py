@@ -97,7 +97,7 @@ async def test_each_host_needs_permission(native_home, site):
             )
         assert (led_on.is_error, other.connections) == (True, [])
     assert [a.ask.command for a in session.all(AskOpened)] == [
-        f"{s.url}/json" for s in (site, other)
+        f"webfetch {s.url}/json" for s in (site, other)
     ]
     async with native_home.open(config=allowing(site), profile="read-only") as session:
         assert "read-only" in (await session.tool("webfetch", url=f"{site.url}/json")).text
