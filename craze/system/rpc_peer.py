@@ -1,4 +1,4 @@
-"""One end of a JSON-RPC conversation over a pair of pipes, as ACP and MCP both use.
+"""One end of a JSON-RPC conversation over a pair of pipes.
 
 The peer numbers requests, matches replies to them, and buffers what is to be sent. Its owner runs
 `write_to` as a task, and passes each line that it reads to `receive_line`. No other method waits,
@@ -58,16 +58,6 @@ class RpcPeer:
         self._awaited[request_id] = on_reply
         self._write(Request(request_id, method, params))
         return request_id
-
-    def forget(self, request_id: RequestId) -> bool:
-        """Stop waiting for a request's reply, and say whether it was still to come."""
-        return self._awaited.pop(request_id, None) is not None
-
-    def fail_awaited(self, why: str) -> None:
-        """Answer every request that is waiting with an error, as if the other end had."""
-        awaited, self._awaited = self._awaited, {}
-        for request_id, on_reply in awaited.items():
-            on_reply(ErrorResponse(request_id, ErrorObject(jsonrpc.INTERNAL_ERROR, why)))
 
     def respond(self, request_id: RequestId, result: object) -> None:
         self._write(Response(request_id, result))
