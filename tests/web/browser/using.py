@@ -1,0 +1,58 @@
+"""What the tests of the screens do again and again."""
+
+import json
+
+from playwright.sync_api import expect
+
+FAKE = 'provider = "fake"\n[agents.fake]\ncommand = ["craze-fake-agent"]\nasks = true\n'
+_SET_HIDDEN = """hidden => {
+    Object.defineProperty(document, "hidden", {value: hidden, configurable: true});
+    document.dispatchEvent(new Event("visibilitychange", {bubbles: true}));
+}"""
+
+
+def start(world, *words, script="echo", env=None):
+    """Start a session of the fake agent, and return its short id."""
+    if not (world.craze_home / "config.toml").exists():
+        world.config(FAKE)
+    done = world.run("craze", "new", *words, env={"CRAZE_FAKE_SCRIPT": script, **(env or {})})
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()[1]
+
+
+def open_session(page, url, short):
+    page.goto(f"{url}/s/{short}")
+    expect(composer(page)).to_be_visible()
+
+
+def composer(page):
+    return page.get_by_role("textbox", name="Message")
+
+
+def transcript(page):
+    return page.get_by_role("region", name="Transcript")
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def send(page, text, by="Send"):
+    composer(page).fill(text)
+    button(page.locator("#composer"), by).click()
+    expect(composer(page)).to_have_value("")
+
+
+def set_hidden(page, is_hidden):
+    """Headless Chromium never hides a page, so this tells the page what a browser would."""
+    page.evaluate(_SET_HIDDEN, is_hidden)
+
+
+def prompts_of(world, short):
+    lines = world.run("craze", "logs", short).stdout.splitlines()
+    return [line.removeprefix("user").strip() for line in lines if line.startswith("user")]
+
+
+def attached(world):
+    (session,) = json.loads(world.run("craze", "ps", "--json").stdout)["sessions"]
+    return session["row"].get("attached", 0)
