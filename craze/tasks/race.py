@@ -7,6 +7,7 @@ check. So the entrants work on if the race's process is killed, and their label 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import trio
 
@@ -28,6 +29,7 @@ from craze.system.terminal_text import row_text
 from craze.tasks.race_rules import Entrant, Verdict, is_decided, is_test, steers_tests, winner_of
 from craze.tasks.session_work import OnProgress
 from craze.workspace.checkpoints.changes import path_shown
+from craze.workspace.checks import ShellChecks
 from craze.workspace.git import Git
 from craze.workspace.repository import find_repository
 from craze.workspace.worktrees.own_work import open_own_work
@@ -76,6 +78,8 @@ class Race:
 
     async def run(self) -> Entrant | None:
         """Return the winner, if there is one. A signal cancels the turns. Raises `Failure`."""
+        if obstacle := ShellChecks(Path(self._plan.directory)).obstacle(self._plan.check.command):
+            raise Failure(obstacle)
         commit, self._target = await self._starting_point()
         async with trio.open_nursery() as entrants:
             for index in range(len(self._plan.specs)):
@@ -120,8 +124,13 @@ class Race:
         )
         try:
             receipt = await submit_task(replace(self._shared), LOCAL, call)
-            entrant = self.standings.value[index]
-            self._publish(index, replace(entrant, session=receipt.session, short=receipt.short))
+            entrant = replace(
+                self.standings.value[index],
+                session=receipt.session,
+                short=receipt.short,
+                waiting=receipt.status == "waiting",
+            )
+            self._publish(index, entrant)
             _set_target(receipt.session, self._target)
             async with move_on_when(lambda: self.standings.wait_for(self._is_decided)):
                 await self._follow(index, receipt)
@@ -192,6 +201,7 @@ async def _measured(entrant: Entrant, result: Result, target: str) -> Entrant:
     return replace(
         entrant,
         model=result.model,
+        waiting=False,
         verdict=_verdict(result),
         error=result.error,
         rounds=result.check.rounds if result.check else 0,

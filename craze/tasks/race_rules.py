@@ -26,6 +26,8 @@ class Entrant:
     session: str = ""
     short: str = ""
     verdict: Verdict
+    waiting: bool = False
+    """It has had no slot yet."""
     error: str = ""
     rounds: int = member(0, always=True)
     """How many times the check has run."""

@@ -171,6 +171,7 @@ def _table(entrants: Sequence[Entrant]) -> str:
 
 def _row(entrant: Entrant) -> list[str]:
     is_running = entrant.verdict == "running"
+    stage = "waiting" if entrant.waiting else "running" if entrant.session else "starting"
     flags = {
         "changed tests": entrant.changed_tests,
         "added tests": entrant.new_tests,
@@ -179,7 +180,7 @@ def _row(entrant: Entrant) -> list[str]:
     return [
         row_text(entrant.short) or "-",
         row_text(entrant.provider, 24),
-        "starting" if is_running and not entrant.session else entrant.verdict.replace("_", " "),
+        stage if is_running else entrant.verdict.replace("_", " "),
         str(entrant.rounds or "-"),
         "-" if entrant.added is None else f"+{entrant.added} -{entrant.removed}",
         duration(entrant.duration_ms / 1000) if entrant.duration_ms else "-",
