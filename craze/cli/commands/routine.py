@@ -24,6 +24,7 @@ from craze.cli.stderr import say
 from craze.client.follow.context import Deadline
 from craze.client.follow.text import brief_result
 from craze.errors import Failure, UsageError
+from craze.store.config import load_config
 from craze.store.holds import saved_hold
 from craze.store.hub_record import live_hub_record
 from craze.store.paths import display_path, namespace
@@ -194,6 +195,8 @@ def _row(shown: Routine) -> list[str]:
 def _described(shown: Routine) -> str:
     """All that a person needs in order to judge a proposal, with nothing cut."""
     spec, by = shown.spec, shown.proposed_by and f" (added by {short_id(shown.proposed_by)})"
+    if not (spec.permission_mode or spec.profile) and (default := load_config().permissions):
+        spec = spec.with_permissions(default)
     limits = (spec.permissions, spec.mode and f"{spec.mode} mode", spec.sandbox and "sandboxed")
     facts = {
         "state": shown.state + by,
