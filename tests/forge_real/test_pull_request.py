@@ -140,5 +140,5 @@ def test_a_routines_run_opens_one_draft(machine):
     machine.json("routine", "run", "deps")
     wait_until(lambda: "/pulls/1" in machine.craze("routine", "status", "deps").stdout, "its link")
     (pull,) = machine.forge.pulls()
-    assert pull["title"].startswith("WIP: deps ")
+    assert pull["title"].startswith("WIP: deps-")
     assert machine.forge.read(pull["head"]["sha"], "a") == "x"
