@@ -48,6 +48,8 @@ class AgentLaunch:
     """False when the session still has the history, and would drop a replay."""
     spent: Spend | None = None
     """The totals that the last run ended with. Some agents go on counting from them."""
+    needs_price: bool = False
+    """A budget limits its cost, so it must not start on a model that it knows has no price."""
     interactive: bool = True
     """False when nothing may outlast a turn: no background work, and no waits for a limit."""
     agent_bin: str = ""

@@ -1,9 +1,10 @@
 """Running totals of the tokens and cost that an agent reports, and which survive a load."""
 
-from dataclasses import astuple, replace
+from dataclasses import replace
 from typing import Any
 
-from craze.agents.provider import Kind
+from craze.agents.provider import Kind, Provider
+from craze.agents.provider_table import KNOWN
 from protocol.control.events import MetaEvent
 from protocol.control.settings import PICO_PER_USD, Delta, Spend, Usage
 from protocol.frozen import frozen
@@ -79,8 +80,7 @@ def _tokens(spend: Spend) -> int:
 
 
 def _sum(total: Spend, more: Spend) -> Spend:
-    *counts, _ = (a + b for a, b in zip(astuple(total), astuple(more), strict=True))
-    return replace(Spend(*counts), unpriced=total.unpriced)
+    return replace(total + more, unpriced=total.unpriced)
 
 
 @frozen
@@ -100,3 +100,16 @@ _BY_KIND: dict[Kind, CarriedTotals] = {
 
 def carried_totals(kind: Kind) -> CarriedTotals:
     return _BY_KIND.get(kind, CarriedTotals())
+
+
+_WITH_COST = ("claude", "claude-cli", "native", "opencode", "pi-cli")
+_WITHOUT_TOKENS = ("demo", "pi")
+
+
+def never_reported(provider: Provider, agent_bin: str = "") -> set[str]:
+    """Which of `cost` and `tokens` no budget can count. A user's own agent shows it as it runs."""
+    if provider.kind != "text" and (agent_bin or all(provider.id != each.id for each in KNOWN)):
+        return set()
+    if provider.kind == "text" or provider.id in _WITHOUT_TOKENS:
+        return {"cost", "tokens"}
+    return set() if provider.id in _WITH_COST else {"cost"}

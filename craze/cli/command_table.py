@@ -125,6 +125,11 @@ COMMANDS = {
     "info": CommandEntry(
         "craze.cli.commands.info:info", "Show all that is known of a session.", _WATCH
     ),
+    "usage": CommandEntry(
+        "craze.cli.commands.usage:usage",
+        "Show tokens and cost by day, provider and repository.",
+        _WATCH,
+    ),
     "search": CommandEntry(
         "craze.cli.commands.search:search", "Find where something was said, in any session.", _WATCH
     ),

@@ -1,7 +1,8 @@
 """Finds single facts in a journal of any size, by searching its bytes."""
 
 import mmap
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from protocol.times import Time
 _USAGE = b'"usage":{"contextTokens"'
 _PRICED_SESSION = b'"unpriced":false}}'
 _TURN = b'"eventType":"turn"'
+_IN_LEDGER = b'"inLedger":true'
+_MINUTE = re.compile(rb'"at":"([0-9T:-]{16})')
 
 
 @frozen
@@ -32,15 +35,34 @@ class RunSpend:
 
 def run_spend(path: Path) -> RunSpend | None:
     with mapped(path) as data:
-        if (last := _line_at(data, data.rfind(_USAGE, 0, _end(data)))) is None:
-            return None
-        first_turn = data.find(_TURN)
-        opening = _line_at(
-            data, data.rfind(_USAGE, 0, _end(data) if first_turn < 0 else first_turn)
-        )
-        priced = _spend_in(_line_at(data, data.find(_PRICED_SESSION, 0, _end(data))))
-    if (spend := _spend_in(last)) is None:
+        return _spend_until(data, _end(data))
+
+
+def daily_spends(path: Path, day_at: Callable[[str], str]) -> dict[str, RunSpend]:
+    """What a run had used by the end of each day. `day_at` takes a UTC time, up to its minute."""
+    with mapped(path) as data:
+        ends, start, end = {}, 0, _end(data)
+        while (found := data.find(_USAGE, start, end)) >= 0:
+            line, start = data.rfind(b"\n", 0, found) + 1, data.find(b"\n", found) + 1
+            if minute := _MINUTE.search(data, line, start):
+                ends[day_at(minute[1].decode())] = start
+        return {day: spend for day, end in ends.items() if (spend := _spend_until(data, end))}
+
+
+def is_in_ledger(path: Path) -> bool:
+    """Whether the run's host wrote its usage to the ledger."""
+    with suppress(OSError), path.open("rb") as file:
+        return _IN_LEDGER in file.readline()
+    return False
+
+
+def _spend_until(data: mmap.mmap | bytes, end: int) -> RunSpend | None:
+    last = _line_at(data, data.rfind(_USAGE, 0, end))
+    if last is None or (spend := _spend_in(last)) is None:
         return None
+    first_turn = data.find(_TURN, 0, end)
+    opening = _line_at(data, data.rfind(_USAGE, 0, end if first_turn < 0 else first_turn))
+    priced = _spend_in(_line_at(data, data.find(_PRICED_SESSION, 0, end)))
     return RunSpend(_spend_in(opening), spend, last.at, priced.cost_pico_usd if priced else 0)
 
 

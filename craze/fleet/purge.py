@@ -11,6 +11,7 @@ from craze.agents.stored_files import StoredConversations
 from craze.errors import Failure
 from craze.fleet.deletion import OnRefused, remove_in_batches
 from craze.fleet.host_calls import is_in_a_turn
+from craze.fleet.journaled_usage import import_runs
 from craze.fleet.pulls import refresh_pulls
 from craze.fleet.purge_traces import erase_shared_traces
 from craze.fleet.search.index import SEARCH, erase_traces, forget_sessions, lock_index
@@ -28,6 +29,7 @@ from craze.store.reviews import forget_review
 from craze.store.runs import Run, forget_owners, names_by_session, read_runs
 from craze.store.session_metadata import forget_metadata, read_metadata
 from craze.store.turn_results import ResultStore
+from craze.store.usage_ledger import forget_spenders
 from craze.system.units import counted
 from craze.workspace.checkpoints.removal import prune_checkpoints
 from craze.workspace.cleanup import purge_workspace
@@ -132,8 +134,10 @@ def _remove_records(sessions: Sequence[KnownSession]) -> dict[str, list[str]]:
         forget_review(session.id)
         forget_landing(session.id)
         forget_fleet_events(session.id)
+    import_runs(runs)  # What they used stays in the totals, though their journals go.
     for run in runs:
         run.path.unlink(missing_ok=True)
+    forget_spenders(ids, [run.path.name for run in runs])
     for workspace in workspaces:
         forget_owners(journal_dir(workspace), ids)
         if not Path(workspace).exists():  # Otherwise a host may be about to use the folder.

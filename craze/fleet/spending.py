@@ -40,10 +40,10 @@ def tokens_of(runs: Sequence[RunSpend], counting: CarriedTotals) -> TokenTotals 
     """
     spends: list[Spend] = []
     for run in runs:
-        goes_on = counting.keeps_tokens and _total(run.last) > sum(map(_total, spends))
-        has_kept = goes_on or (run.opening and _total(run.opening))
+        goes_on = counting.keeps_tokens and run.last.tokens > _tokens(spends)
+        has_kept = goes_on or (run.opening and run.opening.tokens)
         spends = [run.last] if has_kept else [*spends, run.last]
-    if not (total := sum(map(_total, spends))):
+    if not (total := _tokens(spends)):
         return None
     sent, received, read, written = map(sum, zip(*map(_counts, spends), strict=True))
     return TokenTotals(sent, received, read, written, total, runs[-1].at)
@@ -56,7 +56,7 @@ def cost_of(runs: Sequence[RunSpend], counting: CarriedTotals) -> CostTotal | No
     cost after the load is above the total before.
     """
     spends: list[Spend] = []
-    for run in (run for run in runs if run.last.cost_pico_usd or _total(run.last)):
+    for run in (run for run in runs if run.last.cost_pico_usd or run.last.tokens):
         goes_on = counting.keeps_cost and run.first_cost > _pico(spends) > 0
         has_kept = goes_on or (run.opening and run.opening.cost_pico_usd)
         spends = [run.last] if has_kept else [*spends, run.last]
@@ -65,13 +65,13 @@ def cost_of(runs: Sequence[RunSpend], counting: CarriedTotals) -> CostTotal | No
     return CostTotal(_pico(spends) / _PICO, partial=any(spend.unpriced for spend in spends))
 
 
+def _tokens(spends: Sequence[Spend]) -> int:
+    return sum(spend.tokens for spend in spends)
+
+
 def _pico(spends: Sequence[Spend]) -> int:
     return sum(spend.cost_pico_usd for spend in spends)
 
 
 def _counts(spend: Spend) -> tuple[int, int, int, int]:
     return spend.input, spend.output, spend.cache_read, spend.cache_creation
-
-
-def _total(spend: Spend) -> int:
-    return sum(_counts(spend))

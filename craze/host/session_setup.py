@@ -22,6 +22,7 @@ from craze.agents.provider import Provider
 from craze.agents.providers import find_provider
 from craze.client.fork_prompt import prompt_after_move
 from craze.errors import Failure
+from craze.host.budget_setup import set_up_budgets
 from craze.host.family import as_child, check_load
 from craze.host.index_row import RequestRefused, RowSaver, restored_spec
 from craze.host.journal_sync import JournalSync
@@ -144,6 +145,7 @@ def configure_session(
     ensure_trust_file()  # It trusts the folders that have journals, so it goes before ours.
     spec, provider, preface = _resolve_spec(request, config, row)
     workspace = row.cwd if row else request.workspace
+    budgets = set_up_budgets(request, config, session_id, spec, provider, row)
     one_shot = hosting == "one shot"
     checkpointer = None
     if not one_shot:
@@ -183,6 +185,7 @@ def configure_session(
         handover=_handover(row, provider, earlier, redactor),
         replay=not earlier.runs or (provider.has_replay and not earlier.is_whole),
         spent=row.spent if row else None,
+        needs_price=budgets.needs_price,
         interactive=not (one_shot or spec.unattended),
         agent_bin=request.agent_bin,
         groups=rights,
@@ -206,7 +209,9 @@ def configure_session(
         branch=partial(branch_at, workspace),
         title=redactor.within(_title(request, row)),
         one_shot=one_shot,
-        preface=preface,
+        preface=(*preface, *budgets.notices),
+        ledger=budgets.ledger,
+        allowances=budgets.allowances,
         rights=rights,
         redactor=redactor,
         save=RowSaver(info, holds_claim, is_new=row is None).save if holds_claim else None,
@@ -248,6 +253,7 @@ def _journal_header(info: SessionInfo, launch: AgentLaunch, earlier: EarlierRuns
         run=earlier.next_number,
         follows=earlier.last_incarnation,
         launch=launch.spec,
+        in_ledger=True,
     )
 
 

@@ -129,6 +129,8 @@ async def _handle(session: SessionActorState, message: SessionMessage) -> None:
             session.turns.on_cancel_overdue(turn)
         case messages.PauseOverdue(change):
             session.limits.on_pause_overdue(change)
+        case messages.BudgetStopOverdue() | messages.LedgerDue() | messages.LedgerRead():
+            session.budget.handle(message)
         case messages.FilesRecorded():
             await session.turns.on_files_recorded(message)
         case messages.FilesRewound():
@@ -176,7 +178,9 @@ async def _resume_waiting_work(session: SessionActorState) -> None:
     for done in session.agent.pop_refused():
         _finish_agent_call(session, done)
     session.limits.advance(setting_in_flight=session.settings.is_in_flight)
+    await session.budget.advance(has_subagents=bool(session.subagents.running))
     await session.turns.send_prompt()
+    session.budget.keep_time(has_subagents=bool(session.subagents.running))
     session.settings.send_next()
 
 
@@ -210,6 +214,7 @@ def _journal_and_publish(session: SessionActorState) -> None:
 async def _on_agent_exit(session: SessionActorState, err: Err) -> None:
     ended = session.agent.on_exit(err)
     session.limits.on_agent_exit(ended)
+    session.budget.on_agent_exit()
     for done in ended.unfinished_calls:
         _finish_agent_call(session, done)
     await agent_reports.end_agents_work(session, ended)
@@ -247,6 +252,7 @@ async def _close(session: SessionActorState, message: messages.Close) -> None:
     session.asks.end_all("closing", "close")
     await session.subagents.abandon("cancelled")
     session.limits.close()
+    session.budget.account.close()
     session.turns.close()
     if message.by_person:
         await session.turns.change_queue(QueueClear(), "")

@@ -44,6 +44,8 @@ async def on_report(session: SessionActorState, report: AgentReport) -> None:
     match report:
         case AgentReady():
             _on_ready(session, report)
+        case TurnEnded() if session.budget.pauses(report):
+            pass
         case TurnEnded():
             await session.limits.on_turn_end(report)
         case AskOpened():
@@ -69,7 +71,7 @@ async def end_agents_work(session: SessionActorState, ended: EndedRun) -> None:
         return
     log.info("%s", err.message)
     session.asks.end_all("cancelled", "call")
-    was_asked_for = state.cancelling or ended.ended_for_limits
+    was_asked_for = state.cancelling or ended.ended_for_limits or session.budget.holds_turn
     status: EndStatus = "cancelled" if was_asked_for else "failed"
     await session.subagents.abandon(status, "" if was_asked_for else err.message)
     if state.active_turn is not None:
@@ -84,6 +86,7 @@ async def end_agents_work(session: SessionActorState, ended: EndedRun) -> None:
     if state.foreign is not None:
         await session.turns.on_foreign_turn(ForeignTurnEvent(ForeignTurn(state.foreign)))
     goes_on = state.step == "paused" and session.agent.is_changing
+    goes_on |= session.budget.holds_turn and not never_ready
     # A turn that is still waiting is sent to the next run, unless this one could not even start.
     if state.current and (state.current.sent or never_ready) and not goes_on:
         await session.turns.end_turn(CANCELLED if state.cancelling else TurnEnded(error=err))
@@ -125,7 +128,7 @@ async def _on_ask(session: SessionActorState, opened: AskOpened) -> None:
     if not opened.agent:
         session.turns.on_agent_response()
     state, one_shot = session.turns.state, session.config.one_shot
-    if state.cancelling or session.limits.is_pausing:
+    if state.cancelling or session.limits.is_pausing or session.budget.is_stopping:
         session.asks.dismiss(opened, "cancelled", "cancel")
     elif decision := automatic_answer(
         opened, session.agent.spec, one_shot=one_shot, mode_is_held=session.limits.mode_is_held
@@ -145,6 +148,7 @@ async def _on_event(session: SessionActorState, event: Event) -> None:
         return
     if session.log.model.replaying and not isinstance(event, ReplayEvent | NoticeEvent):
         event = replace(event, replayed=True)
+    session.budget.on_event(event)
     match event:
         case MetaEvent():
             if allowed := session.index_entry.with_allowed_title(event):

@@ -41,6 +41,9 @@ from protocol.transcript.clipping import clipped
 
 ENDED_KEPT = 256
 _PREFIXES = {"permission": "perm-", "question": "ask-", "plan": "plan-"}
+BUDGET_SERIES = "budget-"
+BUDGET_ASK = _PREFIXES["question"] + BUDGET_SERIES
+"""How the id of craze's own question about a budget begins. No agent's ask has such an id."""
 
 
 @frozen
@@ -63,9 +66,9 @@ class AskRegistry:
         self._ended: dict[str, AskRecord] = {}
         self._issued = Counter[str]()
 
-    def open_for_clients(self, opened: AskOpened, *, in_turn: bool) -> None:
-        """Put the ask to whoever is attached, or attaches later."""
-        ask = self._numbered(opened.ask, "")
+    def open_for_clients(self, opened: AskOpened, *, in_turn: bool, series: str = "") -> str:
+        """Put the ask to whoever is attached, or attaches later. Returns its id."""
+        ask = self._numbered(opened.ask, series)
         self.open[ask.id] = WaitingAsk(
             ask,
             opened.answer,
@@ -75,6 +78,7 @@ class AskRegistry:
             rejection_ends_turn=opened.rejection_ends_turn,
         )
         self._log.append(_opened_event(ask))
+        return ask.id
 
     def answer_automatically(self, opened: AskOpened, decision: AutomaticAnswer) -> None:
         """Answer by policy. Questions and plans are still shown, and permissions only recorded."""

@@ -9,6 +9,7 @@ from typing import Any
 import trio
 
 from craze.errors import Failure
+from craze.session.asks import BUDGET_ASK
 from craze.store.callers import current_rights, describe_limits, is_descendant, session_of
 from craze.system.ids import short_id
 from craze.system.processes import Ancestor, ancestry
@@ -26,6 +27,7 @@ from protocol.frozen import frozen
 
 GUARDED = (Command, RunCheck, AskAside)
 """The calls that make a session do something."""
+_GIVES_WORK = (commands.Prompt, commands.QueueAdd, commands.QueueEdit, commands.AddCheck, AskAside)
 _INTRODUCTION = b"for "
 """With a session id, the first line that the hub sends a host when it connects a session to it."""
 
@@ -40,6 +42,8 @@ class Parties:
     target: str
     rights: Rights
     is_descendant: bool
+    escaped_budget: str = ""
+    """The owner of a budget that the caller draws on and the target does not, if there is one."""
 
 
 def authorize(call: Call[Any], caller: str, target: str, ask: Ask | None = None) -> None:
@@ -53,11 +57,19 @@ def authorize(call: Call[Any], caller: str, target: str, ask: Ask | None = None)
             target=target,
             rights=current_rights(target),
             is_descendant=is_descendant(target, caller),
+            escaped_budget=_escaped_budget(caller, target),
         )
     except Failure as failure:
         raise forbidden(str(failure)) from None
     if why := objection(call, parties, ask):
         raise forbidden(why)
+
+
+def _escaped_budget(caller: str, target: str) -> str:
+    from craze.store.usage_ledger import allowances_of  # Most hosts never need SQLite.
+
+    callers, targets = ({each.owner for each in allowances_of(who)} for who in (caller, target))
+    return min(callers - targets, default="")
 
 
 def forbidden(why: str) -> Refusal:
@@ -69,6 +81,10 @@ def objection(call: Call[Any], parties: Parties, ask: Ask | None = None) -> str 
     caller, limit, target = parties.caller, parties.limit, f"session {short_id(parties.target)}"
     if isinstance(call, commands.Cancel | commands.Stop) and parties.is_descendant:
         return None
+    if isinstance(call, commands.AnswerAsk) and call.ask_id.startswith(BUDGET_ASK):
+        return "only a person can answer an ask about a budget"
+    if parties.escaped_budget and isinstance(call, _GIVES_WORK):
+        return f"{target} is outside the budget of session {short_id(parties.escaped_budget)}"
     if isinstance(call, commands.AnswerAsk) and not parties.is_descendant:
         if caller == parties.target:
             return "a session cannot answer its own ask"

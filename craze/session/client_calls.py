@@ -160,6 +160,9 @@ async def _answer_ask(session: SessionActorState, call: commands.AnswerAsk, caus
     answer = with_clean_words(
         call.answer, lambda text: session.turns.let_in_attachments(session.agent.redact(text))
     )
+    if session.budget.is_own(call.ask_id):
+        await session.budget.answer(answer, cause)
+        return
     waiting = session.asks.open.get(call.ask_id)
     ends_turn = answer.cancel or bool(waiting and waiting.rejection_ends_turn)
     if text := session.asks.answer(call.ask_id, answer, cause):
@@ -191,6 +194,7 @@ def _ask_side_question(session: SessionActorState, message: AskSideQuestion) -> 
     if not info_of(session).capabilities.aside:
         raise Refusal("aside_unsupported", "this agent takes no side questions")
     _check_side_question(message.call)
+    session.budget.require_room()
     if session.agent.open_side_questions >= SIDE_QUESTIONS_AT_ONCE:
         raise Refusal(
             "aside_busy", f"{SIDE_QUESTIONS_AT_ONCE} side questions are already being answered"

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from actors import Fence
 from craze.agents.interface import AgentLaunch, MakeAgent
+from craze.store.budget_rules import Allowance, Ledger
 from craze.store.earlier_runs import EarlierRuns
 from craze.store.journal import Journal
 from craze.store.session_rights import RightsFile
@@ -67,6 +68,9 @@ class SessionConfig:
     checks: Checks | None = None
     results: ResultStore | None = None
     """Without a store, results and unsent prompts last only as long as the session runs."""
+    ledger: Ledger | None = None
+    allowances: tuple[Allowance, ...] = ()
+    """The limits of its budgets, as the ledger had them at the start."""
     branch: Callable[[], str] = lambda: ""
     """The branch that the workspace is on now."""
     title: Title = field(default_factory=Title)

@@ -10,6 +10,7 @@ from actors import Latest, Reply
 from craze.agents.interface import AgentReport
 from craze.session.agent_calls import AgentCallDone
 from craze.session.event_log import ReplayStart
+from craze.store.budget_rules import Allowance
 from craze.workspace.checkpoints.interface import CheckpointResult
 from protocol.control.calls import Empty, SessionCall
 from protocol.control.commands import SessionCommand
@@ -144,6 +145,24 @@ class PauseOverdue:
 
 
 @frozen
+class BudgetStopOverdue:
+    """The agent has had its time to stop this turn at a budget's limit."""
+
+    turn: str
+
+
+@frozen
+class LedgerDue:
+    """It is time to write to the usage ledger, and to see what other sessions have used."""
+
+
+@frozen
+class LedgerRead:
+    outcome: tuple[Allowance, ...] | str
+    """All that limits the session, or why the ledger could not be used."""
+
+
+@frozen
 class SaveFailed:
     """The session's entry in the index could not be written."""
 
@@ -192,6 +211,9 @@ SessionMessage: TypeAlias = (
     | AgentExited
     | CancelOverdue
     | PauseOverdue
+    | BudgetStopOverdue
+    | LedgerDue
+    | LedgerRead
     | SaveFailed
     | FilesRecorded
     | FilesRewound

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from actors import Ref, Reply, Supervisor
 from craze.session.agent_manager import AgentManager
 from craze.session.asks import AskRegistry
+from craze.session.budget_account import BudgetAccount, LedgerWriter
+from craze.session.budget_guard import BudgetGuard
 from craze.session.check_runner import CheckRunner
 from craze.session.checkpoints import Checkpoints, CheckpointWorker
 from craze.session.config import SessionConfig
@@ -34,6 +36,7 @@ class SessionActorState:
     checkpoints: Checkpoints
     settings: SettingChanges
     limits: Limits
+    budget: BudgetGuard
     index_entry: IndexEntry
     subagents: Subagents
     summary: RowSummary
@@ -67,6 +70,12 @@ async def assemble(
         await children.start("index writer", index_writer.run)
     if checkpoint_worker:
         await children.start("checkpoint worker", checkpoint_worker.run)
+    ledger_writer = LedgerWriter(config.ledger, config, itself) if config.ledger else None
+    ledger_timer, budget_timer = Timer(itself), Timer(itself)
+    if ledger_writer:
+        await children.start("ledger writer", ledger_writer.run)
+        await children.start("ledger timer", ledger_timer.run)
+        await children.start("budget timer", budget_timer.run)
     if storage.store:
         await children.start("results sync", storage.keep_synced)
 
@@ -80,6 +89,7 @@ async def assemble(
     )
     index_entry = IndexEntry(config.title, log, agent, index_writer)
     limits = Limits(config, log, agent, asks, turns, index_entry, pause_timer)
+    account = BudgetAccount(config, log, ledger_writer, ledger_timer)
     return SessionActorState(
         config=config,
         log=log,
@@ -89,6 +99,7 @@ async def assemble(
         checkpoints=checkpoints,
         settings=SettingChanges(log.model, agent, limits),
         limits=limits,
+        budget=BudgetGuard(config, log, agent, asks, turns, account, budget_timer),
         index_entry=index_entry,
         subagents=Subagents(log, children),
         summary=RowSummary(log.model, log.now),

@@ -53,6 +53,8 @@ class TurnRunner:
         cancel_timer: Timer,
     ) -> None:
         self.state = turns.TurnState()
+        self.is_held_for_budget = False
+        """While this is set, the agent is given no prompt."""
         self._config, self._log, self._queue, self._agent = config, log, queue, agent
         self._asks, self._checkpoints, self._checks = asks, checkpoints, checks
         self._unsent, self._cancel_timer = unsent, cancel_timer
@@ -119,7 +121,7 @@ class TurnRunner:
                 self._mark_sent()
                 await self.end_turn(TurnEnded("end_turn"))
             return
-        if turn.rounds and self.state.foreign is not None:
+        if self.is_held_for_budget or (turn.rounds and self.state.foreign is not None):
             return
         self._agent.ensure_running()
         if is_recorded and self._agent.takes_work:
@@ -182,7 +184,7 @@ class TurnRunner:
 
     def resume_turn(self, text: str) -> None:
         """Tell the agent to go on with the turn, if it is paused."""
-        if self.state.step == "paused":
+        if self.state.step == "paused" and not self.is_held_for_budget:
             self.state, prompt = turns.resume(self.state, text)
             self._tell_prompt(prompt)
 

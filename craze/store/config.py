@@ -3,41 +3,46 @@
 A bad value is replaced by its default and reported in one line. It never stops craze from starting.
 """
 
+from collections.abc import Mapping
+from craze.errors import Failure
+from craze.store.budget_rules import Measure
+from craze.store.budget_rules import parse_amount
+from craze.store.config_section import TableReader
+from craze.store.config_tables import AgentConfig
+from craze.store.config_tables import MachineConfig
+from craze.store.config_tables import McpServer
+from craze.store.config_tables import MessageLimits
+from craze.store.config_tables import NotificationSettings
+from craze.store.config_tables import SandboxConfig
+from craze.store.config_tables import read_age
+from craze.store.config_tables import read_agent
+from craze.store.config_tables import read_flag
+from craze.store.config_tables import read_keys
+from craze.store.config_tables import read_machine
+from craze.store.config_tables import read_mcp_server
+from craze.store.config_tables import read_private_hosts
+from craze.store.config_tables import read_sandbox
+from craze.store.host_patterns import HostPattern
+from craze.store.paths import config_path
+from craze.store.paths import display_path
+from craze.system.files import decode_text
+from craze.system.files import os_error_text
+from craze.system.files import read_bytes
+from craze.system.terminal_text import row_text
+from craze.system.units import parse_limit
+from dataclasses import field
+from dataclasses import fields
+from pathlib import Path
+from protocol.control.launch import Budget
+from protocol.control.launch import PERMISSIONS
+from protocol.control.launch import Permissions
+from protocol.frozen import frozen
+from protocol.text import MIB
+from typing import Any
 import math
 import os
 import re
 import tomllib
-from collections.abc import Mapping
-from dataclasses import field, fields
-from pathlib import Path
-from typing import Any
-
-from craze.errors import Failure
-from craze.store.config_section import TableReader
-from craze.store.config_tables import (
-    AgentConfig,
-    MachineConfig,
-    McpServer,
-    MessageLimits,
-    NotificationSettings,
-    SandboxConfig,
-    read_age,
-    read_agent,
-    read_flag,
-    read_keys,
-    read_machine,
-    read_mcp_server,
-    read_private_hosts,
-    read_sandbox,
-)
-from craze.store.host_patterns import HostPattern
-from craze.store.paths import config_path, display_path
-from craze.system.files import decode_text, os_error_text, read_bytes
-from craze.system.terminal_text import row_text
-from craze.system.units import parse_limit
-from protocol.control.launch import PERMISSIONS, Permissions
-from protocol.frozen import frozen
-from protocol.text import MIB
 
 _ERROR_POSITION = re.compile(r"\(at line (\d+), column (\d+)\)$")
 _LOOKALIKES = {
@@ -63,6 +68,7 @@ def lookalike_hint(text: str, error: Exception) -> str:
 
 
 _SWITCHES = ("journal", "control_socket", "detach", "checkpoints")
+_DAILY_CAPS = ("max_daily_cost", "max_daily_tokens")
 _SETTINGS = (
     *_SWITCHES,
     "background",
@@ -70,6 +76,7 @@ _SETTINGS = (
     "host_idle_exit_unattended",
     "host_status",
     "max_working",
+    *_DAILY_CAPS,
     "permissions",
     "provider",
     "provider_retries",
@@ -79,6 +86,7 @@ _SETTINGS = (
 )
 """The keys that belong above the first table."""
 _NAMES_PERMISSIONS = re.compile(r"^[ \t]*permissions?\b", re.MULTILINE)
+_NAMES_DAILY_CAP = re.compile(r"^[ \t]*max_daily_", re.MULTILINE)
 _NO_CHECKPOINTS = re.compile(r"^[ \t]*checkpoints *= *false\b", re.MULTILINE)
 
 
@@ -121,6 +129,8 @@ class Config:
     host_status: bool = True
     provider_retries: int = 3
     checkpoints: bool = True
+    daily_budget: Budget | None = None
+    """What all sessions together may use in a day."""
     worktree_setup: str = ""
     worktree_teardown: str = ""
     land_check: str = ""
@@ -160,6 +170,7 @@ def load_config() -> Config:
             detach=False,
             checkpoints=not _NO_CHECKPOINTS.search(text),
             permissions="read-only" if _NAMES_PERMISSIONS.search(text) else None,
+            daily_budget=Budget(cost_pico_usd=0) if _NAMES_DAILY_CAP.search(text) else None,
             sandbox=_sandbox_despite(error, text),
             problems=(problem,),
             broken=str(error),
@@ -212,7 +223,7 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
     top, default = TableReader(document, "", problems), Config()
     for key, value in top.misplaced(_SETTINGS):
         is_limit = key == "permissions" and value not in ("bypass", "full")
-        if is_limit or (key in _SWITCHES and value is not True):
+        if is_limit or key in _DAILY_CAPS or (key in _SWITCHES and value is not True):
             document[key] = value  # A restriction applies even if it is misplaced.
     socket = top.switch("control_socket", "control socket", environ)
     agents = top.entries("agents", read_agent)
@@ -237,6 +248,7 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
         host_status=top.value("host_status", read_flag, True),
         provider_retries=top.value("provider_retries", _retries, default.provider_retries),
         checkpoints=top.value("checkpoints", read_flag, True),
+        daily_budget=_daily_budget(top, problems),
         worktree_setup=worktree.value("setup", _text, ""),
         worktree_teardown=worktree.value("teardown", _text, ""),
         land_check=land.value("check", _text, ""),
@@ -278,6 +290,22 @@ def _permissions(
     names = ", ".join(PERMISSIONS)
     problems.append(f"config.toml: permissions must be one of {names}; using read-only")
     return "read-only"
+
+
+def _daily_budget(top: TableReader, problems: list[str]) -> Budget | None:
+    """Read the daily caps. One that cannot be read allows nothing, so a typo never lifts it."""
+
+    def cap(measure: Measure) -> int | None:
+        if (written := top.value(f"max_daily_{measure}", str, None)) is None:
+            return None
+        try:
+            return round(parse_amount(measure, written))
+        except ValueError as error:
+            problems.append(f"config.toml: max_daily_{measure} {error}; no turn starts until it is")
+            return 0
+
+    budget = Budget(cost_pico_usd=cap("cost"), tokens=cap("tokens"))
+    return None if budget == Budget() else budget
 
 
 def _text(value: object) -> str:

@@ -44,6 +44,8 @@ class JournalHeader(_Line):
     """The run's number in its session, from 1. It is 0 in journals of the first release."""
     follows: str = ""
     """The incarnation whose transcript this run continues. Empty if this run has its beginning."""
+    in_ledger: bool = False
+    """The host writes what the run uses to the usage ledger, so nobody counts it from here."""
     launch: LaunchSpec | None = None
     """The settings that the run began with. The first release left them out."""
 

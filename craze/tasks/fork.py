@@ -53,6 +53,7 @@ async def plan_fork(session: KnownSession, options: ForkOptions) -> ForkPlan:
     """Work out the session to start, and its first prompt. Raises `Failure`."""
     row, workspace = row_to_fork(session), workspace_of(session)
     spec, notes = inherit("fork", row.saved_launch, options.spec), []
+    spec = replace(spec, forked_from=session.id)
     if not options.in_place:
         if not await can_be_copied(workspace):
             raise Failure(

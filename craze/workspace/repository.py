@@ -20,10 +20,14 @@ class Repository:
     """The git directory that all worktrees of the repository share."""
 
     @property
+    def main(self) -> Path:
+        """The main checkout, or the git directory of a repository that has none."""
+        return self.common_dir.parent if self.common_dir.name == ".git" else self.common_dir
+
+    @property
     def key(self) -> str:
         """A file name that is the same for all worktrees of the repository."""
-        named = self.common_dir.parent if self.common_dir.name == ".git" else self.common_dir
-        label = "".join(each if each.isalnum() else "-" for each in named.name[:40]).strip("-")
+        label = "".join(each if each.isalnum() else "-" for each in self.main.name[:40]).strip("-")
         digest = hashlib.sha256(os.fsencode(self.common_dir)).hexdigest()[:8]
         return f"{label or 'repository'}-{digest}"
 
@@ -35,6 +39,12 @@ def find_repository(directory: str | Path) -> Repository | None:
         if os.path.isfile(git_dir / "HEAD"):  # noqa: PTH113 - `Path.is_file` can raise
             return Repository(root, git_dir, pointed_to(git_dir / "commondir") or git_dir)
     return None
+
+
+def project_of(directory: str) -> str:
+    """The repository that `directory` is in, whichever worktree, or else the directory itself."""
+    path = repository.main if (repository := find_repository(directory)) else directory
+    return os.fsencode(path).decode(errors="replace")
 
 
 def branch_at(directory: str | Path) -> str:

@@ -74,6 +74,8 @@ RULES: Mapping[str, FieldRules] = {
     "hidden_paths":    FieldRules(BOTH,               ALWAYS, BOTH,               YES, NO),
     "allowed_hosts":   FieldRules(YES,                ALWAYS, ALWAYS,             NO,  NO),
     "private_history": FieldRules(YES,                ALWAYS, ALWAYS,             NO,  NO),
+    "budget":          FieldRules(YES,                ALWAYS, NO,                 YES, NO),
+    "forked_from":     FieldRules(ALWAYS,             ALWAYS, NO,                 NO,  NO),
 }
 # fmt: on
 

@@ -31,6 +31,15 @@ class EarlierTurn:
 
 
 @frozen(kw_only=True)
+class Budget:
+    """The most that may be used. None is no limit."""
+
+    cost_pico_usd: int | None = None
+    tokens: int | None = None
+    seconds: float | None = None
+
+
+@frozen(kw_only=True)
 class LaunchSpec:
     """An empty setting leaves the choice to the agent, or on a load to the saved session."""
 
@@ -67,6 +76,10 @@ class LaunchSpec:
     """The hosts that the sandbox allows, besides the model's. Overrides the config's `network`."""
     private_history: bool = False
     """The sandbox hides the agent's other conversations, and keeps this one apart from them."""
+    budget: Budget | None = None
+    """What the session may use together with its descendants and forks, which draw on it."""
+    forked_from: str = ""
+    """The session whose work this one takes over, and whose budgets it draws on."""
 
     @property
     def setup_seconds(self) -> float:

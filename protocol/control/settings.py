@@ -145,6 +145,7 @@ class SendNowSection:
 
 
 PICO_PER_USD = 10**12
+SPEND_COUNTS = ("input", "output", "reasoning", "cache_read", "cache_creation", "cost_pico_usd")
 
 
 @frozen
@@ -156,6 +157,15 @@ class Spend:
     cache_creation: int = member(0, always=True)
     cost_pico_usd: int = member(0, always=True)
     unpriced: bool = member(False, always=True)
+
+    @property
+    def tokens(self) -> int:
+        """All its tokens. Those of reasoning are part of the output."""
+        return self.input + self.output + self.cache_read + self.cache_creation
+
+    def __add__(self, other: "Spend") -> "Spend":
+        sums = {name: getattr(self, name) + getattr(other, name) for name in SPEND_COUNTS}
+        return Spend(**sums, unpriced=self.unpriced or other.unpriced)
 
 
 @frozen

@@ -106,7 +106,7 @@ class TurnOutput:
             case ev.QuestionEvent(question):
                 self.fold_ask(question)
             case ev.MetaEvent(state) if state and state.usage:
-                self.usage = replace(state.usage, turn=_sum(self._spent_before, state.usage.turn))
+                self.usage = replace(state.usage, turn=self._spent_before + state.usage.turn)
             case ev.NoticeEvent(notice, agent="") if notice.retracts > 0:
                 self.message.retract(notice.retracts)
             case ev.NoticeEvent(notice) if notice.kind == "check_round":
@@ -160,11 +160,6 @@ def _auto_answer(ask: Question | Plan) -> AutoAnswer:
             if option.id in ((ask.answers or {}).get(item.id) or ())
         )
     return AutoAnswer(kind_of(ask), summary_of(ask), choice)
-
-
-def _sum(first: Spend, second: Spend) -> Spend:
-    *counts, unpriced = (a + b for a, b in zip(astuple(first), astuple(second), strict=True))
-    return replace(Spend(*counts), unpriced=bool(unpriced))
 
 
 def _relative_to(workspace: str, path: str) -> str:

@@ -23,7 +23,7 @@ MAY_IMPORT = {
         ),
         ("diff rewind sandbox trust serve providers bridge hub auth frame web", CLIENT),
         (
-            "events info logs search status update delete restore purge msg doctor land sync",
+            "events info logs search usage status update delete restore purge msg doctor land sync",
             {*CLIENT, "sqlite3"},
         ),
         ("routine service race review fork open", {*CLIENT, "sqlite3"}),

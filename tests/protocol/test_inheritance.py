@@ -3,7 +3,7 @@ from dataclasses import fields, replace
 import pytest
 
 from protocol.control.inheritance import RULES, child_spec, inherit
-from protocol.control.launch import LaunchSpec
+from protocol.control.launch import Budget, LaunchSpec
 from protocol.control.rights import Rights
 
 OLD = LaunchSpec(
@@ -24,7 +24,10 @@ OLD = LaunchSpec(
     hidden_paths=("/secret",),
     allowed_hosts=("example.org",),
     private_history=True,
+    budget=Budget(tokens=100),
+    forked_from="source",
 )
+NOT_FORKED = {"worktree": None, "budget": None, "forked_from": ""}
 LIMITS = "permission_mode profile sandbox hidden_paths"
 
 
@@ -43,9 +46,9 @@ def only(names):
         ("restart", OLD),
         (
             "fork",
-            replace(OLD, unattended=False, parent="", labels=(), follow_events=(), worktree=None),
+            replace(OLD, unattended=False, parent="", labels=(), follow_events=(), **NOT_FORKED),
         ),
-        ("new", only(f"provider model plugin_dirs {LIMITS}")),
+        ("new", only(f"provider model plugin_dirs budget {LIMITS}")),
     ],
 )
 def test_what_is_inherited_when_nothing_is_given(occasion, expected):

@@ -8,7 +8,7 @@ from typing import Any
 import trio
 
 from actors import open_supervisor
-from craze.agents.interface import Diagnostic
+from craze.agents.interface import AgentFailed, Diagnostic
 from craze.agents.native.context.system_context import read_system_context
 from craze.agents.native.controls import NativeControls, start_settings
 from craze.agents.native.event_sink import EventSink
@@ -124,6 +124,8 @@ async def open_session(context: NativeContext) -> AsyncIterator[NativeSession]:
         for entry in entries:
             history.apply(entry)
         settings, effort_warning = await start_settings(context, history)
+        if launch.needs_price and settings.model.price is None and not launch.resume:
+            raise AgentFailed(f"{settings.model.name} has no price, so no budget can cap its cost")
         system_context = await read_system_context(env, context.config.compat_claude)
         servers = await stack.enter_async_context(open_supervisor())
         of_project = await project_servers(launch, env, events)

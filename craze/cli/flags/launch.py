@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from craze.cli.flags.checks import exclusive, flag_name
 from craze.errors import UsageError
-from protocol.control.launch import LaunchSpec, PermissionMode
+from protocol.control.launch import Budget, LaunchSpec, PermissionMode
 
 
 @Parameter(name="*")
@@ -30,6 +30,15 @@ class StartFlags:
     ] = None
     sandbox: Annotated[bool, Parameter(help="Confine the agent to its workspace.")] = False
     no_sandbox: Annotated[bool, Parameter(help="Use no sandbox, whatever the config says.")] = False
+    max_cost: Annotated[
+        str | None, Parameter(help="Stop and ask at this cost, in dollars.", metavar="USD")
+    ] = None
+    max_tokens: Annotated[
+        str | None, Parameter(help="Stop and ask at this many tokens.", metavar="N")
+    ] = None
+    max_time: Annotated[
+        str | None, Parameter(help="Stop and ask after this much work.", metavar="DURATION")
+    ] = None
     label: Annotated[
         tuple[str, ...] | None, Parameter(help="Label a new session. Repeatable.", metavar="LABEL")
     ] = None
@@ -59,7 +68,25 @@ class StartFlags:
             sandbox=self.sandbox if self.sandbox or self.no_sandbox else None,
             parent=own_session_id(),
             labels=checked_labels(self.label or ()),
+            budget=self._budget(),
         )
+
+    def _budget(self) -> Budget | None:
+        from craze.store.budget_rules import Measure, parse_amount
+
+        def limit(measure: Measure, text: str | None) -> float | None:
+            try:
+                return None if text is None else parse_amount(measure, text)
+            except ValueError as error:
+                raise UsageError(f"--max-{measure} {error}") from None
+
+        cost, tokens = limit("cost", self.max_cost), limit("tokens", self.max_tokens)
+        budget = Budget(
+            cost_pico_usd=round(cost) if cost else None,
+            tokens=round(tokens) if tokens else None,
+            seconds=limit("time", self.max_time),
+        )
+        return None if budget == Budget() else budget
 
 
 @Parameter(name="*")

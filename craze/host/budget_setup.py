@@ -1,0 +1,79 @@
+"""A starting session's budgets: recording its own, and refusing one that cannot be kept."""
+
+import time
+from functools import partial
+from typing import NamedTuple
+
+from craze.agents.provider import Provider
+from craze.agents.usage import never_reported
+from craze.errors import Failure
+from craze.host.index_row import RequestRefused
+from craze.store.budget_rules import TODAY, Allowance, Ledger, LedgerEntry, limits_in
+from craze.store.callers import own_session_id
+from craze.store.config import Config
+from craze.store.index_rules import IndexRow
+from craze.system.ids import short_id
+from craze.workspace.repository import project_of
+from protocol.control.events import Notice, NoticeEvent
+from protocol.control.launch import LaunchSpec
+from protocol.control.spawn import HostRequest
+
+
+class BudgetSetup(NamedTuple):
+    ledger: Ledger
+    allowances: tuple[Allowance, ...] = ()
+    notices: tuple[NoticeEvent, ...] = ()
+
+    @property
+    def needs_price(self) -> bool:
+        return any(each.measure == "cost" and each.owner != TODAY for each in self.allowances)
+
+
+def set_up_budgets(
+    request: HostRequest,
+    config: Config,
+    session_id: str,
+    spec: LaunchSpec,
+    provider: Provider,
+    row: IndexRow | None,
+) -> BudgetSetup:
+    """`spec` is the session's final launch. Raises `Failure`."""
+    ledger = partial(_settle, session_id, provider.id, row.cwd if row else request.workspace)
+    sources = [each for each in (spec.parent, spec.forked_from) if each]
+    may_have_limits = bool(sources or spec.budget or config.daily_budget)
+    if not may_have_limits:
+        return BudgetSetup(ledger)
+    from craze.store.usage_ledger import allowances_of, open_account  # It brings in SQLite.
+
+    given, unreported = limits_in(request.spec.budget), never_reported(provider, request.agent_bin)
+    for measure in sorted(given.keys() & unreported):
+        raise RequestRefused(f"{provider.id} reports no {measure}, so it takes no --max-{measure}")
+    try:
+        drawn_on = [each for source in sources for each in allowances_of(source)]
+        for each in () if row else drawn_on:
+            if each.measure in unreported:
+                raise RequestRefused(
+                    f"{provider.id} reports no {each.measure}, so the budget of session "
+                    f"{short_id(each.owner)} cannot cover it"
+                )
+        if row and given and (own_session_id() or request.spec.parent):
+            raise RequestRefused("only a person can change a session's budget")
+        if spec.budget or (sources and not row):
+            saved = limits_in(spec.budget)
+            open_account(session_id, sources=() if row else sources, saved=saved, given=given)
+        allowances = ledger(LedgerEntry(), time.time())
+    except Failure as failure:
+        raise RequestRefused(str(failure)) from None
+    notices = (
+        Notice(f"{provider.id} reports no {name}, so max_daily_{name} does not count it", "budget")
+        for name in sorted(limits_in(config.daily_budget).keys() & unreported)
+    )
+    return BudgetSetup(ledger, allowances, tuple(map(NoticeEvent, notices)))
+
+
+def _settle(
+    session_id: str, provider: str, workspace: str, entry: LedgerEntry, now: float
+) -> tuple[Allowance, ...]:
+    from craze.store.usage_ledger import Spender, settle
+
+    return settle(Spender(session_id, provider, project_of(workspace)), entry, now)

@@ -1,0 +1,225 @@
+"""`usage.db`: what all sessions have used, by day, and their budgets. Everything here blocks.
+
+A session's use is added, as it happens, to the account of each of its payers: itself, and every
+session that it was started or forked from. Its payers are fixed when it starts. So nothing that
+later happens to it, such as a new parent or a purge, gives any of a budget back.
+"""
+
+import sqlite3
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from craze.store.budget_rules import TODAY, Allowance, LedgerEntry, Measure, limits_in
+from craze.store.config import load_config
+from craze.store.database import Database
+from protocol.control.settings import Spend
+
+USAGE = Database(
+    "usage.db",
+    (
+        (
+            # A purged session's rows stay, with an empty `session`.
+            """CREATE TABLE spending (
+                day TEXT NOT NULL, session TEXT NOT NULL, provider TEXT NOT NULL,
+                repository TEXT NOT NULL, from_journal INTEGER NOT NULL,
+                input INTEGER NOT NULL, output INTEGER NOT NULL, cache_read INTEGER NOT NULL,
+                cache_creation INTEGER NOT NULL, cost INTEGER NOT NULL, unpriced INTEGER NOT NULL,
+                budget_tokens INTEGER NOT NULL
+            )""",
+            """CREATE UNIQUE INDEX spending_of ON spending (session, day, provider, from_journal)
+                WHERE session != ''""",
+            "CREATE INDEX spending_on ON spending (day)",
+            # The owner is a session, or a day whose cap was raised.
+            """CREATE TABLE accounts (
+                owner TEXT NOT NULL, measure TEXT NOT NULL, used REAL NOT NULL DEFAULT 0,
+                cap REAL, given REAL, charged_at REAL NOT NULL DEFAULT 0,
+                PRIMARY KEY (owner, measure)
+            ) WITHOUT ROWID""",
+            """CREATE TABLE payers (
+                session TEXT NOT NULL, payer TEXT NOT NULL, PRIMARY KEY (session, payer)
+            ) WITHOUT ROWID""",
+            # The journals that have been looked at. `size` is null if the host kept this ledger.
+            "CREATE TABLE journals (name TEXT PRIMARY KEY, size INTEGER) WITHOUT ROWID",
+        ),
+    ),
+)
+_PAYERS = "SELECT :session AS payer UNION SELECT payer FROM payers WHERE session = :session"
+
+
+class Spender(NamedTuple):
+    session: str
+    provider: str
+    repository: str
+
+
+class DaySpend(NamedTuple):
+    day: str
+    spender: Spender
+    spend: Spend
+
+
+def day_of(now: float) -> str:
+    """The local date, as `2026-01-31`."""
+    return time.strftime("%Y-%m-%d", time.localtime(now))
+
+
+# What hosts write and read.
+
+
+def open_account(
+    session: str,
+    *,
+    sources: Sequence[str],
+    saved: Mapping[Measure, float],
+    given: Mapping[Measure, float],
+) -> None:
+    """Make a session draw on the budgets of `sources`, and give it limits of its own.
+
+    The `given` limits replace the ledger's. The `saved` ones only stand in for those it has lost.
+    """
+    with USAGE.writing() as db:
+        for source in sources:
+            db.execute(
+                f"INSERT OR IGNORE INTO payers SELECT :new, payer FROM ({_PAYERS})",
+                {"new": session, "session": source},
+            )
+        db.executemany(
+            """INSERT INTO accounts (owner, measure, cap, given) VALUES (?, ?, ?, ?)
+            ON CONFLICT (owner, measure) DO UPDATE SET cap = excluded.cap, given = excluded.given
+            WHERE ? OR cap IS NULL""",
+            [(session, m, cap, cap, m in given) for m, cap in {**saved, **given}.items()],
+        )
+
+
+def settle(spender: Spender, entry: LedgerEntry, now: float) -> tuple[Allowance, ...]:
+    """Write `entry`, and return all that limits the session. With `spender`, it is a `Ledger`."""
+    daily, day = limits_in(load_config().daily_budget), day_of(now)
+    with USAGE.reading() if entry == LedgerEntry() else USAGE.writing() as db:
+        if entry.tokens or entry.spend != Spend():
+            _add_spending(db, DaySpend(day, spender, entry.spend), entry.tokens, from_journal=False)
+        for measure, amount in entry.amounts.items():
+            if amount:
+                _charge(db, spender.session, measure, amount, now)
+        db.executemany(
+            """INSERT INTO accounts (owner, measure, cap) VALUES (?, ?, ?)
+            ON CONFLICT (owner, measure) DO UPDATE SET cap = max(coalesce(cap, 0), excluded.cap)""",
+            [(day if a.owner == TODAY else a.owner, a.measure, a.limit) for a in entry.raised],
+        )
+        return (*_allowances(db, spender.session), *_of_day(db, day, daily))
+
+
+def allowances_of(session: str) -> list[Allowance]:
+    """The limits of the budgets that a session draws on, apart from the daily cap."""
+    with USAGE.reading() as db:
+        return _allowances(db, session)
+
+
+def daily_allowances(now: float) -> list[Allowance]:
+    with USAGE.reading() as db:
+        return _of_day(db, day_of(now), limits_in(load_config().daily_budget))
+
+
+def _charge(db: sqlite3.Connection, session: str, measure: str, amount: float, now: float) -> None:
+    # Time in which several sessions worked counts once, so no more is added than has passed.
+    db.execute(
+        f"""INSERT INTO accounts (owner, measure, used, charged_at)
+        SELECT payer, :measure, :amount, :now FROM ({_PAYERS}) WHERE true
+        ON CONFLICT (owner, measure) DO UPDATE SET charged_at = :now, used = used +
+        CASE measure WHEN 'time' THEN min(:amount, abs(:now - charged_at)) ELSE :amount END""",
+        {"session": session, "measure": measure, "amount": amount, "now": now},
+    )
+
+
+def _allowances(db: sqlite3.Connection, session: str) -> list[Allowance]:
+    query = f"""SELECT owner, measure, used, cap, coalesce(given, cap) FROM accounts
+        WHERE owner IN ({_PAYERS}) AND cap IS NOT NULL"""
+    return [Allowance(*row) for row in db.execute(query, {"session": session})]
+
+
+def _of_day(db: sqlite3.Connection, day: str, limits: Mapping[Measure, float]) -> list[Allowance]:
+    if not limits:
+        return []
+    totals = "SELECT total(cost), total(budget_tokens) FROM spending WHERE day = ?"
+    used = dict(zip(("cost", "tokens"), db.execute(totals, (day,)).fetchone(), strict=True))
+    raised = dict(db.execute("SELECT measure, cap FROM accounts WHERE owner = ?", (day,)))
+    return [
+        Allowance(TODAY, measure, used[measure], max(limit, raised.get(measure, 0)), limit)
+        for measure, limit in limits.items()
+    ]
+
+
+def _add_spending(
+    db: sqlite3.Connection, row: DaySpend, budget_tokens: int, *, from_journal: bool
+) -> None:
+    spend = row.spend
+    counts = (spend.input, spend.output, spend.cache_read, spend.cache_creation)
+    amounts = (*counts, spend.cost_pico_usd, spend.unpriced, budget_tokens)
+    db.execute(
+        """INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+        ON CONFLICT (session, day, provider, from_journal) WHERE session != '' DO UPDATE SET
+        input = input + excluded.input, output = output + excluded.output,
+        cache_read = cache_read + excluded.cache_read,
+        cache_creation = cache_creation + excluded.cache_creation,
+        cost = cost + excluded.cost, unpriced = unpriced OR excluded.unpriced,
+        budget_tokens = budget_tokens + excluded.budget_tokens""",
+        # As floats, the amounts cannot overflow, whatever an agent has reported.
+        (row.day, *row.spender, from_journal, *map(float, amounts)),
+    )
+
+
+# What `craze usage` and a purge need.
+
+
+def spending_by(column: str, since: str) -> dict[str, Spend]:
+    """The totals from the day `since` on, for each `day`, `provider` or `repository`."""
+    query = f"""SELECT {column}, max(unpriced), total(cost), total(input), total(output),
+        total(cache_read), total(cache_creation) FROM spending WHERE day >= ? GROUP BY 1"""
+    totals = {}
+    with USAGE.reading() as db:
+        for name, unpriced, *amounts in db.execute(query, (since,)):
+            cost, sent, received, read, written = map(round, amounts)
+            spend = Spend(sent, received, cache_read=read, cache_creation=written)
+            totals[name] = replace(spend, cost_pico_usd=cost, unpriced=bool(unpriced))
+    return totals
+
+
+def known_journals() -> dict[str, int | None]:
+    with USAGE.reading() as db:
+        return dict(db.execute("SELECT name, size FROM journals"))
+
+
+def save_journal_spending(rows: Sequence[DaySpend], sizes: Mapping[str, int | None]) -> None:
+    """Replace what the journals of the rows' sessions say, and note the journals as read."""
+    with USAGE.writing() as db:
+        db.executemany(
+            "DELETE FROM spending WHERE session = ? AND session != '' AND from_journal",
+            {(row.spender.session,) for row in rows},
+        )
+        for row in rows:
+            _add_spending(db, row, row.spend.tokens, from_journal=True)
+        db.executemany("REPLACE INTO journals VALUES (?, ?)", sizes.items())
+
+
+def forget_spenders(sessions: Collection[str], journal_names: Iterable[str]) -> None:
+    """Take purged sessions' ids out of the ledger. What they used stays in every total.
+
+    A budget stays for as long as a session that was not purged draws on it.
+    """
+    if not USAGE.path.exists():
+        return
+    ids = [(each,) for each in sessions]
+    with USAGE.writing() as db:
+        db.executemany("UPDATE spending SET session = '' WHERE session = ? AND session != ''", ids)
+        db.executemany("DELETE FROM journals WHERE name = ?", [(each,) for each in journal_names])
+        db.executemany("DELETE FROM payers WHERE session = ?", ids)
+        db.executemany("DELETE FROM accounts WHERE owner = ? AND cap IS NULL", ids)
+        db.executemany(
+            """DELETE FROM payers WHERE payer = ?
+            AND NOT EXISTS (SELECT 1 FROM accounts WHERE owner = payer)""",
+            ids,
+        )
+        db.executemany(
+            "DELETE FROM accounts WHERE owner = ? AND owner NOT IN (SELECT payer FROM payers)", ids
+        )

@@ -1,0 +1,75 @@
+"""The usage ledger, and amounts as people type them."""
+
+import pytest
+
+from craze.store.budget_rules import LedgerEntry, parse_amount
+from craze.store.config import interpret
+from craze.store.usage_ledger import (
+    USAGE,
+    Spender,
+    allowances_of,
+    forget_spenders,
+    open_account,
+    settle,
+    spending_by,
+)
+from protocol.control.launch import Budget
+from protocol.control.settings import Spend
+
+
+
+def use(session, now=1e9, **entry):
+    return settle(Spender(session, "stub", "/work"), LedgerEntry(**entry), now)
+
+
+def family(**limits):
+    open_account("elder", sources=(), saved={}, given=limits)
+    open_account("middle", sources=["elder"], saved={}, given={})
+    open_account("youngest", sources=["middle"], saved={}, given={})
+
+
+def test_a_purge_gives_nothing_back_and_frees_no_descendant():
+    family(tokens=100)
+    for session in ("elder", "middle", "youngest"):
+        use(session, spend=Spend(input=10), tokens=10)
+    forget_spenders(["elder", "middle"], ())
+    assert [(each.owner, each.used) for each in allowances_of("youngest")] == [("elder", 30)]
+    assert [each.tokens for each in spending_by("day", "").values()] == [30]
+    assert b"middle" not in USAGE.path.read_bytes()
+
+
+def test_time_in_which_several_sessions_work_counts_once():
+    family(time=60)
+    for second in range(1, 4):
+        use("middle", 1e9 + second, seconds=1)
+        (allowance,) = use("youngest", 1e9 + second + 0.5, seconds=1)
+    assert allowance.used == 3.5
+
+
+def test_a_load_keeps_the_ledgers_limit_unless_it_gives_another():
+    family(tokens=100)
+    open_account("elder", sources=(), saved={"tokens": 5, "time": 9}, given={})
+    assert {a.measure: a.limit for a in allowances_of("elder")} == {"tokens": 100, "time": 9}
+    open_account("elder", sources=(), saved={}, given={"tokens": 7})
+    assert {a.measure: a.limit for a in allowances_of("middle")} == {"tokens": 7, "time": 9}
+
+
+@pytest.mark.parametrize(
+    ("measure", "text", "amount"),
+    [("cost", "$0.50", 5e11), ("tokens", "1.5M", 1.5e6), ("tokens", "80", 80), ("time", "2m", 120)],
+)
+def test_amounts(measure, text, amount):
+    assert parse_amount(measure, text) == amount
+
+
+@pytest.mark.parametrize("measure", ["cost", "tokens", "time"])
+@pytest.mark.parametrize("text", ["", "0", "-1", "nan", "inf", "1,5", "9" * 400])
+def test_bad_amounts(measure, text):
+    with pytest.raises(ValueError, match="must be"):
+        parse_amount(measure, text)
+
+
+def test_a_daily_cap_that_is_mistyped_or_misplaced_still_holds():
+    config = interpret({"max_daily_cost": "lots", "land": {"max_daily_tokens": "2M"}}, {})
+    assert config.daily_budget == Budget(cost_pico_usd=0, tokens=2_000_000)
+    assert len(config.problems) == 2
