@@ -6,7 +6,7 @@ from dataclasses import field, replace
 from typing import Literal, Protocol, TypeAlias
 
 from craze.system.units import dollars, duration, parse_duration, tokens
-from protocol.control.launch import Budget
+from protocol.control.launch import UsageBudget
 from protocol.control.settings import PICO_PER_USD, Spend
 from protocol.frozen import frozen
 
@@ -81,8 +81,8 @@ def with_entry(allowances: Iterable[Allowance], entry: LedgerEntry) -> list[Allo
     ]
 
 
-def limits_in(budget: Budget | None) -> dict[Measure, float]:
-    budget = budget or Budget()
+def limits_in(budget: UsageBudget | None) -> dict[Measure, float]:
+    budget = budget or UsageBudget()
     limits: dict[Measure, float | None] = {
         "cost": budget.cost_pico_usd,
         "tokens": budget.tokens,

@@ -3,46 +3,42 @@
 A bad value is replaced by its default and reported in one line. It never stops craze from starting.
 """
 
-from collections.abc import Mapping
-from craze.errors import Failure
-from craze.store.budget_rules import Measure
-from craze.store.budget_rules import parse_amount
-from craze.store.config_section import TableReader
-from craze.store.config_tables import AgentConfig
-from craze.store.config_tables import MachineConfig
-from craze.store.config_tables import McpServer
-from craze.store.config_tables import MessageLimits
-from craze.store.config_tables import NotificationSettings
-from craze.store.config_tables import SandboxConfig
-from craze.store.config_tables import read_age
-from craze.store.config_tables import read_agent
-from craze.store.config_tables import read_flag
-from craze.store.config_tables import read_keys
-from craze.store.config_tables import read_machine
-from craze.store.config_tables import read_mcp_server
-from craze.store.config_tables import read_private_hosts
-from craze.store.config_tables import read_sandbox
-from craze.store.host_patterns import HostPattern
-from craze.store.paths import config_path
-from craze.store.paths import display_path
-from craze.system.files import decode_text
-from craze.system.files import os_error_text
-from craze.system.files import read_bytes
-from craze.system.terminal_text import row_text
-from craze.system.units import parse_limit
-from dataclasses import field
-from dataclasses import fields
-from pathlib import Path
-from protocol.control.launch import Budget
-from protocol.control.launch import PERMISSIONS
-from protocol.control.launch import Permissions
-from protocol.frozen import frozen
-from protocol.text import MIB
-from typing import Any
 import math
 import os
 import re
 import tomllib
+from collections.abc import Mapping
+from dataclasses import field, fields
+from pathlib import Path
+from typing import Any
+
+from craze.errors import Failure
+from craze.store.budget_rules import Measure, parse_amount
+from craze.store.config_section import TableReader
+from craze.store.config_tables import (
+    AgentConfig,
+    MachineConfig,
+    McpServer,
+    MessageLimits,
+    NotificationSettings,
+    SandboxConfig,
+    read_age,
+    read_agent,
+    read_flag,
+    read_keys,
+    read_machine,
+    read_mcp_server,
+    read_private_hosts,
+    read_sandbox,
+)
+from craze.store.host_patterns import HostPattern
+from craze.store.paths import config_path, display_path
+from craze.system.files import decode_text, os_error_text, read_bytes
+from craze.system.terminal_text import row_text
+from craze.system.units import parse_limit
+from protocol.control.launch import PERMISSIONS, Permissions, UsageBudget
+from protocol.frozen import frozen
+from protocol.text import MIB
 
 _ERROR_POSITION = re.compile(r"\(at line (\d+), column (\d+)\)$")
 _LOOKALIKES = {
@@ -129,7 +125,7 @@ class Config:
     host_status: bool = True
     provider_retries: int = 3
     checkpoints: bool = True
-    daily_budget: Budget | None = None
+    daily_budget: UsageBudget | None = None
     """What all sessions together may use in a day."""
     worktree_setup: str = ""
     worktree_teardown: str = ""
@@ -170,7 +166,7 @@ def load_config() -> Config:
             detach=False,
             checkpoints=not _NO_CHECKPOINTS.search(text),
             permissions="read-only" if _NAMES_PERMISSIONS.search(text) else None,
-            daily_budget=Budget(cost_pico_usd=0) if _NAMES_DAILY_CAP.search(text) else None,
+            daily_budget=UsageBudget(cost_pico_usd=0) if _NAMES_DAILY_CAP.search(text) else None,
             sandbox=_sandbox_despite(error, text),
             problems=(problem,),
             broken=str(error),
@@ -292,7 +288,7 @@ def _permissions(
     return "read-only"
 
 
-def _daily_budget(top: TableReader, problems: list[str]) -> Budget | None:
+def _daily_budget(top: TableReader, problems: list[str]) -> UsageBudget | None:
     """Read the daily caps. One that cannot be read allows nothing, so a typo never lifts it."""
 
     def cap(measure: Measure) -> int | None:
@@ -304,8 +300,8 @@ def _daily_budget(top: TableReader, problems: list[str]) -> Budget | None:
             problems.append(f"config.toml: max_daily_{measure} {error}; no turn starts until it is")
             return 0
 
-    budget = Budget(cost_pico_usd=cap("cost"), tokens=cap("tokens"))
-    return None if budget == Budget() else budget
+    budget = UsageBudget(cost_pico_usd=cap("cost"), tokens=cap("tokens"))
+    return None if budget == UsageBudget() else budget
 
 
 def _text(value: object) -> str:

@@ -31,7 +31,7 @@ class EarlierTurn:
 
 
 @frozen(kw_only=True)
-class Budget:
+class UsageBudget:
     """The most that may be used. None is no limit."""
 
     cost_pico_usd: int | None = None
@@ -76,7 +76,7 @@ class LaunchSpec:
     """The hosts that the sandbox allows, besides the model's. Overrides the config's `network`."""
     private_history: bool = False
     """The sandbox hides the agent's other conversations, and keeps this one apart from them."""
-    budget: Budget | None = None
+    budget: UsageBudget | None = None
     """What the session may use together with its descendants and forks, which draw on it."""
     forked_from: str = ""
     """The session whose work this one takes over, and whose budgets it draws on."""

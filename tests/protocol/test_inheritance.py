@@ -3,7 +3,7 @@ from dataclasses import fields, replace
 import pytest
 
 from protocol.control.inheritance import RULES, child_spec, inherit
-from protocol.control.launch import Budget, LaunchSpec
+from protocol.control.launch import LaunchSpec, UsageBudget
 from protocol.control.rights import Rights
 
 OLD = LaunchSpec(
@@ -24,7 +24,7 @@ OLD = LaunchSpec(
     hidden_paths=("/secret",),
     allowed_hosts=("example.org",),
     private_history=True,
-    budget=Budget(tokens=100),
+    budget=UsageBudget(tokens=100),
     forked_from="source",
 )
 NOT_FORKED = {"worktree": None, "budget": None, "forked_from": ""}

@@ -12,6 +12,7 @@ from craze.session.budget_guard import GO_ON
 from craze.session.turn_runner import CANCEL_SECONDS
 from craze.session.usage_tally import UsageTally
 from craze.store.budget_rules import LedgerEntry
+from craze.store.paths import config_path
 from craze.store.usage_ledger import USAGE, Spender, open_account, settle, spending_by
 from protocol.control.events import MetaEvent
 from protocol.control.launch import LaunchSpec
@@ -20,7 +21,6 @@ from protocol.control.settings import Delta, Spend, Usage
 from tests.support.scripted_agent import Script
 from tests.support.scripted_host import INFO, NEW_YEAR, scripted_host
 
-pytestmark = pytest.mark.usefixtures("mock_clock")
 OWN = INFO.session_id
 
 
@@ -81,12 +81,12 @@ def budgeted(mock_clock):
             allowances=ledger(LedgerEntry(), NEW_YEAR),
             one_shot=one_shot,
         ) as host:
-            yield Budgeted(host, await host.attach(), mock_clock)
+            yield Budgeted(host, await host.connect(), mock_clock)
 
     return start
 
 
-async def test_crossing_pauses_the_turn_until_a_person_allows_more(budgeted):
+async def test_crossing_pauses_the_turn_until_a_person_allows_more(budgeted, mock_clock):
     async with budgeted(cost=2 * USD) as session:
         await session.prompt("work")
         await session.prompt("next")
@@ -107,7 +107,7 @@ async def test_crossing_pauses_the_turn_until_a_person_allows_more(budgeted):
 
 
 @pytest.mark.parametrize("answer", [{"answers": {"budget": ["stop"]}}, {"skip": True}, None])
-async def test_stopping_fails_the_turn_and_sends_nothing_more(budgeted, answer):
+async def test_stopping_fails_the_turn_and_sends_nothing_more(budgeted, mock_clock, answer):
     async with budgeted(cost=USD, one_shot=answer is None) as session:
         await session.prompt("work")
         await session.prompt("next")
@@ -121,7 +121,7 @@ async def test_stopping_fails_the_turn_and_sends_nothing_more(budgeted, answer):
         assert session.prompts() == ["work"]
 
 
-async def test_a_child_stops_and_goes_on_with_what_its_siblings_do(budgeted):
+async def test_a_child_stops_and_goes_on_with_what_its_siblings_do(budgeted, mock_clock):
     open_account("parent", sources=(), saved={}, given={"tokens": 100})
     open_account("sibling", sources=["parent"], saved={}, given={})
     async with budgeted(sources=["parent"], tokens=10**6) as session:
@@ -134,7 +134,7 @@ async def test_a_child_stops_and_goes_on_with_what_its_siblings_do(budgeted):
         assert (session.prompts(), await session.ask()) == (["work", GO_ON], None)
 
 
-async def test_time_counts_only_work_and_an_agent_that_will_not_stop_is_ended(budgeted):
+async def test_time_counts_only_work_and_an_agent_that_will_not_stop_is_ended(budgeted, mock_clock):
     async with budgeted(Script(heeds_cancel=False), time=3) as session:
         await session.settled(5)
         await session.prompt("work")
@@ -148,9 +148,9 @@ async def test_time_counts_only_work_and_an_agent_that_will_not_stop_is_ended(bu
         assert (session.prompts(), len(session.host.script.runs)) == (["work", GO_ON], 2)
 
 
-async def test_the_daily_cap_holds_a_prompt_until_midnight(budgeted, craze_home, mock_clock):
-    craze_home.mkdir(exist_ok=True)
-    (craze_home / "config.toml").write_text("max_daily_cost = 1")
+async def test_the_daily_cap_holds_a_prompt_until_midnight(budgeted, mock_clock):
+    config_path().parent.mkdir(exist_ok=True)
+    config_path().write_text("max_daily_cost = 1")
     async with budgeted() as session:
         ledger_of("other")(LedgerEntry(spend=Spend(cost_pico_usd=USD)), NEW_YEAR)
         await session.prompt("work")
@@ -160,7 +160,7 @@ async def test_the_daily_cap_holds_a_prompt_until_midnight(budgeted, craze_home,
         assert (session.prompts(), await session.ask()) == (["work"], None)
 
 
-async def test_an_agent_that_turns_out_to_report_no_cost_gets_no_second_turn(budgeted):
+async def test_an_agent_that_turns_out_to_report_no_cost_gets_no_second_turn(budgeted, mock_clock):
     async with budgeted(cost=USD) as session:
         await session.prompt("work")
         await session.host.agent.end()
@@ -170,7 +170,7 @@ async def test_an_agent_that_turns_out_to_report_no_cost_gets_no_second_turn(bud
         assert session.prompts() == ["work", "next"]
 
 
-async def test_a_budget_holds_while_the_ledger_is_damaged_and_nothing_is_lost(budgeted):
+async def test_a_budget_holds_while_the_ledger_is_damaged_and_nothing_is_lost(budgeted, mock_clock):
     async with budgeted(cost=USD) as session:
         await session.prompt("work")
         sound = USAGE.path.read_bytes()

@@ -13,9 +13,8 @@ from craze.store.usage_ledger import (
     settle,
     spending_by,
 )
-from protocol.control.launch import Budget
+from protocol.control.launch import UsageBudget
 from protocol.control.settings import Spend
-
 
 
 def use(session, now=1e9, **entry):
@@ -71,5 +70,5 @@ def test_bad_amounts(measure, text):
 
 def test_a_daily_cap_that_is_mistyped_or_misplaced_still_holds():
     config = interpret({"max_daily_cost": "lots", "land": {"max_daily_tokens": "2M"}}, {})
-    assert config.daily_budget == Budget(cost_pico_usd=0, tokens=2_000_000)
+    assert config.daily_budget == UsageBudget(cost_pico_usd=0, tokens=2_000_000)
     assert len(config.problems) == 2

@@ -1,5 +1,6 @@
 """A whole home that a release wrote opens with nothing missing. `__main__.py` tells its story."""
 
+import json
 import shutil
 import sys
 from contextlib import ExitStack, closing
@@ -63,6 +64,10 @@ def check_that_all_can_be_read(old):
     assert "+banana" in old.output("diff", "@loaded", "--turn", "2")
     unmerged = old.output("diff", "@child")
     assert ("+kept" in unmerged, "+wip" in unmerged) == (True, True)
+
+    spent = json.loads(old.output("info", "--json", "@native"))["tokens"]["total"]
+    providers = json.loads(old.output("usage", "--json"))["providers"]
+    assert [p["tokens"]["total"] for p in providers if p["provider"] == "native"] == [spent]
 
     inbox = old.output("msg", "inbox")
     assert ("Still unread" in inbox, "Read already" in inbox) == (True, False)

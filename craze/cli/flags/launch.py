@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from craze.cli.flags.checks import exclusive, flag_name
 from craze.errors import UsageError
-from protocol.control.launch import Budget, LaunchSpec, PermissionMode
+from protocol.control.launch import LaunchSpec, PermissionMode, UsageBudget
 
 
 @Parameter(name="*")
@@ -71,7 +71,7 @@ class StartFlags:
             budget=self._budget(),
         )
 
-    def _budget(self) -> Budget | None:
+    def _budget(self) -> UsageBudget | None:
         from craze.store.budget_rules import Measure, parse_amount
 
         def limit(measure: Measure, text: str | None) -> float | None:
@@ -81,12 +81,12 @@ class StartFlags:
                 raise UsageError(f"--max-{measure} {error}") from None
 
         cost, tokens = limit("cost", self.max_cost), limit("tokens", self.max_tokens)
-        budget = Budget(
+        budget = UsageBudget(
             cost_pico_usd=round(cost) if cost else None,
             tokens=round(tokens) if tokens else None,
             seconds=limit("time", self.max_time),
         )
-        return None if budget == Budget() else budget
+        return None if budget == UsageBudget() else budget
 
 
 @Parameter(name="*")
