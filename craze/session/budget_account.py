@@ -29,8 +29,10 @@ class LedgerWriter:
     def __init__(self, ledger: Ledger, config: SessionConfig, session: Ref[SessionMessage]) -> None:
         self._ledger, self._clock, self._session = ledger, config.clock, session
         self._waiting = Latest[tuple[LedgerEntry, ...]](())
+        self._submitted_at = 0.0
 
     def submit(self, entry: LedgerEntry) -> None:
+        self._submitted_at = self._clock()
         self._waiting.publish((*self._waiting.value, entry))
 
     async def run(self, started: Started[None]) -> None:
@@ -47,7 +49,7 @@ class LedgerWriter:
         self._waiting.publish(())
         try:
             with trio.CancelScope(shield=True):  # What was used is recorded even during a stop.
-                allowances = await trio.to_thread.run_sync(self._ledger, entry, self._clock())
+                allowances = await trio.to_thread.run_sync(self._ledger, entry, self._submitted_at)
         except Failure as failure:
             return str(failure)
         return allowances

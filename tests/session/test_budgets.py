@@ -143,7 +143,8 @@ async def test_time_counts_only_work_and_an_agent_that_will_not_stop_is_ended(bu
         await session.settled(1 + CANCEL_SECONDS)
         assert not session.host.agent.alive
         await session.settled(5)
-        assert "of 3s is used up (13s)" in (await session.ask())["summary"]
+        assert "of 3s is used up" in (await session.ask())["summary"]
+        assert ledger_of(OWN)(LedgerEntry(), 0)[0].used == 3 + CANCEL_SECONDS
         await session.answer(answers={"budget": ["more"]})
         assert (session.prompts(), len(session.host.script.runs)) == (["work", GO_ON], 2)
 

@@ -62,6 +62,21 @@ def test_some_agents_totals_cover_their_earlier_runs(craze, provider, after_load
     WrittenRun("shop", provider=provider).turn("b", *reports)
     shown = craze.json("info", "shop")
     assert (shown["cost"]["usd"], shown["tokens"]["total"]) == (usd, tokens)
+    total = craze.json("usage")["total"]
+    assert (total["cost"]["usd"], total["tokens"]["total"]) == (usd, tokens)
+
+
+def test_usage_follows_a_journal_that_grows_and_a_purge_lowers_nothing(craze):
+    assert craze("usage") == "no usage recorded\n"
+    run = WrittenRun("shop", provider="codex")
+    run.turn("a", reported(spent(5)))
+    assert ["codex", "5", "unknown"] in [line.split() for line in craze("usage").splitlines()]
+    run.turn("b", reported(spent(7)))
+    WrittenRun("other", provider="claude").turn("c", reported(spent(1, 20)))
+    craze("purge", "other")
+    assert craze("usage").splitlines()[-1].split() == ["total", "8", "$0.20+"]
+    craze("purge", "shop")
+    assert craze.json("usage")["total"]["tokens"]["total"] == 8
 
 
 def test_the_table_says_what_its_total_covers(craze):
