@@ -31,5 +31,5 @@ def test_a_budget_outlasts_a_load_and_binds_children_and_forks(world):
     assert world.run("craze", "answer", user.short, "ask-budget-1", "--text", "5").returncode == 0
     assert user.json("wait", user.short)["status"] == "completed"
     before = user.json("usage")["total"]["cost"]["usd"]
-    assert world.run("craze", "purge", user.short).returncode == 0
+    assert world.run("craze", "purge", "--children", user.short).returncode == 0
     assert user.json("usage")["total"]["cost"]["usd"] >= before >= 0.25

@@ -99,6 +99,14 @@ def test_what_a_session_may_ask(caller, call, relation, target, refused):
     assert (refused in (why or ""), bool(why)) == (True, bool(refused)), why
 
 
+def test_a_session_neither_raises_a_budget_nor_gives_work_outside_its_own():
+    free = {"caller": "caller", "limit": Rights(), "target": "target", "rights": Rights()}
+    more = commands.AnswerAsk("ask-budget-1", Answer(answers={"budget": ("more",)}))
+    assert "only a person" in objection(more, Parties(**free, is_descendant=True), Question())
+    outside = Parties(**free, is_descendant=False, escaped_budget="caller")
+    assert "outside the budget" in objection(CALLS["prompt"][0], outside)
+
+
 def test_a_family_has_a_depth():
     for depth in range(1, MAX_DEPTH + 1):
         check_size(f"s{depth - 1}")

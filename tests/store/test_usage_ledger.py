@@ -1,5 +1,8 @@
 """The usage ledger, and amounts as people type them."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 
 from craze.store.budget_rules import LedgerEntry, parse_amount
@@ -72,3 +75,10 @@ def test_a_daily_cap_that_is_mistyped_or_misplaced_still_holds():
     config = interpret({"max_daily_cost": "lots", "land": {"max_daily_tokens": "2M"}}, {})
     assert config.daily_budget == UsageBudget(cost_pico_usd=0, tokens=2_000_000)
     assert len(config.problems) == 2
+
+
+def test_version_1_opens():
+    USAGE.path.parent.mkdir(exist_ok=True)
+    shutil.copy(Path(__file__).parent / "samples" / "usage-1.db", USAGE.path)
+    assert [(each.used, each.limit) for each in allowances_of("child")] == [(30, 100)]
+    assert spending_by("repository", "") == {"/shop": Spend(input=30, cost_pico_usd=5)}
