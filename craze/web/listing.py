@@ -16,6 +16,7 @@ from craze.fleet.listing.feed import Feed
 from craze.fleet.listing.items import ListItem
 from craze.fleet.pulls import follow_pulls
 from craze.store.config import load_config
+from craze.web.finisher import Finisher
 from protocol.frozen import frozen
 
 _LINGER_SECONDS = 90
@@ -35,6 +36,8 @@ class Listing:
         self.sessions = Latest(ListedSessions())
         self.machines: dict[str, Machine] = {"": LOCAL}
         """By name, which is `""` for this machine."""
+        self.finisher = Finisher()
+        """It runs the landings and pull requests of these sessions."""
         self._users = Latest(0)
         self._config_trouble: tuple[str, ...] = ()
 

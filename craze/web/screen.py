@@ -14,6 +14,7 @@ Templates speak to the page's script through attributes:
 - `data-confirm=QUESTION` on a button asks first.
 - An element with `data-error` shows its form's refusal. Without one, a toast does.
 - `data-draft=KEY` on a text field keeps its text on the device.
+- A field with `data-focus` comes into view when it appears, and takes the focus on a desktop.
 - `<dialog data-sheet=NAME>` is open while the address has `sheet=NAME`, which a button with
   `data-open=NAME` adds. A button with `data-close` closes it.
 - A link with `data-back` goes back in history, if the page came from there.

@@ -2,6 +2,7 @@
 
     server
     ├─ listing         restartable; the list of sessions, for all pages
+    ├─ finisher        landings and pull requests, which outlive their pages
     ├─ connections
     │  └─ connection   one for each TCP connection; a WebSocket runs `connection.py` in it
     └─ listener        restartable
@@ -56,6 +57,7 @@ async def run_web_server(started: Started[WebAddress], address: WebAddress) -> N
         shared = SharedByPages()
         speak_http = _http_speaker(address, tls, shared)
         await tree.start("listing", shared.listing.run, on_crash=Restart(pause=1))
+        await tree.start("finisher", shared.listing.finisher.run)
         connections = await tree.start("connections", _run_connections)
         accepting = await tree.start(
             "listener", _run_listener, listener, connections.value, speak_http, on_crash=Restart()

@@ -2,7 +2,9 @@
 
 from craze.errors import Failure
 from craze.web.screen import PageAction, PageAddress, Parts, Screen, unknown_action
+from craze.web.screens.create import CreateScreen
 from craze.web.screens.inbox import InboxScreen
+from craze.web.screens.review import ChangesScreen
 from craze.web.screens.session import LiveSessionScreen
 
 
@@ -12,6 +14,10 @@ def screen_for(address: PageAddress) -> type[Screen]:
             return InboxScreen
         case ("s", _):
             return LiveSessionScreen
+        case ("s", _, "review"):
+            return ChangesScreen
+        case ("new",):
+            return CreateScreen
     return _Nowhere
 
 

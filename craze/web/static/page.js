@@ -16,6 +16,8 @@ let screenKey = "";
 let soughtAsk = "";
 let title = "";
 let typingTimer = 0;
+/** @type {Element | null} */
+let focusedField = null;
 
 const link = new Link({
   connected() {
@@ -129,6 +131,12 @@ function settle() {
     ask.scrollIntoView({ block: "start" });
     notePosition();
   }
+  const field = document.querySelector("[data-focus]");
+  if (field !== focusedField && field instanceof HTMLElement) {
+    field.closest("form")?.scrollIntoView({ block: "nearest" });
+    if (hasKeyboard.matches) field.focus(); // On a phone, the keyboard would hide too much.
+  }
+  focusedField = field;
   const waiting = Number(document.querySelector("[data-waiting]")?.getAttribute("data-waiting"));
   document.title = `${waiting ? `(${waiting}) ` : ""}${title ? `${title} · ` : ""}craze`;
   actions.markBusy();

@@ -7,8 +7,10 @@ from contextlib import suppress
 
 import httpx
 import pytest
+from playwright.sync_api import expect
 
 from tests.support.waiting import wait_until
+from tests.web.browser.using import FAKE, button, transcript
 
 TOKEN = "tk_" + "a1" * 14 + "z"
 HASH = "$2a$10$YLiO8U21sX1uhZamTLJXHuxgVC0Z/GKISibrKCLohPgtG7yIxSk4C"
@@ -38,8 +40,7 @@ class Ntfy:
 
     def use(self, more="", token=TOKEN):
         self.world.config(
-            'provider = "fake"\n[agents.fake]\ncommand = ["craze-fake-agent"]\nasks = true\n'
-            f'[notifications]\nntfy_url = "{self.topic}"\nntfy_token = "{token}"\n{more}'
+            f'{FAKE}[notifications]\nntfy_url = "{self.topic}"\nntfy_token = "{token}"\n{more}'
         )
 
     def messages(self):
@@ -83,10 +84,10 @@ def test_a_tap_opens_the_ask(world, ntfy, web, page):
     script = {"CRAZE_FAKE_SCRIPT": "permission"}
     assert world.run("craze", "new", "--no-force", "go", env=script).returncode == 0
     push = ntfy.wait_for(1)
-    [ask] = json.loads(world.run("craze", "asks", "--json").stdout)
     assert push["title"].endswith("needs you")
     assert push["message"] == "fake in workspace"
     assert push["click"].startswith(f"{web.url}/s/")
+    assert "?ask=" in push["click"]
     page.goto(push["click"])
-    page.get_by_role("button", name="Allow").first.click()
-    wait_until(lambda: "[]" in world.run("craze", "asks", "--json").stdout, f"an answer to {ask}")
+    button(page.locator("#main"), "Allow once").click()
+    expect(transcript(page)).to_contain_text("permission: allow-once")
