@@ -6,6 +6,7 @@ import pytest
 
 from protocol.control.asks import Answer
 from tests.agents_real.hosted import Hosted
+from tests.agents_real.test_limits import install
 
 
 @pytest.mark.parametrize(
@@ -35,3 +36,13 @@ def test_a_cost_cap_is_refused_for_codex(world, lab):
     lab.configure("codex")
     refused = world.run("craze", "new", "--max-cost", "1", "SAY: hello")
     assert (refused.returncode != 0, "codex reports no cost" in refused.stderr) == (True, True)
+
+
+def test_native_needs_a_price_for_a_cost_cap_and_stops_between_requests(world, lab, model):
+    url, beside = model
+    install(world, lab, "native", url)
+    refused = world.run(*beside, "craze", "new", "--wait", "--max-cost", "1", "SAY: hello")
+    assert "has no price" in refused.stderr
+    steps = "RUN: touch a\nRUN: sleep 5\nRUN: touch c"
+    result = Hosted(world, beside).new(steps, "--max-tokens=200")
+    assert (result["status"], (world.workspace / "c").exists()) == ("needs_input", False)
