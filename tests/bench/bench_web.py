@@ -81,9 +81,8 @@ def long_session(world, page, web, long, short):
 
     for host, entries in (long, ENTRIES), (short, SHORT_ENTRIES):
         for prompt in (f"alternate {entries}", "the end"):
-            assert (
-                world.run("craze", "send", host.craze_session_id, "--wait", prompt).returncode == 0
-            )
+            sent = world.run("craze", "send", host.craze_session_id, "--wait", prompt)
+            assert sent.returncode == 0, sent.stderr
     took, usual = paired_medians(
         *(partial(seconds, partial(open_session, host)) for host in (long, short))
     )

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.repository import contents
+
 CHECKOUT = Path(__file__).parents[2]
 SHIPPED = ("actors", "craze", "protocol", "pyproject.toml", "README.md")
 OFFLINE = ("--no-deps", "--no-build-isolation", "--no-index", "--no-compile", "--no-cache-dir")
@@ -61,6 +63,10 @@ def test_an_installed_craze_imports_nothing_from_the_workspace(world, package):
         "import actors, craze, protocol; print(actors.__file__, craze.__file__, protocol.__file__)"
     )
     assert all(path.startswith(str(root)) for path in check(world, python, "-c", where).split())
+
+    [installed] = root.glob("lib/*/site-packages/craze/web")
+    for folder in ("static", "templates"):
+        assert contents(installed / folder) == contents(CHECKOUT / "craze/web" / folder)
 
     for name in ("protocol/__init__.py", "craze/__init__.py", "actors.py", "trio.py", "json.py"):
         (world.workspace / name).parent.mkdir(exist_ok=True)

@@ -53,6 +53,9 @@ def test_a_link_pairs_once_and_a_revocation_cuts_only_that_device(world, web, pa
     assert (first["name"], tablet["name"]) == ("Chrome on Linux", "tablet")
     assert "tablet" in world.run("craze", "web", "devices").stdout
 
+    for words in (["--port=0"], ["pair"], ["revoke", "--all"]):
+        by_an_agent = world.run("craze", "web", *words, env={"CRAZE_SESSION_ID": "some-session"})
+        assert "only a person can" in by_an_agent.stderr
     assert world.run("craze", "web", "revoke", "nobody").returncode == 1
     assert world.run("craze", "web", "revoke", "Tablet").stdout.startswith("revoked tablet")
     expect(second.get_by_text("This device was revoked")).to_be_visible()
