@@ -158,9 +158,11 @@ def hold_of_row(row: RosterRow) -> Hold | None:
 
 
 def failed_landing(session_id: str) -> Hold | None:
-    """The hold of a session whose `--land` has failed. A damaged record gives none."""
+    """The hold of a session whose `--land` has not worked. A damaged record gives none."""
     with suppress(Failure):
         task = DeferredStore().find(task_id(session_id)) if is_session_id(session_id) else None
-        if task and task.has_failed and isinstance(task.action, LandSession):
-            return Hold("blocked", f"it did not land: {task.error}")
+        if task and task.error and isinstance(task.action, LandSession):
+            return Hold(
+                "blocked" if task.has_failed else "waiting", f"it did not land: {task.error}"
+            )
     return None

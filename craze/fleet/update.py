@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from craze.client.waiting import WaitingSession, find_waiting
+from craze.store.deferred import DeferredStore
 from craze.agents.permission_levels import known_obstacle
 from craze.agents.providers import find_provider
 from craze.client.find import running_sessions
@@ -55,11 +57,27 @@ async def update_session(session: KnownSession, changes: SessionChanges) -> None
         raise Failure(f"session {session.short} is not in the index, so it cannot have a title")
     if changes.parent is not None:
         _check_move(session.id, changes.parent)
-    if changes.permissions:
+    waiting = find_waiting(session.id)
+    if waiting and (changes.title or changes.permissions):
+        _change_start(waiting, changes)
+    elif changes.permissions:
         await _set_permissions(session, changes.permissions)
     change_metadata(session.id, changes.onto)
-    if changes.title:
+    if changes.title and not waiting:
         await _retitle(session, changes.title)
+
+
+def _change_start(waiting: WaitingSession, changes: SessionChanges) -> None:
+    start, record = (
+        replace(waiting.start, title=changes.title or waiting.start.title),
+        waiting.record,
+    )
+    if permissions := changes.permissions:
+        authorize(SetPermissions(permissions), own_session_id(), waiting.id)
+        start = replace(start, spec=start.spec.with_permissions(permissions))
+    is_starting = record.begun_at and record.is_pending
+    if is_starting or not DeferredStore().swap(record, replace(record, action=start)):
+        raise Failure("the session is just starting; try again")
 
 
 def _check_move(session_id: str, parent: str) -> None:

@@ -89,9 +89,13 @@ def require_no_limit(action: str) -> None:
 def _known_rights(session_id: str) -> Rights | None:
     if record := read_record(session_id):
         return record.rights
+    from craze.store.deferred import DeferredStore, StartSession, task_id
     from craze.store.index import saved_row
 
-    return rights_of(row.saved_launch) if (row := saved_row(session_id)) else None
+    if row := saved_row(session_id):
+        return rights_of(row.saved_launch)
+    task = DeferredStore().find(task_id(session_id))
+    return rights_of(task.action.spec) if task and isinstance(task.action, StartSession) else None
 
 
 def _refuse_if_limited_elsewhere(session_id: str, process: Ancestor) -> None:

@@ -82,7 +82,7 @@ def row_to_fork(session: KnownSession) -> IndexRow:
     """Raises `Failure` if there is nothing to take over."""
     if session.is_deleted:
         raise Failure(f"session {session.short} is deleted; craze restore brings it back")
-    if not session.rows:
+    if not (session.rows and session.rows[0].session_id):
         raise Failure(f"session {session.short} has no conversation to fork yet")
     return session.rows[0]
 

@@ -52,8 +52,9 @@ def test_a_failure_blocks_until_it_is_mended_and_a_stop_can_be_undone(world):
     assert f"{second[-8:]} is blocked" in shop.craze("wait", third, code=3)
     assert shop.info(second)["doing"] == f"{first[-8:]} failed its check"
 
+    shop.craze("update", second, "--title=renamed")
     shop.craze("stop", third)
-    assert shop.states() == {"first": "failed", "second": "blocked", "third": "stopped"}
+    assert shop.states() == {"first": "failed", "renamed": "blocked", "third": "stopped"}
     shop.craze("send", first, "--check=test -e ok", "sh touch ok")
     shop.craze("wait", second)
     assert not (shop.root / "third").exists()
@@ -165,3 +166,13 @@ async def test_a_diamond_merges_and_a_conflict_names_its_files(world):
     assert lines.split() == ["one", *"2345678", "nine"]
     with pytest.raises(FinalFailure, match="conflicts in shared"):
         await combined_files(start, [first, rival])
+
+
+def test_a_limited_agent_can_store_no_more_than_it_may_do(world):
+    shop = NightShop(world)
+    asks = ("--land", "--check=true", "--force --title=child")
+    script = "; ".join(f'craze new --after "$CRAZE_SESSION_ID" {flags} hello' for flags in asks)
+    said = shop.craze("new", "--wait", "--title=parent", "--no-force", f"sh {script}; exit 1")
+    assert "so it cannot land" in said
+    assert "so it cannot run a check" in said
+    assert shop.info("child")["permissions"] == "prompt"

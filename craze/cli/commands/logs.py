@@ -11,6 +11,7 @@ from typing import Annotated
 import trio
 from cyclopts import Parameter
 
+from craze.client.waiting import refuse_if_waiting
 from craze.cli.output.json_lines import json_line
 from craze.cli.signals import cancel_on_signal
 from craze.cli.stderr import say
@@ -93,6 +94,7 @@ class _TranscriptReader:
     async def lines(self) -> list[str]:
         changes = await self.feed.changes()
         if self.feed.is_empty:
+            refuse_if_waiting(self._session.id)
             raise Failure(f"session {self._session.short} has ended, and left no journal")
         self.has_more = self.feed.is_behind
         if wanted := self.skips_to:

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import assert_never
 
+from dataclasses import replace
 from craze.client.hub import reopen_session
 from craze.client.hub_finder import local_hub_dialer
 from craze.client.notifications import send_notification
@@ -37,6 +38,7 @@ class Unstored:
     environment: Callable[[], Awaitable[Mapping[str, str]]]
     """Gives the caller's if the hub still has it, and otherwise the login shell's."""
     start: StartSession | None = None
+    """Its prompt and its check, from before keys were redacted."""
 
 
 async def carry_out(record: Deferred, unstored: Unstored) -> Deferred | None:
@@ -54,7 +56,8 @@ async def carry_out(record: Deferred, unstored: Unstored) -> Deferred | None:
             await open_pull(name, record.session_id, await unstored.environment())
             return None
         case StartSession() as stored:
-            start = unstored.start or stored
+            whole = unstored.start or stored
+            start = replace(stored, prompt=whole.prompt, check=whole.check)
             steps = StartSteps(record, start, await unstored.environment())
             return await start_session(record, start, steps)
         case LandSession():
