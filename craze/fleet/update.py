@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 
-from craze.client.waiting import WaitingSession, find_waiting
-from craze.store.deferred import DeferredStore
 from craze.agents.permission_levels import known_obstacle
 from craze.agents.providers import find_provider
 from craze.client.find import running_sessions
 from craze.client.reopen import join_or_load
+from craze.client.waiting import WaitingSession, find_waiting
 from craze.errors import Failure
 from craze.fleet.host_calls import ask_host
 from craze.fleet.sessions import KnownSession
@@ -15,6 +14,7 @@ from craze.session.authority import authorize
 from craze.store.callers import is_descendant, own_session_id
 from craze.store.claims import claim_session
 from craze.store.config import load_config
+from craze.store.deferred import DeferredStore
 from craze.store.index import ensure_craze_id, retitle_session, session_rows, set_launch
 from craze.store.index_selection import row_to_load
 from craze.store.metadata_rules import SessionMetadata, relabelled

@@ -11,10 +11,10 @@ from typing import Annotated
 import trio
 from cyclopts import Parameter
 
-from craze.client.waiting import refuse_if_waiting
 from craze.cli.output.json_lines import json_line
 from craze.cli.signals import cancel_on_signal
 from craze.cli.stderr import say
+from craze.client.waiting import refuse_if_waiting
 from craze.errors import Failure, UsageError
 from craze.fleet.entry_ids import EntryLocator, parse_locator
 from craze.fleet.run_transcript import EntryChange, is_settled

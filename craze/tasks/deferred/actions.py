@@ -6,9 +6,9 @@ each action first finds out how far it got, and never sends a prompt or starts a
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import assert_never
 
-from dataclasses import replace
 from craze.client.hub import reopen_session
 from craze.client.hub_finder import local_hub_dialer
 from craze.client.notifications import send_notification
