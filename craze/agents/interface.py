@@ -112,6 +112,14 @@ class AskWithdrawn:
 
 
 @frozen
+class UsageLimit:
+    """The agent's account may do no more for now."""
+
+    resets_at: float | None = None
+    """A Unix time, if the agent gave one."""
+
+
+@frozen
 class TurnEnded:
     """The one end of each prompt: a stop reason, or an error.
 
@@ -121,6 +129,8 @@ class TurnEnded:
     stop_reason: str = ""
     error: Err | None = None
     unused_interjections: tuple[str, ...] = ()
+    limit: UsageLimit | None = None
+    """With `error`: the usage limit that caused it."""
 
 
 @frozen

@@ -47,6 +47,8 @@ class Provider:
     """Whether a successful start makes it the default."""
     needs_keychain: bool = False
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    fallback: tuple[str, ...] = ()
+    """The providers that take over when it meets a usage limit."""
     configured: bool = False
     """Its binary or its whole command comes from `[agents]` in the config."""
 

@@ -50,7 +50,10 @@ def all_providers(config: Config) -> list[Provider]:
         if name in rows:
             rows[name] = replace(rows[name], programs=(path,), configured=True)
     for name, agent in config.agents.items():
-        rows[name] = _defined(rows.get(name) or Provider(name, name), agent)
+        if agent.command:
+            rows[name] = _defined(rows.get(name) or Provider(name, name), agent)
+        if name in rows:
+            rows[name] = replace(rows[name], fallback=agent.fallback)
     return list(rows.values())
 
 

@@ -191,6 +191,11 @@ COMMANDS = {
         "Stop sessions and hide them. This can be undone.",
         _ORGANISE,
     ),
+    "recover": CommandEntry(
+        "craze.cli.commands.recover:recover",
+        "Go on with sessions that a reboot or a crash cut off.",
+        _ORGANISE,
+    ),
     "restore": CommandEntry(
         "craze.cli.commands.restore:restore", "Bring a deleted session back.", _ORGANISE
     ),

@@ -53,6 +53,7 @@ from craze.host.messages import HostMessage, HostState
 from craze.host.notifier import run_notifier
 from craze.host.requests import ConnectionRefs
 from craze.host.stop import HostResources
+from craze.host.usage_limits import keep_resume_stored
 from craze.server.listener import SpareDescriptor, hold_connections, listen
 from craze.session.actor import SessionHandle, run_session
 from craze.session.config import SessionConfig
@@ -168,9 +169,9 @@ class _Host:
             case messages.StopIfIdle(seen):
                 if not (state.attached or state.wake_pending):
                     await self._stop_if_idle(seen)
-            case messages.SessionStarted(provider_session_id):
+            case messages.SessionStarted(provider, provider_session_id):
                 if endpoint:
-                    endpoint.publish_ready(provider_session_id)
+                    endpoint.publish_ready(provider, provider_session_id)
             case messages.SocketRebound():
                 if endpoint:
                     endpoint.publish_socket()
@@ -246,6 +247,12 @@ class _Host:
             workers.append(notifier)
         await self._start_or_nudge_ci_watch()
         if config.idle_limit is not None:
+            info = config.session.info
+            workers.append(
+                await tree.start(
+                    "limit record", keep_resume_stored, info, session, on_crash="isolate"
+                )
+            )
             idle_watcher = await tree.start(
                 "idle watcher",
                 watch_idleness,
@@ -294,9 +301,10 @@ class _Host:
         await self._post(messages.ClientLeft())
 
     async def _post_when_session_starts(self) -> None:
-        outcome = await self._session.start.wait()
-        if outcome.error is None:
-            await self._post(messages.SessionStarted(outcome.info.provider_session_id))
+        agent = "", ""
+        while True:
+            agent = await self._session.ready_agent.wait_past(agent)
+            await self._post(messages.SessionStarted(*agent))
 
     async def _post_when_journal_fails(self) -> None:
         await self._post(messages.JournalFailed(await self._config.journal_sync.failure.wait()))

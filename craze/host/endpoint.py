@@ -39,8 +39,8 @@ class HostEndpoint:
         self.listener.close()
         self.listener = fresh
 
-    def publish_ready(self, provider_session_id: str) -> None:
-        self._publish(ready=True, provider_session_id=provider_session_id)
+    def publish_ready(self, provider: str, provider_session_id: str) -> None:
+        self._publish(ready=True, provider=provider, provider_session_id=provider_session_id)
 
     def publish_socket(self) -> None:
         self._publish(socket=str(self.listener.path))

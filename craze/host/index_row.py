@@ -82,7 +82,7 @@ class RowSaver:
     def _write(self, record: SessionRecord) -> None:
         ensure_trust_file()  # In case it failed as the session began.
         record_session(
-            provider=self._info.provider.name,
+            provider=record.provider,
             session_id=record.provider_session_id,
             cwd=self._info.workspace,
             craze_id=self._info.session_id,

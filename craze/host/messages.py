@@ -62,6 +62,9 @@ class StopIfIdle:
 
 @frozen
 class SessionStarted:
+    """The agent is ready. It comes again when a fallback has taken over."""
+
+    provider: str
     provider_session_id: str
 
 

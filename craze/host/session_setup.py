@@ -20,12 +20,13 @@ from craze.agents.known_keys import known_keys
 from craze.agents.permission_levels import known_obstacle, needs_restart
 from craze.agents.provider import Provider
 from craze.agents.providers import find_provider
-from craze.client.fork_prompt import prompt_after_move
+from craze.client.fork_prompt import fork_prompt, prompt_after_move
 from craze.errors import Failure
 from craze.host.budget_setup import set_up_budgets
 from craze.host.family import as_child, check_load
 from craze.host.index_row import RequestRefused, RowSaver, restored_spec
 from craze.host.journal_sync import JournalSync
+from craze.host.usage_limits import fallback_config
 from craze.host.workspace_setup import checkpointer_for, sandbox_for, with_branch_sync
 from craze.session.config import SessionConfig, Title
 from craze.store.callers import own_session_id
@@ -34,6 +35,7 @@ from craze.store.earlier_runs import EarlierRuns, earlier_runs, session_runs
 from craze.store.index_rules import IndexRow
 from craze.store.journal_lines import JournalHeader
 from craze.store.journal_reader import unrun_prompts
+from craze.store.paths import usage_limits_dir
 from craze.store.process_groups import GroupFile
 from craze.store.session_rights import RightsFile
 from craze.store.turn_results import (
@@ -43,6 +45,7 @@ from craze.store.turn_results import (
     UnsentPrompt,
     with_journaled_output,
 )
+from craze.store.usage_limits import UsageLimitStore
 from craze.system.ids import uuid7
 from craze.system.redaction import Redactor
 from craze.system.terminal_text import clean_title, row_text
@@ -84,6 +87,12 @@ def _open_results(session_id: str, row: IndexRow | None, *, keeps_text: bool) ->
                 running = with_journaled_output(state.running, row.cwd)
                 store.save_state(replace(state, running=running))
     return store
+
+
+def _was_prompted(results: ResultStore | None) -> bool:
+    with suppress(Failure):
+        return not (results and results.state().never_prompted)
+    return True
 
 
 def _handover(
@@ -177,11 +186,12 @@ def configure_session(
     earlier = EarlierRuns()
     if row:
         earlier = earlier_runs(session_runs(workspace, session_id), row.incarnation)
+    results = None if one_shot else _open_results(session_id, row, keeps_text=config.journal)
     launch = AgentLaunch(
         spec=spec,
         workspace=Path(workspace),
         craze_session_id=session_id,
-        resume=row.session_id if row else "",
+        resume=row.session_id if row and _was_prompted(results) else "",
         handover=_handover(row, provider, earlier, redactor),
         replay=not earlier.runs or (provider.has_replay and not earlier.is_whole),
         spent=row.spent if row else None,
@@ -205,7 +215,12 @@ def configure_session(
         sync_journal=journal_sync.request_sync,
         checkpointer=with_branch_sync(checkpointer, sandbox),
         checks=ShellChecks(launch.workspace, sandbox, rights, launch.variables),
-        results=None if one_shot else _open_results(session_id, row, keeps_text=config.journal),
+        results=results,
+        usage_limits=None if one_shot else UsageLimitStore(usage_limits_dir()),
+        limits_by_model=provider.kind == "native",
+        fallbacks=provider.fallback,
+        for_fallback=partial(fallback_config, config),
+        brief=fork_prompt,
         branch=partial(branch_at, workspace),
         title=redactor.within(_title(request, row)),
         one_shot=one_shot,

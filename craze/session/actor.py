@@ -21,6 +21,7 @@ A prompt takes this way:
     AgentReported(TurnEnded)    TurnRunner.end_turn -> turns.settle, which begins the next turn
 """
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import TypeVar, assert_never
 
@@ -30,7 +31,7 @@ from actors import Latest, Mailbox, Ref, Reply, Started, open_supervisor
 from craze.session import agent_calls, agent_reports, client_calls, messages
 from craze.session.agent_calls import AgentCallDone
 from craze.session.config import SessionConfig
-from craze.session.event_log import EventLog, LogSubscription, StartOutcome
+from craze.session.event_log import EventLog, Logged, LogSubscription, StartOutcome
 from craze.session.messages import SessionMessage, answer_with
 from craze.session.state import SessionActorState, assemble
 from craze.session.unsent import send_now_rows
@@ -51,7 +52,7 @@ from protocol.control.events import (
     TurnEvent,
 )
 from protocol.control.rights import rights_of
-from protocol.control.session_info import status_of_row
+from protocol.control.session_info import Hold, status_of_row
 from protocol.control.settings import Delta
 from protocol.frozen import frozen
 from protocol.transcript.shell_context import strip
@@ -70,6 +71,10 @@ class SessionHandle:
     """Answered when the agent is ready, or has failed to start."""
     changes: Latest[int]
     """Rises whenever the session's row or idle state may have changed. Only the loop writes it."""
+    limited: Latest[Hold | None]
+    """The usage limit that a turn waits for. Of the closes, only a person's clears it."""
+    ready_agent: Latest[tuple[str, str]]
+    """The provider of the agent that was last ready, and that agent's id for the session."""
 
     async def call(self, call: SessionCall[R], cause: str = "") -> R:
         """Have the session handle a command or a query. Raises `Refusal` or `ActorGone`."""
@@ -86,7 +91,11 @@ async def run_session(
             session = await assemble(config, children, mailbox.ref)
             await _open(session, reader)
             changes = Latest(0)
-            started(SessionHandle(mailbox.ref, session.start, changes))
+            started(
+                SessionHandle(
+                    mailbox.ref, session.start, changes, session.limited, session.ready_agent
+                )
+            )
 
             async for message in mailbox:
                 await _handle(session, message)
@@ -99,7 +108,7 @@ async def run_session(
                 await session.agent.send_outbox()
 
 
-async def _handle(session: SessionActorState, message: SessionMessage) -> None:
+async def _handle(session: SessionActorState, message: SessionMessage) -> None:  # noqa: C901
     match message:
         # From the host and its clients.
         case (
@@ -131,6 +140,10 @@ async def _handle(session: SessionActorState, message: SessionMessage) -> None:
             session.limits.on_pause_overdue(change)
         case messages.BudgetStopOverdue() | messages.LedgerDue() | messages.LedgerRead():
             session.budget.handle(message)
+        case messages.LimitCheckDue():
+            pass  # The guard looks after every message.
+        case messages.FallbackPrepared():
+            await session.usage_limit.on_fallback_prepared(message)
         case messages.FilesRecorded():
             await session.turns.on_files_recorded(message)
         case messages.FilesRewound():
@@ -178,8 +191,12 @@ async def _resume_waiting_work(session: SessionActorState) -> None:
     for done in session.agent.pop_refused():
         _finish_agent_call(session, done)
     session.limits.advance(setting_in_flight=session.settings.is_in_flight)
+    await session.usage_limit.advance()
     await session.budget.advance(has_subagents=bool(session.subagents.running))
+    needed_briefing = session.agent.needs_briefing
     await session.turns.send_prompt()
+    if needed_briefing and not session.agent.needs_briefing:
+        session.index_entry.save()
     session.budget.keep_time(has_subagents=bool(session.subagents.running))
     session.settings.send_next()
 
@@ -190,8 +207,10 @@ def _journal_and_publish(session: SessionActorState) -> None:
     This never awaits, so no reader runs before the results and the waiting prompts are stored.
     """
     now, state = session.log.now, session.turns.state
-    records = session.log.commit()
-    session.results.fold(records)
+    records, limited = session.log.commit(), session.usage_limit.hold
+    _store_results(session, records)
+    if state.phase == "open" and limited != session.limited.value:
+        session.limited.publish(limited)
     if records and state.phase == "open":
         session.unsent.store_waiting((*send_now_rows(state), *session.log.model.queue))
     records += session.log.commit()  # A failure to store either has added a notice.
@@ -211,8 +230,18 @@ def _journal_and_publish(session: SessionActorState) -> None:
         session.summary.note_status(status_of_row(row_of(session)), state.phase, now)
 
 
+def _store_results(session: SessionActorState, records: Sequence[Logged]) -> None:
+    agent = session.agent
+    session.results.fold(
+        records,
+        session.recovery.to_store(session.usage_limit.hold),
+        agent.provider,
+        is_prompted=agent.has_history or agent.needs_briefing,
+    )
+
+
 async def _on_agent_exit(session: SessionActorState, err: Err) -> None:
-    ended = session.agent.on_exit(err)
+    ended = session.usage_limit.on_agent_exit(session.agent.on_exit(err))
     session.limits.on_agent_exit(ended)
     session.budget.on_agent_exit()
     for done in ended.unfinished_calls:
@@ -256,7 +285,9 @@ async def _close(session: SessionActorState, message: messages.Close) -> None:
     session.turns.close()
     if message.by_person:
         await session.turns.change_queue(QueueClear(), "")
-    session.results.fold(session.log.commit())
+        session.recovery.forget()
+        session.limited.publish(None)
+    _store_results(session, session.log.commit())
     session.results.close(by_person=message.by_person)
     session.log.close()
     session.start.refuse(Refusal("closing", "the session is closing"))

@@ -25,6 +25,7 @@ from craze.agents.interface import (
     Agent,
     AgentFailed,
     AgentLaunch,
+    AgentPrompt,
     AgentReady,
     AgentReport,
     TurnEnded,
@@ -36,11 +37,11 @@ from craze.session.messages import AgentExited, AgentReported, SessionMessage
 from craze.session.redaction import RedactedReports
 from craze.session.turns import NOT_TAKEN
 from protocol.control.errors import Refusal
-from protocol.control.events import Err, ForeignTurnEvent
+from protocol.control.events import Err, ForeignTurnEvent, MetaEvent
 from protocol.control.inheritance import inherit
 from protocol.control.launch import LaunchSpec
 from protocol.control.rights import mode_limit
-from protocol.control.settings import Mode, Spend
+from protocol.control.settings import ConfigSection, Delta, Mode, Spend, Usage
 from protocol.control.snapshot import Settings
 from protocol.frozen import frozen
 from protocol.transcript.model import SessionModel
@@ -61,6 +62,17 @@ class EndedRun:
     never_ready: bool
     ended_for_limits: bool
     unfinished_calls: list[AgentCallDone]
+
+
+@frozen
+class _SetAside:
+    """The agent that a fallback has replaced, with all that is needed to bring it back."""
+
+    config: SessionConfig
+    spec: LaunchSpec
+    latest: AgentReady | None
+    has_history: bool
+    settings: Settings
 
 
 class AgentManager:
@@ -84,13 +96,20 @@ class AgentManager:
         self.latest: AgentReady | None = None
         """What the agent said of itself when it was last ready."""
         self.has_history = bool(config.launch.resume)
+        self.needs_briefing = False
+        """A fallback has taken over, and has not been told of the conversation yet."""
+        self._set_aside: _SetAside | None = None
         self.background_work = False
-        self._config, self._model, self._children, self._session = config, model, children, session
+        self.config, self._model, self._children, self._session = config, model, children, session
         self._spec = config.launch.spec
         self._at_start: Settings | None = None
         self._outbox: list[AgentCall] = []
         self._unfinished: list[AgentCall] = []
         self._refused: list[AgentCallDone] = []
+
+    @property
+    def provider(self) -> str:
+        return self.config.info.provider.name
 
     @property
     def is_restarting(self) -> bool:
@@ -131,7 +150,7 @@ class AgentManager:
         usage = self._model.settings.usage
         if usage and (usage.session.output or usage.session.cost_pico_usd):
             return usage.session
-        return self._config.launch.spent
+        return self.config.launch.spent
 
     def limit_to(self, spec: LaunchSpec) -> None:
         """Adopt the permissions and mode of `spec`. An agent's `architect` is kept as `plan`."""
@@ -149,18 +168,58 @@ class AgentManager:
         """Remove the agent's own keys from what a user typed."""
         return self.latest.redact(text) if self.latest else text
 
+    # Fallbacks. `hand_over` and `take_back` return the event that replaces the agent's settings.
+
+    @property
+    def is_on_trial(self) -> bool:
+        """Whether this is a fallback that has not answered a prompt yet."""
+        return self._set_aside is not None
+
+    def hand_over(self, config: SessionConfig) -> MetaEvent:
+        """End the agent. The next run is that of `config`, with a new conversation."""
+        old = _SetAside(self.config, self.spec, self.latest, self.has_history, self._model.settings)
+        self._set_aside = self._set_aside or old
+        self.needs_briefing |= self.has_history
+        self.has_history = False
+        self._replace_agent(config, config.launch.spec)
+        unused = Usage(0, 0, Spend(unpriced=True), Spend(unpriced=True))
+        return MetaEvent(Delta(model="", mode="", config=ConfigSection(), usage=unused))
+
+    def take_back(self) -> MetaEvent:
+        """End a fallback that is on trial. The old agent's conversation goes on, if it had one."""
+        old, self._set_aside, limits = self._set_aside, None, self._spec
+        assert old
+        self.latest, self.has_history, self.needs_briefing = old.latest, old.has_history, False
+        self._replace_agent(old.config, old.spec)
+        self.limit_to(limits)  # A client may have changed them meanwhile.
+        was = old.settings
+        return MetaEvent(Delta(model=was.model, mode=was.mode, config=was.config, usage=was.usage))
+
+    def keep_fallback(self) -> None:
+        self._set_aside = None
+
+    def with_briefing(self, prompt: AgentPrompt) -> AgentPrompt:
+        if not self.needs_briefing:
+            return prompt
+        self.needs_briefing = False
+        return replace(prompt, text=self.config.brief(self._model.main.entries[:], prompt.text))
+
+    def _replace_agent(self, config: SessionConfig, spec: LaunchSpec) -> None:
+        self.end_run()
+        self.config, self._spec, self._at_start = config, spec, None
+
     # What goes down. Nothing reaches the agent before `send_outbox`.
 
     def ensure_running(self) -> None:
         """Prepare a run if there is none. `send_outbox` starts it."""
         if self.run:
             return
-        launch = self._config.launch
+        launch = self.config.launch
         if self.latest:
             # Agents do not keep a session that was never prompted, so there is none to load.
             resume = self.latest.provider_session_id if self.has_history else ""
             launch = replace(launch, spec=self.spec, resume=resume, replay=False, spent=self.spent)
-        self.run, self.launched = AgentRun(self._config, launch, self._session), launch.spec
+        self.run, self.launched = AgentRun(self.config, launch, self._session), launch.spec
 
     def tell(self, call: AgentCall) -> None:
         """Put `call` in the outbox. If the agent cannot take it, it ends in `pop_refused`."""

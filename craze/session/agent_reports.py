@@ -13,7 +13,7 @@ from craze.agents.interface import (
     TurnEnded,
 )
 from craze.session.agent_manager import EndedRun
-from craze.session.auto_answers import automatic_answer
+from craze.session.auto_answers import automatic_answer, modes_on_offer
 from craze.session.event_log import StartOutcome
 from craze.session.state import SessionActorState
 from craze.session.turn_runner import CANCELLED
@@ -32,7 +32,7 @@ from protocol.control.events import (
     ThoughtEvent,
     ToolEvent,
 )
-from protocol.control.settings import Delta
+from protocol.control.settings import CatalogSection, Delta, PermissionsSection
 from protocol.control.tools import EndStatus
 
 log = logging.getLogger(__name__)
@@ -43,11 +43,11 @@ async def on_report(session: SessionActorState, report: AgentReport) -> None:
         return
     match report:
         case AgentReady():
-            _on_ready(session, report)
+            await _on_ready(session, report)
         case TurnEnded() if session.budget.pauses(report):
             pass
         case TurnEnded():
-            await session.limits.on_turn_end(report)
+            await session.limits.on_turn_end(session.usage_limit.on_turn_end(report))
         case AskOpened():
             await _on_ask(session, report)
         case AskWithdrawn(answer):
@@ -98,18 +98,20 @@ def _announce_start(session: SessionActorState, error: str | None) -> None:
     session.start.send(outcome)
 
 
-def _on_ready(session: SessionActorState, ready: AgentReady) -> None:
-    loaded_from = (
-        session.agent.latest.provider_session_id
-        if session.agent.latest
-        else session.config.launch.resume
-    )
+async def _on_ready(session: SessionActorState, ready: AgentReady) -> None:
+    provider, (provider_before, id_before) = session.agent.provider, session.ready_agent.value
+    loaded_from = id_before or session.config.launch.resume
     session.agent.on_ready(ready)
+    session.ready_agent.publish((provider, ready.provider_session_id))
+    if provider_before not in ("", provider):
+        loaded_from = ""
+        _announce_catalogs(session, ready)
     session.config.journal.write_note(
         SessionNote(
             provider_session_id=ready.provider_session_id,
             loaded_from=loaded_from,
             agent_binary=ready.binary,
+            provider="" if provider == session.config.info.provider.name else provider,
         )
     )
     session.log.model.ask_cards = ready.capabilities.ask_cards
@@ -120,8 +122,19 @@ def _on_ready(session: SessionActorState, ready: AgentReady) -> None:
             session.log.append(ReplayEvent(Replay("end")))
         session.turns.finish_start(None)
         session.log.append(*session.config.preface)
+        if (cut_off := session.recovery.cut_off) and cut_off.limited:
+            await session.recovery.recover("")
         session.unsent.restore()
         _announce_start(session, None)
+
+
+def _announce_catalogs(session: SessionActorState, ready: AgentReady) -> None:
+    """Give attached clients a fallback's models and modes, in place of those in their info."""
+    known, spec = session.log.model.settings.catalog, session.agent.spec
+    revision = max(known.revision if known else 0, ready.catalogs.revision) + 1
+    modes = PermissionsSection(spec.permissions, modes_on_offer(ready.catalogs.modes, spec))
+    catalog = CatalogSection(revision, ready.catalogs.models)
+    session.log.append(MetaEvent(Delta(catalog=catalog, permissions=modes)))
 
 
 async def _on_ask(session: SessionActorState, opened: AskOpened) -> None:

@@ -109,6 +109,8 @@ def _privileged_action(call: Call[Any], ask: Ask | None) -> str | None:
             return "run a check"
         case commands.Prompt() if call.from_row:
             return "send a stored prompt, which may have a check"
+        case commands.Recover():
+            return "recover a turn, which may have a check"
         case Rewind():
             return "rewind files"
         case commands.AnswerAsk(answer=answer) if isinstance(ask, Permission):

@@ -124,6 +124,8 @@ class Checkpoints:
         self._span: CheckpointSpan | None = None
         self._redacted_span: CheckpointSpan | None = None
         self._note = ""
+        self.earlier_files: tuple[str, ...] = ()
+        """What the last turn of the run before changed."""
 
     @property
     def are_kept(self) -> bool:
@@ -153,6 +155,7 @@ class Checkpoints:
 
     def on_files_recorded(self, message: FilesRecorded) -> None:
         self._begun, self._note = message.span, message.recorded.note
+        self.earlier_files = message.recorded.earlier_files
         if message.recorded.notice:
             self._log.append(NoticeEvent(Notice(message.recorded.notice, "checkpoint")))
 
@@ -175,8 +178,10 @@ class Checkpoints:
 
 def _span_of(state: turns.TurnState) -> CheckpointSpan | None:
     """The span that is going on. A foreign turn counts as part of the turn that set it going."""
-    if state.step in ("waiting", "with_agent", "paused"):
-        return CheckpointSpan(state.count, strip(state.turn.prompt.text), round=state.turn.rounds)
+    if state.step in ("waiting", "with_agent", "paused") and not state.turn.limit:
+        turn = state.turn
+        prompt = turn.prompt if turn.rounds else turn.request or turn.prompt
+        return CheckpointSpan(state.count, strip(prompt.text), round=turn.rounds + turn.releases)
     if state.step == "finished" or state.foreign is None:
         return None
     return CheckpointSpan(state.count, foreign=state.foreign)

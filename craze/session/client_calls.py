@@ -65,6 +65,9 @@ async def _command(
             message.reply_to(call).send(Empty())
         case commands.Cancel():
             await session.turns.cancel(message.reply_to(call), call, cause)
+        case commands.Recover():
+            await _recover(session, cause)
+            message.reply_to(call).send(Empty())
         case commands.Disarm():
             session.turns.withdraw_send_now(cause)
             message.reply_to(call).send(Empty())
@@ -139,6 +142,17 @@ def _query(session: SessionActorState, message: HandleCall, call: queries.Sessio
             session.agent.tell(agent_calls.RefreshCatalog(call.native_dir, message.reply_to(call)))
         case _:
             assert_never(call)
+
+
+async def _recover(session: SessionActorState, cause: str) -> None:
+    state = session.turns.state
+    turns.require_open(state)
+    if state.current and state.current.limit:
+        session.usage_limit.try_now()
+    elif session.recovery.cut_off and state.active_turn is None:
+        await session.recovery.recover(cause)
+    else:
+        raise Refusal("not_accepting", "no turn is interrupted or limited")
 
 
 def _is_working(session: SessionActorState) -> bool:

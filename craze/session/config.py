@@ -1,7 +1,7 @@
 """What a session is started with. All of its access to the outside world comes from here."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import field
 from typing import TypeAlias
 
@@ -12,6 +12,7 @@ from craze.store.earlier_runs import EarlierRuns
 from craze.store.journal import Journal
 from craze.store.session_rights import RightsFile
 from craze.store.turn_results import ResultStore
+from craze.store.usage_limits import UsageLimitStore
 from craze.system.redaction import NO_KEYS, Redactor
 from craze.workspace.checkpoints.interface import Checkpointer
 from craze.workspace.checks import Checks
@@ -19,6 +20,7 @@ from protocol.control.events import Event
 from protocol.control.launch import LaunchSpec
 from protocol.control.session_info import SessionInfo
 from protocol.control.settings import Spend
+from protocol.control.snapshot import Entry
 from protocol.frozen import frozen
 
 
@@ -37,6 +39,7 @@ class SessionRecord:
     spec: LaunchSpec
     title: Title
     first_prompt: str
+    provider: str = ""
     spent: Spend | None = field(default=None, compare=False)
     """It is left out of comparisons, or the record would be saved all through a turn."""
 
@@ -71,6 +74,15 @@ class SessionConfig:
     ledger: Ledger | None = None
     allowances: tuple[Allowance, ...] = ()
     """The limits of its budgets, as the ledger had them at the start."""
+    usage_limits: UsageLimitStore | None = None
+    """Without a store, a usage limit fails its turn like any other error."""
+    limits_by_model: bool = False
+    """Each of the agent's models may belong to another account."""
+    fallbacks: tuple[str, ...] = ()
+    for_fallback: Callable[["SessionConfig", LaunchSpec], "SessionConfig"] = lambda old, _: old
+    """Makes the config for another provider. It blocks, and raises `Failure`."""
+    brief: Callable[[Sequence[Entry], str], str] = lambda _, task: task
+    """Puts the conversation so far before a fallback's first prompt."""
     branch: Callable[[], str] = lambda: ""
     """The branch that the workspace is on now."""
     title: Title = field(default_factory=Title)

@@ -95,13 +95,15 @@ class IndexEntry:
 
     def save(self, reply: Reply[Empty] | None = None, *, if_changed: bool = False) -> None:
         """Have the entry written, if there is a prompt or a title, and then answer `reply`."""
-        ready = self._agent.latest
+        # Until a fallback has been told of the conversation, a load must find the old agent's.
+        ready = None if self._agent.needs_briefing else self._agent.latest
         if self._writer and ready and (self.listed_title or self._agent.has_history):
             record = SessionRecord(
                 ready.provider_session_id,
                 self._agent.spec,
                 self._title,
                 self._first_prompt,
+                self._agent.provider,
                 self._agent.spent,
             )
             if not (if_changed and record == self._saved):

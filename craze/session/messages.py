@@ -9,6 +9,7 @@ import trio
 from actors import Latest, Reply
 from craze.agents.interface import AgentReport
 from craze.session.agent_calls import AgentCallDone
+from craze.session.config import SessionConfig
 from craze.session.event_log import ReplayStart
 from craze.store.budget_rules import Allowance
 from craze.workspace.checkpoints.interface import CheckpointResult
@@ -163,6 +164,18 @@ class LedgerRead:
 
 
 @frozen
+class LimitCheckDue:
+    """It is time to look at the usage limit that the turn waits for."""
+
+
+@frozen
+class FallbackPrepared:
+    provider: str
+    outcome: SessionConfig | str
+    """The config for that provider, or why it cannot take over."""
+
+
+@frozen
 class SaveFailed:
     """The session's entry in the index could not be written."""
 
@@ -214,6 +227,8 @@ SessionMessage: TypeAlias = (
     | BudgetStopOverdue
     | LedgerDue
     | LedgerRead
+    | LimitCheckDue
+    | FallbackPrepared
     | SaveFailed
     | FilesRecorded
     | FilesRewound

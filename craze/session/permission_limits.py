@@ -73,7 +73,7 @@ class Limits:
     ) -> None:
         self.mode_is_held = bool(mode_limit(config.launch.spec.mode))
         """The user chose plan or ask mode, so the agent may not leave it."""
-        self._config, self._log, self._agent, self._asks = config, log, agent, asks
+        self._log, self._agent, self._asks = log, agent, asks
         self._turns, self._index_entry = turns, index_entry
         self._pause_timer = pause_timer
         self._change: _Change | None = None
@@ -190,7 +190,7 @@ class Limits:
         return self._turns.state.phase == "closed"
 
     def _require_possible(self, wanted: LaunchSpec) -> None:
-        if obstacle := self._config.obstacle(wanted):
+        if obstacle := self._agent.config.obstacle(wanted):
             raise Refusal("failed", obstacle)
         if self._needs_restart(wanted) and not self._agent.can_restart:
             raise Refusal("failed", _CANNOT_LOAD)
@@ -213,7 +213,7 @@ class Limits:
             self._index_entry.save(if_changed=True)
 
     def _needs_restart(self, wanted: LaunchSpec) -> bool:
-        return self._agent.run is not None and self._config.needs_restart(
+        return self._agent.run is not None and self._agent.config.needs_restart(
             self._agent.launched, wanted
         )
 

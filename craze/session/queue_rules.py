@@ -27,6 +27,8 @@ class AtTurnEnd:
 
     unused_interjections: tuple[str, ...] = ()
     put_back: Row | None = None
+    restored: tuple[Row, ...] = ()
+    """An earlier host's queue. Its rows go to the front, under new ids."""
     take_row: str = ""
     take_head: bool = False
     """Take the first row, unless `take_row` was found."""
@@ -87,8 +89,8 @@ def clear(rows: QueueState) -> Change:
 
 def settle(rows: QueueState, change: AtTurnEnd, now: Time) -> Change:
     """Carry out `change`. The rows that it adds were accepted before, so no limit applies."""
-    unused = reversed(change.unused_interjections)
-    fresh = [Row(f"q-{number}", text, now) for number, text in enumerate(unused, rows.issued + 1)]
+    added = (*(Row("", text, now) for text in change.unused_interjections), *change.restored)
+    fresh = [replace(row, id=f"q-{n}") for n, row in enumerate(reversed(added), rows.issued + 1)]
     returned = [*fresh, *filter(None, [change.put_back])]
     rows = QueueState((*reversed(returned), *rows.waiting), rows.issued + len(fresh))
     events: tuple[QueueEvent, ...] = ()

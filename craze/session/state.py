@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from actors import Ref, Reply, Supervisor
+from actors import Latest, Ref, Reply, Supervisor
 from craze.session.agent_manager import AgentManager
 from craze.session.asks import AskRegistry
 from craze.session.budget_account import BudgetAccount, LedgerWriter
@@ -15,6 +15,7 @@ from craze.session.index_entry import IndexEntry, IndexWriter
 from craze.session.messages import SessionMessage
 from craze.session.permission_limits import Limits
 from craze.session.queue import run_queue
+from craze.session.recovery import Recovery
 from craze.session.row_summary import RowSummary
 from craze.session.settings import SettingChanges
 from craze.session.subagents import Subagents
@@ -22,6 +23,8 @@ from craze.session.timer import Timer
 from craze.session.turn_results import Results, ResultStorage
 from craze.session.turn_runner import TurnRunner
 from craze.session.unsent import UnsentPrompts
+from craze.session.usage_limit_guard import UsageLimitGuard
+from protocol.control.session_info import Hold
 
 
 @dataclass(kw_only=True)
@@ -37,12 +40,16 @@ class SessionActorState:
     settings: SettingChanges
     limits: Limits
     budget: BudgetGuard
+    usage_limit: UsageLimitGuard
+    recovery: Recovery
     index_entry: IndexEntry
     subagents: Subagents
     summary: RowSummary
     results: Results
     unsent: UnsentPrompts
     start: Reply[StartOutcome]
+    limited: Latest[Hold | None]
+    ready_agent: Latest[tuple[str, str]]
 
 
 async def assemble(
@@ -66,6 +73,9 @@ async def assemble(
     queue = await children.start("queue", run_queue)
     await children.start("cancel timer", cancel_timer.run)
     await children.start("pause timer", pause_timer.run)
+    limit_timer = Timer(itself)
+    if config.usage_limits:
+        await children.start("usage limit timer", limit_timer.run)
     if index_writer:
         await children.start("index writer", index_writer.run)
     if checkpoint_worker:
@@ -100,10 +110,14 @@ async def assemble(
         settings=SettingChanges(log.model, agent, limits),
         limits=limits,
         budget=BudgetGuard(config, log, agent, asks, turns, account, budget_timer),
+        usage_limit=UsageLimitGuard(config, log, agent, turns, limit_timer, children, itself),
+        recovery=Recovery(storage.state.open_turn, config.info.incarnation, turns, unsent),
         index_entry=index_entry,
         subagents=Subagents(log, children),
         summary=RowSummary(log.model, log.now),
         results=Results(config, storage),
         unsent=unsent,
         start=Reply(),
+        limited=Latest(None),
+        ready_agent=Latest(("", "")),
     )

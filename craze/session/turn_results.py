@@ -16,6 +16,7 @@ from craze.store.turn_results import (
     ResultsState,
     ResultStore,
     StoredPrompts,
+    UnfinishedTurn,
     sync_files,
 )
 from protocol.control import limits
@@ -79,6 +80,7 @@ class Results:
     def __init__(self, config: SessionConfig, storage: ResultStorage) -> None:
         info, self._state, self._last = config.info, storage.state, storage.last
         self._storage, self._branch, self._redactor = storage, config.branch, config.redactor
+        self._stored_turn = self._state.open_turn, self._state.never_prompted
         self._remembered = deque[TurnResult](maxlen=REMEMBERED)
         if self._state.running:
             self._add(as_host_died(self._state.running))
@@ -96,12 +98,31 @@ class Results:
         """The summary of the turn that ended last, in this run or an earlier one."""
         return self._state.last
 
-    def fold(self, batch: Sequence[Logged]) -> None:
+    def fold(
+        self,
+        batch: Sequence[Logged],
+        open_turn: UnfinishedTurn | None,
+        provider: str,
+        *,
+        is_prompted: bool,
+    ) -> None:
+        """Fold the batch. The other arguments are as they stand after it."""
+        never_prompted = not is_prompted and bool(open_turn or self._state.never_prompted)
+        if is_changed := (open_turn, never_prompted) != self._stored_turn:
+            self._stored_turn, redacted = (
+                (open_turn, never_prompted),
+                self._redactor.within(open_turn),
+            )
+            self._state = replace(self._state, open_turn=redacted, never_prompted=never_prompted)
+        if provider != self._fold.origin.provider:
+            self._fold.origin = replace(self._fold.origin, provider=provider)
         for record in batch:
             if isinstance(record.event, TurnEvent | ForeignTurnEvent):
                 self._on_turn_boundary(record)
             else:
                 self._fold.add(record.seq, record.event)
+        if is_changed:
+            self._save_state(stopped=self._state.stopped, running=self._state.running)
 
     def find(self, query: ResultQuery, now: str) -> TurnResult | None:
         """The result that `query` names, from memory or else the store. Raises `Failure`."""

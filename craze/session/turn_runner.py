@@ -3,6 +3,7 @@
 The methods stand in the order of a turn: the prompt, what can reach a running turn, and its end.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import trio
@@ -23,6 +24,7 @@ from craze.session.queue_rules import AtTurnEnd, unknown_row
 from craze.session.timer import Timer
 from craze.session.unsent import UnsentPrompts, send_now_rows
 from craze.store.journal_lines import PromptEndNote, PromptNote
+from craze.system.units import counted
 from craze.workspace.checkpoints.interface import UNRECORDED, CheckpointResult
 from protocol.control.commands import AddCheck, Cancel, CancelResult, Prompt, PromptResult
 from protocol.control.errors import Refusal
@@ -60,6 +62,12 @@ class TurnRunner:
         self._unsent, self._cancel_timer = unsent, cancel_timer
         self._sent_at: float | None = None
         """When the agent got the prompt that it is working on."""
+        self.limit_in_force: Callable[[], Err | None] = lambda: None
+        """Says whether a prompt would only meet a usage limit. `UsageLimitGuard` sets it."""
+
+    @property
+    def seconds_with_agent(self) -> float:
+        return 0 if self._sent_at is None else trio.current_time() - self._sent_at
 
     def finish_start(self, error: str | None) -> None:
         self.state = turns.finish_start(self.state, error)
@@ -106,30 +114,59 @@ class TurnRunner:
             case "interject":
                 self._interject(agent_calls.SendInterjection(prompt.text, reply))
 
+    async def resume(
+        self, rest: turns.ResumedTurn | None, queued: tuple[Row, ...], cause: str
+    ) -> None:
+        """Go on with an earlier host's turn, and then with its queue."""
+        is_free = rest is None and self.state.active_turn is None
+        rows = await self.change_queue(AtTurnEnd(restored=queued, take_head=is_free), cause)
+        if queued:
+            text = f"back in the queue: {counted(len(queued), 'prompt')} that had not been sent"
+            self._log.append(NoticeEvent(Notice(text, "unsent")))
+        if rest:
+            self._apply(turns.begin_resumed(self.state, rest, cause))
+        elif is_free:
+            self._apply(turns.start_next(self.state, rows[-1] if rows else None))
+
+    def hold_if_limited(self) -> None:
+        """Hold a turn that is about to be sent, if its account is known to be at a usage limit."""
+        if self.state.step == "waiting":
+            turn = self.state.turn
+            if not (turn.limit or turn.tries_anyway or turn.begins_with_check):
+                self.state = turns.with_limit(self.state, self.limit_in_force())
+
+    def release_from_limit(self, *, tries_anyway: bool = False) -> None:
+        self.state = turns.release(self.state, tries_anyway=tries_anyway)
+
     async def send_prompt(self) -> None:
         """Send the prompt of a waiting turn, unless something holds it back.
 
-        That may be its checkpoint, an agent that has to start again, a change of limits, or a
-        foreign turn. Each of those ends with a message, after which the loop calls this again.
+        That may be its checkpoint, an agent that has to start again, a change of limits, a usage
+        limit, or a foreign turn. Each ends with a message, after which the loop calls this again.
         """
+        self.hold_if_limited()
         is_recorded = self._checkpoints.follow(self.state)
-        if self.state.step != "waiting":
+        if self.state.step != "waiting" or self.state.turn.limit:
             return
+        if is_recorded and self.state.turn.names_files:
+            self.state = turns.name_files(self.state, self._checkpoints.earlier_files)
         turn = self.state.turn
         if turn.begins_with_check:  # It needs no agent, but is recorded like any other turn.
             if is_recorded:
                 self._mark_sent()
                 await self.end_turn(TurnEnded("end_turn"))
             return
-        if self.is_held_for_budget or (turn.rounds and self.state.foreign is not None):
+        is_later_prompt = turn.rounds or turn.request
+        if self.is_held_for_budget or (is_later_prompt and self.state.foreign is not None):
             return
         self._agent.ensure_running()
         if is_recorded and self._agent.takes_work:
             self._mark_sent()
+            prompt = self._agent.with_briefing(self._checkpoints.with_note(turn.prompt))
             self._agent.has_history, self._sent_at = True, trio.current_time()
             text = self._config.redactor.text(turn.prompt.text)
             self._log.add_note(PromptNote(attempt=self.state.count, text=text))
-            self._tell_prompt(self._checkpoints.with_note(turn.prompt))
+            self._tell_prompt(prompt)
 
     def _mark_sent(self) -> None:
         self.state = turns.mark_sent(self.state)
@@ -142,7 +179,7 @@ class TurnRunner:
 
     def let_in_attachments(self, text: str) -> str:
         """Let the sandbox, if any, read the attachments in `text`. Returns the agent's text."""
-        sandbox = self._config.launch.sandbox
+        sandbox = self._agent.config.launch.sandbox
         return sandbox.let_in_attachments(text) if sandbox else text
 
     # What can reach a running turn.
@@ -276,7 +313,9 @@ class TurnRunner:
         turn = self.state.turn
         assert turn.ending
         self._journal_end(turn.ending)
-        if turn.check and turns.is_check_due(self.state):
+        if turn.ending.limit:
+            self.state = turns.hold_for_limit(self.state)
+        elif turn.check and turns.is_check_due(self.state):
             self._apply(turns.start_check(self.state, turn.check))
             await self._checks.start(turn.check)  # `on_check_ended` goes on from here.
         else:

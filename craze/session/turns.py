@@ -13,6 +13,7 @@ runs one turn of its own at a time, and `TurnState.step` says how far that turn 
     with_agent  it is too busy for a check's retry  hold_retry       waiting
     paused      the new limits hold                 resume           with_agent
     paused      a cancel, or the agent cannot start finish           finished
+    finished    files recorded, at a usage limit    hold_for_limit   waiting
     finished    files recorded, and a check is due  start_check      checking
     finished    files recorded, and none is due     settle           idle, or waiting
     checking    the check fails, with rounds left   finish_check     waiting
@@ -34,6 +35,7 @@ from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from craze.agents.interface import AgentPrompt, TurnEnded
+from craze.session import continuations
 from craze.session.check_rules import CheckDecision, retry_prompt
 from craze.session.queue_rules import AtTurnEnd, one_check
 from craze.workspace.checkpoints.interface import UNRECORDED, CheckpointResult
@@ -81,6 +83,16 @@ class OwnTurn:
     """What the check's latest run came to."""
     recorded: CheckpointResult = UNRECORDED
     """The files that all its rounds have changed so far."""
+    request: AgentPrompt | None = None
+    """The prompt that began the work, once an agent has had it and `prompt` is a later one."""
+    limit: ev.Err | None = None
+    """The usage limit that it waits for. Only a turn at the step `waiting` has one."""
+    releases: int = 0
+    """How often it has stopped waiting for one. Each time, its files are recorded anew."""
+    tries_anyway: bool = False
+    """A client wants it sent even though its account is known to be limited."""
+    names_files: bool = False
+    """It recovers a turn, and its prompt does not name that turn's files yet."""
 
     @property
     def report(self) -> CheckReport | None:
@@ -96,6 +108,17 @@ class OwnTurn:
     @property
     def begins_with_check(self) -> bool:
         return bool(self.check and self.check.alone and not self.rounds)
+
+
+@frozen
+class ResumedTurn:
+    """The rest of a turn that an earlier host began."""
+
+    prompt: AgentPrompt
+    check: Check | None
+    request: AgentPrompt | None = None
+    files: tuple[str, ...] = ()
+    names_files: bool = False
 
 
 @frozen
@@ -218,9 +241,28 @@ def begin(
     check: Check | None = None,
 ) -> Transition:
     turn = OwnTurn(f"turn-{state.count + 1}", prompt, cause, row, check=row.check if row else check)
+    turn = replace(turn, tries_anyway=origin == "send_now")
     origin = "check" if turn.begins_with_check and origin != "send_now" else origin
     started = ev.Turn(turn.id, "started", prompt.text, origin, check=turn.report)
     return TurnState(state.phase, state.count + 1, turn), [ev.TurnEvent(started, cause=cause)]
+
+
+def begin_resumed(state: TurnState, rest: ResumedTurn, cause: str) -> Transition:
+    state, events = begin(state, rest.prompt, "submit", cause, check=rest.check)
+    recorded = CheckpointResult(files=rest.files) if rest.files else UNRECORDED
+    turn = replace(
+        state.turn, request=rest.request, recorded=recorded, names_files=rest.names_files
+    )
+    return replace(state, current=turn), events
+
+
+def name_files(state: TurnState, files: tuple[str, ...]) -> TurnState:
+    """Tell the agent of a recovered turn, and its result, which files had changed."""
+    state = add_recorded(state, CheckpointResult(files=files)) if files else state
+    turn = state.turn
+    assert turn.request
+    text = continuations.after_interruption(turn.request.text, turn.recorded.files or ())
+    return replace(state, current=replace(turn, prompt=AgentPrompt(text), names_files=False))
 
 
 def start_next(state: TurnState, row: ev.Row | None) -> Transition:
@@ -259,9 +301,28 @@ def finish(state: TurnState, ending: TurnEnded) -> TurnState:
     unused = (*dropped, *turn.undelivered, *ending.unused_interjections)
     stop_reason = "end_turn" if turn.ends_at_plan and was_cancelled else ending.stop_reason
     ending = replace(ending, stop_reason=stop_reason, unused_interjections=unused)
-    finished = replace(state, current=replace(turn, ending=ending), cancelling=False)
+    finished = replace(state, current=replace(turn, ending=ending, limit=None), cancelling=False)
     # If the agent finished before it saw the cancel, the cancel still skips the check.
     return _cancel_check(finished) if state.cancelling and not turn.ends_at_plan else finished
+
+
+def hold_for_limit(state: TurnState) -> TurnState:
+    """The agent stopped at a usage limit. The turn waits, with a prompt that makes it go on."""
+    turn, ending = state.turn, _ending(state)
+    request = turn.request or turn.prompt
+    held = OwnTurn(turn.id, AgentPrompt(continuations.after_limit(request.text)), turn.cause)
+    held = replace(held, check=turn.check, decision=turn.decision, recorded=turn.recorded)
+    held = replace(held, request=request, undelivered=ending.unused_interjections)
+    return with_limit(replace(state, current=held), ending.error)
+
+
+def with_limit(state: TurnState, limit: ev.Err | None) -> TurnState:
+    return replace(state, current=replace(state.turn, limit=limit))
+
+
+def release(state: TurnState, *, tries_anyway: bool) -> TurnState:
+    turn = replace(state.turn, limit=None, releases=state.turn.releases + 1)
+    return replace(state, current=replace(turn, tries_anyway=tries_anyway))
 
 
 def follow_foreign(state: TurnState, foreign: ev.ForeignTurn) -> TurnState:
@@ -364,23 +425,30 @@ def finish_check(state: TurnState, decision: CheckDecision) -> Transition:
     text, texts = retry_prompt(decision.report), _ending(state).unused_interjections
     retry = OwnTurn(turn.id, AgentPrompt(text), turn.cause, undelivered=texts)
     retry = replace(retry, check=turn.check, decision=decision, recorded=turn.recorded)
+    retry = replace(retry, request=turn.request or turn.prompt)
     failed = ev.NoticeEvent(ev.Notice(decision.line, "check_round"))
     return replace(state, current=retry), [failed, ev.UserEvent(text, interjection=True)]
 
 
 def hold_retry(state: TurnState, ending: TurnEnded) -> TurnState | None:
-    """If the agent refused a check's retry for a foreign turn, the state that sends it again."""
+    """If a foreign turn made the agent refuse a later prompt, the state that sends it again."""
     turn = state.turn
     met_foreign = state.foreign is not None or turn.outlasted_foreign
-    if turn.rounds and was_not_taken(ending) and met_foreign and not state.cancelling:
+    if (
+        (turn.rounds or turn.request)
+        and was_not_taken(ending)
+        and met_foreign
+        and not state.cancelling
+    ):
         return replace(state, current=replace(turn, sent=False, outlasted_foreign=False))
     return None
 
 
 def _cancel_check(state: TurnState) -> TurnState:
-    if not is_check_due(state):
+    """A cancel after the agent's part still skips the check, or the wait for a limit."""
+    if not (is_check_due(state) or (state.step == "finished" and _ending(state).limit)):
         return state
-    ending = replace(_ending(state), stop_reason="cancelled")
+    ending = replace(_ending(state), stop_reason="cancelled", error=None, limit=None)
     return replace(state, current=replace(state.turn, ending=ending))
 
 
@@ -393,7 +461,9 @@ def add_recorded(state: TurnState, part: CheckpointResult) -> TurnState:
     if earlier.files is not None:
         files = tuple(dict.fromkeys((*earlier.files, *(part.files or ()))))
         more = max(earlier.more_files, part.more_files) + len(files[PATHS:])
-        part = CheckpointResult(turn=earlier.turn, files=files[:PATHS], more_files=more)
+        part = CheckpointResult(
+            turn=earlier.turn or part.turn, files=files[:PATHS], more_files=more
+        )
     return replace(state, current=replace(state.turn, recorded=part))
 
 

@@ -29,7 +29,12 @@ def send_now_rows(state: TurnState) -> list[Row]:
 
 def _never_ran(turn: OwnTurn, ending: TurnEnded) -> list[Row]:
     """The turn's prompt as a row, if `ending` leaves it neither run, nor withdrawn, nor queued."""
-    has_run = turn.rounds or turn.resumed or (turn.sent and not turns.was_not_taken(ending))
+    has_run = (
+        turn.rounds
+        or turn.resumed
+        or turn.request
+        or (turn.sent and not turns.was_not_taken(ending))
+    )
     if has_run or ending.stop_reason == "cancelled" or turns.row_to_put_back(turn, ending):
         return []
     return [turn.row or Row("", turn.prompt.text, images=turn.prompt.images, check=turn.check)]
@@ -48,6 +53,7 @@ class UnsentPrompts:
         self._is_kept = not config.one_shot
         self._prompts = storage.prompts
         self._waiting: tuple[Row, ...] = ()
+        self._is_stale = False
 
     def restore(self) -> None:
         """Show what earlier runs left. The prompts that a killed host had queued become unsent."""
@@ -81,10 +87,31 @@ class UnsentPrompts:
 
     def store_waiting(self, rows: tuple[Row, ...]) -> None:
         """Store the prompts that wait, so that they outlast a host that is killed."""
-        if rows != self._waiting:
+        if rows != self._waiting or self._is_stale:
             self._waiting = rows
             waiting = tuple(self._prompt(row, RUN_ENDED) for row in rows)
-            self._save(replace(self._prompts, waiting=waiting))
+            self._save(replace(self._prompts, waiting=waiting), even_if_same=self._is_stale)
+            self._is_stale = False
+
+    def take_back(self, incarnation: str, *, but: Row) -> tuple[Row, ...]:
+        """Remove and return what that run had queued when it ended, apart from its turn's own row.
+
+        The next `store_waiting` writes this down, so the rows are on disk throughout.
+        """
+        before = self._prompts
+        taken = [
+            each
+            for each in (*before.unsent, *before.waiting)
+            if (each.incarnation, each.why) == (incarnation, RUN_ENDED) and each.row.text
+        ]
+        unsent = tuple(each for each in before.unsent if each not in taken)
+        waiting = tuple(each for each in before.waiting if each not in taken)
+        self._prompts = replace(before, unsent=unsent, waiting=waiting)
+        self._is_stale = bool(taken)
+        if unsent != before.unsent:
+            self._show("")
+        rows = tuple(each.row for each in taken)
+        return rows[1:] if rows and (rows[0].id, rows[0].text) == (but.id, but.text) else rows
 
     def row(self, unsent_id: str) -> Row | None:
         named = (each.row for each in self._prompts.unsent if each.id == unsent_id)
@@ -119,7 +146,7 @@ class UnsentPrompts:
         )
         self._log.append(MetaEvent(Delta(unsent=UnsentSection(rows)), cause=cause))
 
-    def _save(self, prompts: StoredPrompts) -> None:
-        if prompts != self._prompts:
+    def _save(self, prompts: StoredPrompts, *, even_if_same: bool = False) -> None:
+        if even_if_same or prompts != self._prompts:
             self._prompts, redacted = prompts, self._log.redactor.within(prompts)
             self._storage.write(lambda store: store.save_prompts(redacted))

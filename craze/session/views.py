@@ -22,7 +22,7 @@ from protocol.control.settings import ConfigSection
 
 
 def info_of(session: SessionActorState) -> SessionInfo:
-    info, ready, spec = session.config.info, session.agent.latest, session.agent.spec
+    info, ready, spec = session.agent.config.info, session.agent.latest, session.agent.spec
     if info.capabilities.permissions:
         info = replace(
             info,
@@ -71,13 +71,16 @@ def row_of(session: SessionActorState) -> SessionRow:
     )
     if row.capabilities.results:
         row = replace(row, last_result=session.results.summary)
+    if row.capabilities.holds and state.phase not in ("start_failed", "closed"):
+        cut_off = session.recovery.cut_off
+        row = replace(row, hold=cut_off.hold if cut_off else session.usage_limit.hold)
     if not row.capabilities.row_facts:
         return row
     start_failed = state.phase == "start_failed"
     return replace(
         row,
         head_ask=head,
-        doing=_check_in_progress(session) or summary.doing,
+        doing="" if row.hold else _check_in_progress(session) or summary.doing,
         last_reply=summary.last_reply,
         since=summary.since,
         start_failed=start_failed,

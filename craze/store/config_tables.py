@@ -32,7 +32,8 @@ class ConfigTable:
 class AgentConfig(ConfigTable):
     """`[agents.NAME]`: an agent that speaks ACP, or a command that answers in plain text."""
 
-    command: tuple[str, ...]
+    command: tuple[str, ...] = ()
+    """Empty only in a table that does nothing but give a known provider its `fallback`."""
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     label: str = ""
     protocol: Literal["acp", "text"] = "acp"
@@ -40,6 +41,8 @@ class AgentConfig(ConfigTable):
     """The user vouches that this agent asks for permission before every change."""
     state: tuple[str, ...] = ()
     """The paths that it may write in a sandbox, besides the workspace."""
+    fallback: tuple[str, ...] = ()
+    """The providers that take over at a usage limit, in order."""
 
 
 @frozen(kw_only=True)
@@ -94,6 +97,8 @@ _TableT = TypeVar("_TableT", bound=ConfigTable)
 
 def read_agent(name: str, value: object) -> AgentConfig | str:
     """Read an agent's definition, or the path of a known agent's binary."""
+    if isinstance(value, dict) and value.keys() == {"fallback"}:
+        return _read_table(AgentConfig, value)
     if name == "native":
         raise ValueError("native runs inside craze and has no command")
     if not isinstance(value, dict):

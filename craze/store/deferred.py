@@ -45,7 +45,7 @@ class Condition:
 
 @frozen
 class LoadSession:
-    """Give the session a host, which goes on with whatever the session's own records ask for."""
+    """Give a limited session a host, if it has none. That host goes on with the stored turn."""
 
     TAG = ("type", "load")
 

@@ -58,6 +58,8 @@ class SessionNote(_Line):
     provider_session_id: str
     loaded_from: str = ""
     agent_binary: str = ""
+    provider: str = ""
+    """Set if this is not the header's provider, because a fallback has taken over."""
 
 
 @frozen(kw_only=True)

@@ -39,6 +39,10 @@ def index_path() -> Path:
     return craze_dir() / "sessions.jsonl"
 
 
+def usage_limits_dir() -> Path:
+    return craze_dir() / "usage-limits"
+
+
 def pulls_dir() -> Path:
     return craze_dir() / "ci" / "pulls"
 

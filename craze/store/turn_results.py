@@ -84,8 +84,8 @@ class UnfinishedTurn:
     """What a later host needs in order to go on with a turn."""
 
     incarnation: str
-    rest: Literal["work", "check", "queue"]
-    """What is left to do. With `queue`, only the waiting prompts are, perhaps its own first."""
+    rest: Literal["prompt", "work", "check", "queue"]
+    """The first thing that is left to do. With `prompt`, the agent has not had that yet."""
     prompt: Row
     """The request that began it, with its check."""
     files: tuple[str, ...] = ()
@@ -111,6 +111,8 @@ class ResultsState(_Record):
     stopped: bool = False
     open_turn: UnfinishedTurn | None = None
     """Unlike `running`, it outlasts a host that a signal stops, and the next load."""
+    never_prompted: bool = False
+    """No turn has reached the agent, so it has kept no conversation that could be loaded."""
 
 
 @frozen(kw_only=True)

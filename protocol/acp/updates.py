@@ -123,6 +123,7 @@ class UsageUpdate:
     used: int
     size: int = 0
     cost: Cost | None = None
+    meta: object = member(None, name="_meta")
 
 
 @frozen

@@ -77,6 +77,13 @@ class Cancel(Command[CancelResult]):
 
 
 @frozen
+class Recover(Command[Empty]):
+    """Capability `holds`. Go on with an interrupted turn, or try a limited one now."""
+
+    METHOD = "session.recover"
+
+
+@frozen
 class Disarm(Command[Empty]):
     METHOD = "session.disarm"
 
@@ -178,6 +185,7 @@ SessionCommand: TypeAlias = (
     Prompt
     | AddCheck
     | Cancel
+    | Recover
     | Disarm
     | QueueCommand
     | Set

@@ -143,7 +143,8 @@ class ResultFold:
         return self._end(turn, base)
 
     def _end(self, turn: _OpenTurn, base: TurnResult) -> TurnResult:
-        turn.base = replace(base, model=self.origin.model, branch=self.origin.branch)
+        now = self.origin
+        turn.base = replace(base, provider=now.provider, model=now.model, branch=now.branch)
         self._ended = turn
         return turn.result("")
 

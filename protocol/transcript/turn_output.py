@@ -109,7 +109,7 @@ class TurnOutput:
                 self.usage = replace(state.usage, turn=self._spent_before + state.usage.turn)
             case ev.NoticeEvent(notice, agent="") if notice.retracts > 0:
                 self.message.retract(notice.retracts)
-            case ev.NoticeEvent(notice) if notice.kind == "check_round":
+            case ev.NoticeEvent(notice) if notice.kind in ("check_round", "resumed"):
                 self.message = FinalText()
                 self._spent_before = self.usage.turn if self.usage else Spend()
             case ev.NoticeEvent(notice) if is_result_note(event):
@@ -146,7 +146,7 @@ def is_result_note(event: ev.Event) -> TypeGuard[ev.NoticeEvent]:
     """Whether it is a notice that a result should repeat. Some kinds are shown in other ways."""
     if not isinstance(event, ev.NoticeEvent) or event.agent or event.notice.until:
         return False
-    return event.notice.kind not in ("check", "check_round", "unsent")
+    return event.notice.kind not in ("check", "check_round", "resumed", "unsent")
 
 
 def _auto_answer(ask: Question | Plan) -> AutoAnswer:

@@ -43,9 +43,10 @@ class Lab:
     def __init__(self, world):
         self._world = world
 
-    def configure(self, name, *, stock_permissions=False, **settings):
+    def configure(self, name, *, stock_permissions=False, subscription=False, **settings):
         """Make `name` the default provider. `settings` are further keys of `[agents.NAME]`."""
         env = self.env(name, stock_permissions=stock_permissions)
+        env["REAL_AGENT_SUBSCRIPTION"] = "1" if subscription else "0"
         agent = {"command": self.command(name), "env": env, **settings}
         if name == "grok":
             agent["command"] += ["--no-auto-update", "agent", "stdio"]

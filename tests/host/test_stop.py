@@ -155,7 +155,7 @@ async def test_a_stalled_index_write_frees_the_claim_and_never_lands(claim, auto
 
     info = replace(INFO, provider=ProviderName("cursor", "cursor"))
     save = RowSaver(info, holds_claim, is_new=False).save
-    async with scripted_host(claim=claim, save=save) as host:
+    async with scripted_host(info=info, claim=claim, save=save) as host:
         successors_row = record_session(
             provider="cursor", session_id="theirs", cwd="/work", craze_id=INFO.session_id
         )

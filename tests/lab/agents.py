@@ -81,7 +81,10 @@ def claude_setup(url: str, asking: bool) -> Setup:
     switches = ("TELEMETRY", "AUTOUPDATER", "ERROR_REPORTING")
     env = {f"DISABLE_{name}": "1" for name in switches}
     env |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "CLAUDE_CODE_MAX_RETRIES": "0"}
-    env |= {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": KEY}
+    # Only with a subscription's token does it read when a usage limit resets.
+    is_subscriber = os.environ.get("REAL_AGENT_SUBSCRIPTION") == "1"
+    env |= {"ANTHROPIC_BASE_URL": url}
+    env["CLAUDE_CODE_OAUTH_TOKEN" if is_subscriber else "ANTHROPIC_API_KEY"] = KEY
     # Left alone it starts in mode "auto", which does not ask the client.
     settings = {"permissions": {"defaultMode": "default"}} if asking else {}
     return Setup(env, {".claude/settings.json": json.dumps(settings)})

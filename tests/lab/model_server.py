@@ -87,7 +87,9 @@ class Handler(BaseHTTPRequestHandler):
     def generate(self, api: Api, path: str, body: Json) -> None:
         reply = decide(api.read(body))
         model = body.get("model") or path.rpartition("/")[2].partition(":")[0]
-        if reply.status != 200:
+        if reply.resets_at:
+            self.send_usage_limit(path, reply)
+        elif reply.status != 200:
             self.send_failure(reply.status, reply.text)
         elif body.get("stream") or path.endswith(":streamGenerateContent"):
             self.send_stream(api, reply, model)
@@ -109,10 +111,23 @@ class Handler(BaseHTTPRequestHandler):
         error = {"type": "invalid_request_error", "code": status, "message": message}
         self.send_json(status, {"type": "error", "error": error})
 
-    def send_json(self, status: int, body: Json) -> None:
+    def send_usage_limit(self, path: str, reply: Reply) -> None:
+        """Refuse as a subscription does: Anthropic's has the reset in headers, OpenAI's in JSON."""
+        error: Json = {"type": "usage_limit_reached", "resets_at": reply.resets_at}
+        headers = {}
+        if path.endswith("/messages"):
+            error = {"type": "rate_limit_error"}
+            limit = {"status": "rejected", "reset": reply.resets_at}
+            limit |= {"representative-claim": "five_hour"}
+            headers = {f"anthropic-ratelimit-unified-{name}": limit[name] for name in limit}
+        self.send_json(429, {"type": "error", "error": error | {"message": reply.text}}, headers)
+
+    def send_json(self, status: int, body: Json, headers: Json | None = None) -> None:
         data = json.dumps(body).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
+        for name, value in (headers or {}).items():
+            self.send_header(name, str(value))
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
         self.wfile.write(data)

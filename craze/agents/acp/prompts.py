@@ -4,6 +4,7 @@ from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from http import HTTPStatus
 from pathlib import Path
 
 import trio
@@ -16,12 +17,12 @@ from craze.agents.acp.turns import AcpTurn
 from craze.agents.interface import AgentPrompt
 from craze.agents.permission_levels import PLAN_ONLY
 from craze.system.files import read_bytes
-from protocol.acp.calls import AUTH_REQUIRED, REQUEST_CANCELLED
+from protocol.acp.calls import AUTH_REQUIRED, REQUEST_CANCELLED, dig_text
 from protocol.acp.prompts import Block, ImageBlock, Prompt, PromptResult, TextBlock, Tokens
 from protocol.codec import DecodeError, from_json
 from protocol.control.events import CommandEvent, Err
 from protocol.control.settings import Spend
-from protocol.jsonrpc import INVALID_PARAMS, ErrorResponse, Response
+from protocol.jsonrpc import INVALID_PARAMS, ErrorObject, ErrorResponse, Response
 from protocol.text import MIB
 
 _IMAGE_BYTES = 8 * MIB
@@ -76,8 +77,18 @@ def _replied(
         run.reports.notice("images", "the agent refused the images, so it was given their paths")
         _send(run, dialect, turn, without_images)
     else:
+        turn.is_limited = _is_usage_limit(reply.error)
         run.turns.end(turn, error=_error(run, RpcError(reply.error)))
     run.commands.rescan_soon()
+
+
+def _is_usage_limit(error: ErrorObject) -> bool:
+    """Claude Code and Codex name the kind of error. Gemini CLI uses the HTTP status as its code."""
+    return (
+        dig_text(error.data, "errorKind") == "rate_limit"
+        or dig_text(error.data, "codexErrorInfo") == "usageLimitExceeded"
+        or error.code == HTTPStatus.TOO_MANY_REQUESTS
+    )
 
 
 def _never_began(run: AcpRun, turn: AcpTurn) -> bool:

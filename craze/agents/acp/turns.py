@@ -1,13 +1,15 @@
 """The running turn and its one end, and the quirks that change how an agent's turn is read."""
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import trio
 
 from craze.agents.acp.tool_calls import ToolCalls
-from craze.agents.interface import TurnEnded
+from craze.agents.interface import TurnEnded, UsageLimit
 from craze.agents.report_batch import ReportBatch
+from craze.agents.usage_limits import with_limit
 from protocol.acp.calls import unwrap_error
 from protocol.control.events import Err
 from protocol.frozen import frozen
@@ -52,6 +54,9 @@ class AcpTurn:
     has_output: bool = False
     failure: str | None = None
     """None until the agent signals an error in an update. Its later text then collects here."""
+    is_limited: bool = False
+    """The agent's error says, as data, that a usage limit caused it."""
+    resets_at: float | None = None
     agent_id: str = ""
     """The agent's own id for this turn, in a dialect that gives turns ids."""
 
@@ -97,7 +102,9 @@ class AcpTurns:
             error = self._hidden_error(turn)
         if error or turn.cancelled or stop_reason == "cancelled":
             self._tools.end_unfinished("failed" if error else "cancelled")
-        self._reports.add(TurnEnded("" if error else stop_reason, error))
+        limit = UsageLimit(turn.resets_at) if error and turn.is_limited else None
+        ending = TurnEnded("" if error else stop_reason, error, limit=limit)
+        self._reports.add(with_limit(ending, time.time()))
 
     def _hidden_error(self, turn: AcpTurn) -> Err | None:
         """The error in a turn that the agent ended as a success, if there is one."""

@@ -6,7 +6,7 @@ from typing import assert_never
 
 from craze.agents.acp.run import AcpRun
 from craze.system.terminal_text import clean_title
-from protocol.acp.calls import dig_text, readable
+from protocol.acp.calls import dig, dig_number, dig_text, readable
 from protocol.acp.updates import (
     MESSAGE,
     USER,
@@ -145,6 +145,9 @@ class UpdateReader:
             case InfoUpdate():
                 self._inform(update)
             case UsageUpdate(used, size, cost):
+                limit = dig(update.meta, "_claude/rateLimit")
+                if (turn := run.turns.current) and dig_text(limit, "status") == "rejected":
+                    turn.resets_at = dig_number(limit, "resetsAt")
                 run.meter.set_context(used, size)
                 if cost and cost.currency == "USD":
                     run.meter.set_session_cost(cost.amount)

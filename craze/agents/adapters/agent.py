@@ -1,5 +1,6 @@
 """`LineAgent`: runs a one-shot program anew for each turn, and resumes it by its own session id."""
 
+import time
 from contextlib import suppress
 from dataclasses import replace
 
@@ -30,6 +31,7 @@ from craze.agents.slash.catalog import slash_section
 from craze.agents.trust.gate import NOTE_KIND, start_terms
 from craze.agents.trust.table import ConfigSwitch
 from craze.agents.usage import UsageMeter
+from craze.agents.usage_limits import with_limit
 from craze.store.config import Config
 from craze.system.ids import uuid7
 from protocol.acp.calls import unwrap_error
@@ -158,7 +160,7 @@ class LineAgent(Agent):
                 await self._run_program(turn)
                 ending = TurnEnded("end_turn")
         except AgentFailed as failure:
-            ending = TurnEnded(error=failure.err)
+            ending = with_limit(TurnEnded(error=failure.err), time.time())
         turn.tools.end_unfinished("cancelled" if ending.stop_reason == "cancelled" else "failed")
         if ending.stop_reason == "end_turn" and not turn.has_output:
             self._reports.notice("empty_turn", "the agent ended the turn without any output")

@@ -31,7 +31,7 @@ class NativeContext:
 
     @property
     def has_background(self) -> bool:
-        """Whether work may outlast a turn, and a turn may wait for a rate limit to reset."""
+        """Whether work may outlast a turn, and a sub-agent or a wake may wait out a limit."""
         return self.launch.interactive and not self.launch.spec.unattended
 
     def nested_instructions(self) -> NestedInstructions:

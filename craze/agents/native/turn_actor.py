@@ -4,6 +4,7 @@ A turn runs in a child task, so the actor can always receive a cancel. A wake is
 agent begins by itself, to give the model the results of background work.
 """
 
+import time
 from contextlib import suppress
 from dataclasses import replace
 from typing import NoReturn, TypeAlias, assert_never
@@ -11,7 +12,7 @@ from typing import NoReturn, TypeAlias, assert_never
 import trio
 
 from actors import Mailbox, Ref, Reply, Started, open_tasks
-from craze.agents.interface import AgentFailed, AgentPrompt, BackgroundWork, TurnEnded
+from craze.agents.interface import AgentFailed, AgentPrompt, BackgroundWork, TurnEnded, UsageLimit
 from craze.agents.native.loop.compaction import compact
 from craze.agents.native.loop.retries import format_wait
 from craze.agents.native.loop.turn import run_turn
@@ -38,6 +39,7 @@ class RunningTurn:
         self._interjections: list[MessageEntry] = []
         self._accepted = 0
         self._conversation.turn += 1
+        self._conversation.may_park = prompt is None
         # Pop the results now. If they stayed, a failed or cancelled wake would cause another.
         results = self._pop_arrivals()
         if prompt is None:
@@ -49,8 +51,20 @@ class RunningTurn:
             with self.scope:
                 return TurnEnded(await self._run())
         except Failure as failure:
-            return TurnEnded(error=self._conversation.context.env.redactor.within(_err(failure)))
+            error = self._conversation.context.env.redactor.within(_err(failure))
+            return TurnEnded(error=error, limit=self._on_limit(failure))
         return TurnEnded("cancelled")
+
+    def _on_limit(self, failure: Failure) -> UsageLimit | None:
+        """If `failure` is a usage limit, save the prompt, since the session will go on with it."""
+        if not (isinstance(failure, ModelError) and failure.is_usage_limit and self._prompt):
+            return None
+        with suppress(Failure):
+            self._conversation.save_waiting()
+            self._conversation.end_step()
+        return UsageLimit(
+            None if failure.resets_in is None else time.time() + max(failure.resets_in, 1)
+        )
 
     def interject(self, text: str) -> None:
         if is_compact(text) or not text.strip():

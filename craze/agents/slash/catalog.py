@@ -79,6 +79,7 @@ ACTION_COMMANDS = (
     _local("pr", "Push the work and open its pull request", "flags"),
     _local("sync", "Bring the target's new commits in"),
     _local("fork", "Carry on in a copy, with any agent or from any turn", "flags prompt"),
+    _local("recover", "Go on with an interrupted turn, or try a limited one now"),
     _local("shell", "Open your shell in the session's directory"),
     _local("edit", "Open your editor in the session's directory"),
     _local("delete", "Stop the session and hide it", "flags"),

@@ -179,7 +179,7 @@ def result_from_stored(followed: FollowedSession, result: TurnResult) -> Result:
     bare = bare_result(followed, result.status, result.error)
     return replace(
         bare,
-        provider=followed.provider or result.provider,
+        provider=result.provider or followed.provider,
         model=result.model or followed.model,
         number=result.number,
         turn=result.turn,

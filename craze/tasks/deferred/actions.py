@@ -9,8 +9,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import assert_never
 
-from craze.client.hub import reopen_session
-from craze.client.hub_finder import local_hub_dialer
 from craze.client.notifications import send_notification
 from craze.errors import Failure
 from craze.store.config import load_config
@@ -27,6 +25,7 @@ from craze.system.desktop_notifications import UserNotification
 from craze.system.ids import short_id
 from craze.tasks.deferred.landing import land_session
 from craze.tasks.deferred.start import StartSteps, start_session
+from craze.tasks.deferred.usage_limit import resume_after_limit
 from craze.tasks.routines.occurrence import open_pull, run_if_due
 from protocol.frozen import frozen
 
@@ -48,8 +47,7 @@ async def carry_out(record: Deferred, unstored: Unstored) -> Deferred | None:
     """
     match record.action:
         case LoadSession():
-            await reopen_session(local_hub_dialer(start=False), record.session_id)
-            return None
+            return await resume_after_limit(record)
         case RunRoutine(name):
             return await run_if_due(name, await unstored.environment())
         case OpenRoutinePull(name):

@@ -13,7 +13,7 @@ from craze.store.prompt_history import add_to_history
 from craze.system.stdio import write_all
 from craze.system.terminal_text import row_text
 from craze.tasks.open_workspace import run_in_workspace
-from craze.tui.actions import finishing, fork, removal
+from craze.tui.actions import finishing, fork, recovery, removal
 from craze.tui.actions.request import WORDS, ActionRequest
 from craze.tui.screens import ScreenManager
 from craze.tui.state.action import Proposal, SessionAction
@@ -37,6 +37,7 @@ _ACTIONS = {
     "pr": _Entry(finishing.propose_pull_request, ("--draft",)),
     "fork": _Entry(fork.propose_fork, ("--provider NAME", "--turn N", "--in-place", "PROMPT")),
     "sync": _Entry(finishing.propose_sync, ()),
+    "recover": _Entry(recovery.propose_recovery, ()),
     "delete": _Entry(removal.propose_deletion, ("--children",)),
     "purge": _Entry(removal.propose_purge, ("--children", "--force")),
 }

@@ -40,6 +40,7 @@ _EXAMPLES = (
 _EXAMPLE_CELLS = 30
 _LEAST_PREVIEW_ROWS = 7
 _HINT_ROWS = 3
+_RECOVER_HINTS = {"interrupted": "go on", "limited": "try now"}
 
 
 def list_frame(view: ListView, context: RenderContext) -> Frame:
@@ -131,6 +132,9 @@ def _hints(view: ListView, context: RenderContext) -> list[Line]:
     if view.message:
         return wrap_text(view.message, ERR if view.is_error else PLAIN, context.width)
     parts = [(DIM(label(action)), FAINT(f" {word}")) for action, word in _key_hints(view)]
+    item = None if view.draft.text or view.filter else view.current
+    if item and item.state in _RECOVER_HINTS and not item.machine:
+        parts.insert(0, (WARN("/recover"), FAINT(f" {_RECOVER_HINTS[item.state]}")))
     while width_of(line := joined(parts, FAINT(" · "))) > context.width and parts:
         parts.pop()
     return [line]

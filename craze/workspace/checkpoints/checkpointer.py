@@ -111,12 +111,15 @@ class GitCheckpointer:
             copies = [copy.path for each in found for copy in each.copies]
             watch = await trio.to_thread.run_sync(UnrecordedWatch, self._root, unrecorded, copies)
             head = await read_head(self._root)
+            before = (s for s in log.steps if turn == 1 and s.turn == self._earlier_turns)
+            earlier = sorted({c.path for s in before if not s.is_rewind for c in s.changes})
             turn += self._earlier_turns
             log.append(Began(turn=turn, prompt=row_text(prompt, 80), snapshot=snapshot))
             self._turn = OpenTurn(
                 self._store, self._root, self._activity_folder, activity, snapshot, head, watch
             )
             return CheckpointResult(
+                earlier_files=self._shown(earlier[:PATHS]),
                 note=text.note_for_agent(log.unreported_rewinds, self._header.inside),
                 notice=self._newly_skipped_notice(snapshot, known),
             )

@@ -15,6 +15,8 @@ class CheckpointResult:
     """The paths that the turn changed, relative to the workspace. None if unknown."""
     more_files: int = 0
     """How many more paths changed than `files` has room for."""
+    earlier_files: tuple[str, ...] = ()
+    """At the beginning of a run's first turn: the paths that the turn before it changed."""
     note: str = ""
     """Text for the agent, to send with the prompt of the turn that begins."""
     notice: str = ""

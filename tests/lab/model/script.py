@@ -10,6 +10,7 @@ results after it. A line of that prompt picks the behaviour:
     THINK: <text>         stream this as reasoning, then give the fixed reply
     SLOW: <seconds>       stream four ticks a second for this long
     FAIL: <status>        answer with this HTTP error
+    LIMIT: <Unix time>    refuse with a usage limit until then, whatever is asked later
     RECALL:               list the earlier prompts the agent sent along
     TOOLS:                list the names of the tools the agent offers
 
@@ -38,7 +39,7 @@ SHELL_TOOLS = (
 )
 INPUT_TOKENS, OUTPUT_TOKENS = 120, 12
 TICK_SECONDS = 0.25
-DIRECTIVE = re.compile(r"^(RUN|ASK|TOOL|SAY|THINK|SLOW|FAIL|RECALL|TOOLS):[ \t]*(.*)$", re.M)
+DIRECTIVE = re.compile(r"^(RUN|ASK|TOOL|SAY|THINK|SLOW|FAIL|LIMIT|RECALL|TOOLS):[ \t]*(.*)$", re.M)
 # Agents add context of their own to user messages, wrapped in a tag.
 INJECTED = re.compile(r"<([a-z]+[-_][a-z_-]+)\b[^>]*>.*?</\1>", re.S)
 USER_QUERY = re.compile(r"</?user_query>")  # Grok wraps the prompt itself.
@@ -72,6 +73,7 @@ class Reply:
     call: Call | None = None
     delay: float = 0.0
     status: int = 200
+    resets_at: int = 0
 
     def pieces(self) -> Iterator[str]:
         """The text in small chunks, paced by the delay."""
@@ -120,6 +122,9 @@ def tool_step(chat: Conversation, verb: str, argument: str) -> Reply:
 def decide(chat: Conversation) -> Reply:
     if not chat.tools:
         return Reply(SIDE_REPLY)
+    for verb, until in DIRECTIVE.findall("\n".join(chat.prompts)):
+        if verb == "LIMIT" and time.time() < int(until):
+            return Reply("The usage limit has been reached", status=429, resets_at=int(until))
     directives = DIRECTIVE.findall(chat.prompts[-1]) if chat.prompts else []
     if steps := [d for d in directives if d[0] in ("RUN", "ASK", "TOOL")]:
         if len(chat.results) < len(steps):

@@ -63,6 +63,8 @@ class Conversation:
         """The entries of the present step that are saved, but not yet in the context."""
         self.turn = history.turns
         self.compaction_paused_on = ""
+        self.may_park = True
+        """Whether it waits out a usage limit itself. For a prompt's turn, the session does that."""
         self.served_windows: dict[str, int] = {}
         """By a model's origin, the window that its server named."""
         tools = encode(toolbox.specs)

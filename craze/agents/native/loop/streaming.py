@@ -21,7 +21,8 @@ from protocol.times import format_time
 async def stream_step(conversation: Conversation) -> tuple[ModelSpec, ModelStep]:
     """Return the model that replied and its reply. Text cut off by a cancel or error is saved."""
     context = conversation.context
-    retry_policy = RetryPolicy(context.config.provider_retries, may_park=context.has_background)
+    may_park = conversation.may_park and context.has_background
+    retry_policy = RetryPolicy(context.config.provider_retries, may_park=may_park)
     while True:
         conversation.remind_of_mode()
         refuse_if_cut(conversation)

@@ -1,0 +1,44 @@
+"""`craze recover`: go on with the sessions that a reboot or a crash cut off."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from craze.cli.commands.delete import JsonLines, print_outcome
+from craze.cli.several_sessions import Ids, collect_failures
+from craze.cli.stderr import say
+from craze.errors import Failure, UsageError
+from craze.fleet.sessions import KnownSession, described, read_fleet
+from craze.tasks.recover import (
+    RecoveryOutcome,
+    recover_each,
+    resume_deferred_work,
+    sessions_to_recover,
+)
+
+_PREFIX = "craze recover"
+
+
+async def recover(
+    *ids: Ids,
+    all: Annotated[bool, Parameter(help="Every interrupted session, in place of ids.")] = False,
+    json: JsonLines = False,
+) -> None:
+    async def report(session: KnownSession, outcome: RecoveryOutcome) -> None:
+        await print_outcome(session, outcome, json)
+
+    if ids and all:
+        raise UsageError("give ids or --all, not both")
+    fleet = read_fleet()
+    sessions = [*{each.id: each for each in map(fleet.find, ids)}.values()]
+    sessions = sessions or await sessions_to_recover(fleet)
+    if sessions and not (ids or all):
+        raise UsageError(f"give --all, or any of {described(sessions)}")
+    if not sessions:
+        say("no session is interrupted", _PREFIX)
+    with collect_failures(_PREFIX) as failures:
+        try:
+            await resume_deferred_work()
+        except Failure as failure:
+            failures.append(failure)
+        await recover_each(sessions, report, failures.append, tries_limited=bool(ids))

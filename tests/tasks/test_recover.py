@@ -1,0 +1,94 @@
+"""Usage limits and `craze recover`, with real hosts that are killed."""
+
+import json
+import os
+import signal
+
+import pytest
+
+from craze.store.deferred import DeferredStore
+from craze.store.registry import live_hosts
+from tests.support.repository import repository
+from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.long
+AGENTS = """provider = "one"
+[agents.one]
+command = ["craze-fake-agent"]
+fallback = {fallback}
+[agents.two]
+command = ["craze-fake-agent"]
+[agents.broken]
+command = ["false"]
+"""
+
+
+def craze(world, *words):
+    done = world.run("craze", *words, "--json")
+    assert done.stdout, done.stderr
+    return json.loads(done.stdout)
+
+
+def state_of(world, session):
+    return craze(world, "info", session)["state"]
+
+
+def end_host(how):
+    (host,) = live_hosts()
+    os.kill(host.pid, how)
+    wait_until(lambda: not live_hosts(), "the host's end")
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_a_cut_off_turn_goes_on_with_its_files_its_check_and_its_queue(world, how):
+    world.config(AGENTS.format(fallback=[]))
+    repository(world.workspace, {"README": "shop\n"})
+    task = "sh echo ran >> first; sleep 600 @resumed sh touch second"
+    session = craze(world, "new", "--unattended", "--check", "test -e second", task)["session"]
+    craze(world, "send", session, "sh echo ran >> queued")
+    wait_until((world.workspace / "first").exists, "the turn's first file")
+    end_host(how)
+
+    listed = world.run("craze", "ps")
+    assert "interrupted" in listed.stdout
+    assert "craze recover --all" in listed.stderr
+    assert craze(world, "recover", "--all")["status"] == "recovered"
+    assert craze(world, "wait", session)["status"] == "completed"
+
+    recovered = craze(world, "result", session, "--turn", "2")
+    assert (recovered["check"]["passed"], recovered["files"]) == (True, ["first", "second"])
+    (heard,) = (world.home / ".cache/craze/fake-sessions").iterdir()
+    assert "These files had changed by then: first." in heard.read_text()
+    assert [(world.workspace / name).read_text() for name in ("first", "queued")] == ["ran\n"] * 2
+    assert craze(world, "recover", session)["status"] == "not_interrupted"
+
+
+def test_the_hub_goes_on_with_a_limited_turn_whose_host_was_killed(world):
+    world.config(AGENTS.format(fallback=[]))
+    session = craze(world, "new", "--unattended", "limit 3 @resumed sh touch done")["session"]
+    wait_until(lambda: DeferredStore().listing().records, "the stored resume")
+    end_host(signal.SIGKILL)
+    wait_until((world.workspace / "done").exists, "the rest of the turn")
+    assert craze(world, "wait", session)["status"] == "completed"
+    wait_until(lambda: not DeferredStore().listing().records, "the record's removal")
+
+
+def test_a_wait_times_out_as_running_and_a_stop_ends_the_limit(world):
+    world.config(AGENTS.format(fallback=[]))
+    session = craze(world, "new", "--unattended", "limit 3600")["session"]
+    wait_until(lambda: DeferredStore().listing().records, "the stored resume")
+    assert "limited until " in world.run("craze", "ps").stdout
+    assert craze(world, "wait", session, "--timeout", "2s")["status"] == "running"
+    world.run("craze", "stop", session)
+    wait_until(lambda: not live_hosts(), "the host's end")
+    assert (state_of(world, session), DeferredStore().listing().records) == ("stopped", ())
+
+
+def test_a_fallback_finishes_the_turn_and_keeps_the_session(world):
+    world.config(AGENTS.format(fallback=["broken", "two"]))
+    result = craze(world, "new", "--wait", "limit 3600 @resumed sh touch done")
+    assert (result["status"], result["provider"]) == ("completed", "two")
+    assert (world.workspace / "done").exists()
+    assert [host.provider for host in live_hosts()] == ["two"]
+    end_host(signal.SIGTERM)
+    assert craze(world, "send", "--wait", result["session"], "again")["provider"] == "two"
