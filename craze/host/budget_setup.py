@@ -1,6 +1,7 @@
 """A starting session's budgets: recording its own, and refusing one that cannot be kept."""
 
 import time
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from craze.system.ids import short_id
 from craze.workspace.repository import project_of
 from protocol.control.events import Notice, NoticeEvent
 from protocol.control.launch import LaunchSpec
+from protocol.control.session_info import SessionInfo
 from protocol.control.spawn import HostRequest
 
 
@@ -49,13 +51,8 @@ def set_up_budgets(
     for measure in sorted(given.keys() & unreported):
         raise RequestRefused(f"{provider.id} reports no {measure}, so it takes no --max-{measure}")
     try:
-        drawn_on = [each for source in sources for each in allowances_of(source)]
-        for each in () if row else drawn_on:
-            if each.measure in unreported:
-                raise RequestRefused(
-                    f"{provider.id} reports no {each.measure}, so the budget of session "
-                    f"{short_id(each.owner)} cannot cover it"
-                )
+        for source in () if row else sources:
+            _require_reports(provider, unreported, allowances_of(source))
         if row and given and (own_session_id() or request.spec.parent):
             raise RequestRefused("only a person can change a session's budget")
         if spec.budget or (sources and not row):
@@ -69,6 +66,23 @@ def set_up_budgets(
         for name in sorted(limits_in(config.daily_budget).keys() & unreported)
     )
     return BudgetSetup(ledger, allowances, tuple(map(NoticeEvent, notices)))
+
+
+def fallback_ledger(info: SessionInfo, provider: Provider) -> Ledger:
+    """The ledger for a provider that takes over. Raises `Failure` if a budget cannot cover it."""
+    from craze.store.usage_ledger import allowances_of
+
+    _require_reports(provider, never_reported(provider), allowances_of(info.session_id))
+    return partial(_settle, info.session_id, provider.id, info.workspace)
+
+
+def _require_reports(provider: Provider, unreported: set[str], limits: Iterable[Allowance]) -> None:
+    for each in limits:
+        if each.measure in unreported:
+            raise RequestRefused(
+                f"{provider.id} reports no {each.measure}, so the budget of session "
+                f"{short_id(each.owner)} cannot cover it"
+            )
 
 
 def _settle(

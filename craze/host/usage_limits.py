@@ -16,6 +16,7 @@ from craze.agents.factory import agent_maker
 from craze.agents.permission_levels import known_obstacle, needs_restart
 from craze.agents.providers import find_provider
 from craze.errors import Failure
+from craze.host.budget_setup import fallback_ledger
 from craze.host.workspace_setup import sandbox_for
 from craze.session.actor import SessionHandle
 from craze.session.config import SessionConfig
@@ -43,6 +44,7 @@ def fallback_config(config: Config, old: SessionConfig, spec: LaunchSpec) -> Ses
         old,
         info=replace(info, provider=ProviderName(provider.id, provider.label)),
         launch=replace(fresh, spec=spec, sandbox=sandbox),
+        ledger=fallback_ledger(info, provider),
         make_agent=agent_maker(provider, config),
         needs_restart=partial(needs_restart, provider),
         obstacle=partial(known_obstacle, provider),

@@ -12,6 +12,7 @@ import trio
 
 from actors import Latest, Ref, Started
 from craze.errors import Failure
+from craze.session.agent_manager import AgentManager
 from craze.session.config import SessionConfig
 from craze.session.event_log import EventLog
 from craze.session.messages import LedgerDue, LedgerRead, SessionMessage
@@ -31,8 +32,9 @@ class LedgerWriter:
         self._waiting = Latest[tuple[LedgerEntry, ...]](())
         self._submitted_at = 0.0
 
-    def submit(self, entry: LedgerEntry) -> None:
-        self._submitted_at = self._clock()
+    def submit(self, entry: LedgerEntry, ledger: Ledger | None) -> None:
+        """`ledger` is the present agent's, which a fallback changes."""
+        self._ledger, self._submitted_at = ledger or self._ledger, self._clock()
         self._waiting.publish((*self._waiting.value, entry))
 
     async def run(self, started: Started[None]) -> None:
@@ -57,10 +59,10 @@ class LedgerWriter:
 
 class BudgetAccount:
     def __init__(
-        self, config: SessionConfig, log: EventLog, writer: LedgerWriter | None, timer: Timer
+        self, agent: AgentManager, log: EventLog, writer: LedgerWriter | None, timer: Timer
     ) -> None:
-        self._log, self._writer, self._timer = log, writer, timer
-        self._read = config.allowances
+        self._agent, self._log, self._writer, self._timer = agent, log, writer, timer
+        self._read = agent.config.allowances
         self._unsent = _NOTHING
         self._sent: LedgerEntry | None = None
         self._working_since: float | None = None
@@ -97,7 +99,7 @@ class BudgetAccount:
         if self._is_due and self._sent is None:
             self._count_time(goes_on=is_working)
             self._sent, self._unsent, self._is_due = self._unsent, _NOTHING, False
-            self._writer.submit(self._sent)
+            self._writer.submit(self._sent, self._agent.config.ledger)
         if is_in_turn and not self._is_timer_set:
             is_timed = any(each.measure == "time" for each in self._read)
             pace = "time limit" if is_timed else "other limit" if self._read else "no limit"
@@ -121,7 +123,7 @@ class BudgetAccount:
         self._count_time(goes_on=False)
         writer, self._writer = self._writer, None
         if writer and (self.has_limits or replace(self._unsent, seconds=0) != _NOTHING):
-            writer.submit(self._unsent)
+            writer.submit(self._unsent, self._agent.config.ledger)
 
     def _count_time(self, *, goes_on: bool) -> None:
         now = trio.current_time()

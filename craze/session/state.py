@@ -99,7 +99,7 @@ async def assemble(
     )
     index_entry = IndexEntry(config.title, log, agent, index_writer)
     limits = Limits(config, log, agent, asks, turns, index_entry, pause_timer)
-    account = BudgetAccount(config, log, ledger_writer, ledger_timer)
+    account = BudgetAccount(agent, log, ledger_writer, ledger_timer)
     return SessionActorState(
         config=config,
         log=log,

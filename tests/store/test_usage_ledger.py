@@ -1,10 +1,14 @@
 """The usage ledger, and amounts as people type them."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from craze.agents.provider import Provider
+from craze.errors import Failure
+from craze.host.budget_setup import fallback_ledger
 from craze.store.budget_rules import LedgerEntry, parse_amount
 from craze.store.config import interpret
 from craze.store.usage_ledger import (
@@ -18,6 +22,7 @@ from craze.store.usage_ledger import (
 )
 from protocol.control.launch import UsageBudget
 from protocol.control.settings import Spend
+from tests.support.scripted_host import INFO
 
 
 def use(session, now=1e9, **entry):
@@ -38,6 +43,16 @@ def test_a_purge_gives_nothing_back_and_frees_no_descendant():
     assert [(each.owner, each.used) for each in allowances_of("youngest")] == [("elder", 30)]
     assert [each.tokens for each in spending_by("day", "").values()] == [30]
     assert b"middle" not in USAGE.path.read_bytes()
+
+
+def test_a_fallback_is_charged_by_its_own_name_and_must_report_what_is_capped():
+    family(cost=100)
+    info = replace(INFO, session_id="youngest")
+    with pytest.raises(Failure, match="codex reports no cost"):
+        fallback_ledger(info, Provider("codex", "codex"))
+    ledger = fallback_ledger(info, Provider("opencode", "opencode"))
+    assert ledger(LedgerEntry(spend=Spend(cost_pico_usd=7)), 1e9)[0].used == 7
+    assert list(spending_by("provider", "")) == ["opencode"]
 
 
 def test_time_in_which_several_sessions_work_counts_once():
