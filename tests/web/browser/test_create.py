@@ -79,8 +79,10 @@ def test_a_session_starts_on_another_machine_and_its_changes_can_be_read(
     (sshd.home / "system/git").symlink_to(shutil.which("git"))
     repository(sshd.home / "project", {"README": "A shop\n"})
     page.goto(f"{web.url}/new")
-    page.get_by_role("link", name="box").click()
-    expect(page.get_by_role("link", name="box")).to_have_attribute("aria-current", "true")
+    page.get_by_role("link", name="box", exact=True).click()
+    expect(page.get_by_role("link", name="box", exact=True)).to_have_attribute(
+        "aria-current", "true"
+    )
     page.get_by_label("Directory's path").fill("project")
     page.get_by_label("Prompt").fill("sh echo far > README")
     check_axe(page)
@@ -88,6 +90,6 @@ def test_a_session_starts_on_another_machine_and_its_changes_can_be_read(
     expect(transcript(page)).to_contain_text("exit 0")
     assert page.url.endswith("?machine=box")
     world.run("craze", "wait", "--machine", "box", page.url.partition("?")[0].rpartition("/")[2])
-    page.get_by_role("link", name="Review").click()
+    page.get_by_role("main").get_by_role("link", name="Review").click()
     expect(page.get_by_role("region", name="README")).to_contain_text("far")
     expect(page.get_by_role("button", name="Comment on")).to_have_count(0)

@@ -48,7 +48,7 @@ def test_comments_go_to_the_agent_and_the_work_lands(world, shop, web, page, che
     files = {"basket.py": AFTER, f"docs/{HOSTILE[:20]}.md": f"{HOSTILE}\n", "logo.png": b"\0PNG"}
     short, _ = session_with_work(world, shop, files)
     page.goto(f"{web.url}/s/{short}")
-    page.get_by_role("link", name="Review", exact=False).last.click()
+    page.get_by_role("main").get_by_role("link", name="Review").click()
     basket = page.get_by_role("region", name="basket.py")
     expect(page.get_by_text(HOSTILE)).to_be_visible()
     expect(page.get_by_text("A binary file is not shown")).to_be_visible()
