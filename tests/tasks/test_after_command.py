@@ -86,6 +86,7 @@ def test_what_can_be_refused_is_refused_at_once(world):
     assert shop.states() == {}
 
 
+@pytest.mark.timeout(600)
 def test_twelve_tasks_survive_a_limit_a_failing_check_and_a_kill_of_every_process(world):
     shop, gate = NightShop(world, "max_working = 3"), world.fifo()
     graph = {

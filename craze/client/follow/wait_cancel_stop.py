@@ -15,14 +15,13 @@ from craze.client.follow.live_follower import LiveFollower
 from craze.client.follow.results import Result, result_from_stored, unfinished
 from craze.client.follow.send import send_and_follow
 from craze.client.follow.wait_for_result import UNOBSERVED, follow_to_result
-from craze.client.follow.wait_for_task import wait_for_start, with_landing
+from craze.client.follow.wait_for_task import final_landing, wait_for_start, with_landing
 from craze.client.locator import NotRunning
 from craze.client.session import SessionOver
 from craze.client.transport import Unreachable
 from craze.client.waiting import NotStarted
 from craze.errors import Failure
 from craze.store.callers import is_descendant, own_session_id, why_cannot_direct
-from craze.store.landings import landing_of
 from protocol.control.commands import AddCheck, Cancel, Stop
 from protocol.control.errors import Refusal
 from protocol.control.results import NEWEST, Check, ResultQuery
@@ -60,6 +59,10 @@ async def _wait_for_turn(context: FollowContext, wanted: str, handle: Handle | N
                 result = await follow_to_result(context, live, owned=handle is not None)
     except _HasEnded as ended:
         result = await _stored(context, handle, ended)
+    except FollowFailed as failed:
+        if not final_landing(context):  # A landing stops its session, perhaps under this wait.
+            raise
+        result = await _stored(context, handle, failed)
     if (check := context.check) and not has_check and needs_check(result, check, bool(handle)):
         context.check = replace(check, alone=True)
         return await send_and_follow(context, result.session, f"check: {check.command}")
@@ -123,7 +126,7 @@ async def _of_earlier_run(live: LiveFollower, handle: Handle) -> Result:
     return result_from_stored(live.followed, found)
 
 
-async def _stored(context: FollowContext, handle: Handle | None, ended: _HasEnded) -> Result:
+async def _stored(context: FollowContext, handle: Handle | None, ended: FollowFailed) -> Result:
     """The stored result of a session that has ended, unless a person stopped it.
 
     Then there is nothing to wait for, though `craze result` still shows the result.
@@ -133,7 +136,7 @@ async def _stored(context: FollowContext, handle: Handle | None, ended: _HasEnde
         found = await context.locator.stored_result(context.followed.session, query)
     except Failure as failure:
         raise FollowFailed(str(failure), handle) from None
-    has_landed = not context.locator.flags and landing_of(context.followed.session) is not None
+    has_landed = final_landing(context) is not None
     if found.result is None or (found.stopped and not (context.reports_stopped or has_landed)):
         raise ended
     return result_from_stored(context.followed, found.result)

@@ -1,5 +1,6 @@
 """Waiting for what the hub does for a session: its start, and its landing."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import trio
@@ -9,7 +10,9 @@ from craze.client.follow.results import Result, bare_result
 from craze.client.waiting import NotStarted
 from craze.errors import Failure
 from craze.store.deferred import Deferred, DeferredStore, task_id
-from craze.store.landings import landing_of
+from craze.store.landings import Landing, landing_of
+from craze.store.turn_results import ResultStore
+from protocol.times import parse_time
 
 _POLL_SECONDS = 0.25
 _REMOTE_POLL_SECONDS = 2
@@ -42,22 +45,35 @@ async def wait_for_start(context: FollowContext, waiting: NotStarted) -> Result 
 
 async def with_landing(context: FollowContext, result: Result) -> Result:
     """Wait for the landing of a session that has `--land`, and add how it went to `result`."""
-    if context.locator.flags or result.status != "completed" or not _task_of(result.session):
+    if context.locator.flags or result.status != "completed":
         return result
-    context.waits_for = "Landing"
-    try:
-        async with context.deadline.enforce():
-            await _ensure_hub(context)
-            while (task := _task_of(result.session)) and task.is_pending:  # noqa: ASYNC110
-                await trio.sleep(_POLL_SECONDS)
-    except TimedOutOrInterrupted as cut_off:
-        return _unfinished(context, result, cut_off, "it has not landed yet")
-    if task:
-        return replace(result, status="failed", error=f"it did not land: {task.error}")
-    if landing := landing_of(result.session):
+    if _task_of(result.session):
+        context.waits_for = "Landing"
+        try:
+            async with context.deadline.enforce():
+                await _ensure_hub(context)
+                while (task := _task_of(result.session)) and task.is_pending:  # noqa: ASYNC110
+                    await trio.sleep(_POLL_SECONDS)
+        except TimedOutOrInterrupted as cut_off:
+            return _unfinished(context, result, cut_off, "it has not landed yet")
+        if task:
+            return replace(result, status="failed", error=f"it did not land: {task.error}")
+    if landing := final_landing(context):
         note = f"landed on {landing.target} as {landing.commit[:10]}"
         return replace(result, notes=(*result.notes, note))
     return result
+
+
+def final_landing(context: FollowContext) -> Landing | None:
+    """The landing of a session of this machine, if it has had no turn since."""
+    with suppress(Failure, ValueError):
+        if not context.locator.flags and (landing := landing_of(context.followed.session)):
+            state = ResultStore(context.followed.session).state()
+            if state.last and not state.running:
+                return (
+                    landing if parse_time(state.last.ended_at) <= parse_time(landing.at) else None
+                )
+    return None
 
 
 def _task_of(session_id: str) -> Deferred | None:
