@@ -84,8 +84,9 @@ FUZZ_SECONDS ?= 60
 fuzz: $(VENV)/installed-test $(VENV)/installed-fuzz
 	$(BIN)/python -m tests.fuzz $(FUZZ_SECONDS) $(ARGS)
 
-screenshot: $(VENV)/installed-test
+screenshot: $(VENV)/installed-test $(VENV)/installed-web
 	$(BIN)/python -m tests.screenshot
+	$(BIN)/pytest tests/web/browser/picture.py
 
 schemas: $(VENV)/installed
 	$(BIN)/python -m tests.schemas

@@ -16,7 +16,7 @@ from actors import Latest, move_on_when
 from craze.client.images import attach_image
 from craze.client.locator import HostAddress, LocalLocator, NotRunning, SessionLocator
 from craze.client.machines.remote_sessions import RemoteLocator
-from craze.client.mirror import Mirror
+from craze.client.mirror import Mirror, Reconnecting, Update
 from craze.client.session import RemoteSession, SessionOver, open_session
 from craze.client.transport import Unreachable
 from craze.errors import Failure
@@ -33,6 +33,7 @@ from craze.web.screens.transcript import PAGE, TranscriptWindow
 from protocol.control import commands, limits
 from protocol.control.calls import Call
 from protocol.control.errors import Refusal
+from protocol.control.notifications import Synchronized
 from protocol.control.session_info import Capabilities
 from protocol.text import KIB
 from protocol.transcript import shell_context
@@ -70,12 +71,12 @@ class LiveSessionScreen(Screen):
     async def run(self) -> None:
         locator = self._locator()
         while True:
-            self._look_again = trio.Event()
+            self._look_again, listed_host = trio.Event(), self._listed_host()
             try:
                 await self._follow(await locator.find(self._id))
             except NotRunning as saved:
                 self._id = saved.session_id
-                await self._show_saved()
+                await self._show_saved(listed_host)
             except (Unreachable, Refusal, SessionOver) as error:
                 # A host that is stopping is still found, for a moment.
                 is_leaving = isinstance(error, SessionOver) or self._model.seq
@@ -108,7 +109,14 @@ class LiveSessionScreen(Screen):
         self._look_at(session.mirror.model)
         if self._window.lacks_entries:
             await self._attach_whole(session)
-        session.mirror.observer = lambda _: self.changed()
+        session.mirror.observer = self._on_update
+
+    def _on_update(self, update: Update) -> None:
+        if isinstance(update, Reconnecting):
+            self._trouble = f"Reconnecting to the session: {update.reason}"
+        elif isinstance(update, Synchronized):
+            self._trouble = ""
+        self.changed()
 
     async def _attach_whole(self, session: RemoteSession) -> None:
         async with self._attaching:
@@ -131,23 +139,23 @@ class LiveSessionScreen(Screen):
                 await self._mark_read(has_host=True)
             await trio.sleep(_TICK_SECONDS)
 
-    async def _show_saved(self) -> None:
-        """Show the session as it was left, until it has a host again."""
-        if item := self.listing.find(self.address.machine, self._id):
-            self._workspace, self._saved_title = item.workspace, item.title
-        if not self._model.seq:
+    def _listed_host(self) -> str:
+        item = self.listing.find(self.address.machine, self._id)
+        return item.host_id if item else ""
+
+    async def _show_saved(self, old_host: str) -> None:
+        """Show the session as it was left, until it has a new host."""
+        if self.address.machine:
+            await self.listing.sessions.wait_for(lambda sessions: sessions.is_loaded)
+        elif not self._model.seq:
             await self._read_journals()
         self._trouble = ""
         self.changed()
         await self._mark_read(has_host=False)
-
-        def host_id() -> str:
-            item = self.listing.find(self.address.machine, self._id)
-            return item.host_id if item else ""
-
-        last = host_id()
         async with move_on_when(self._look_again.wait):
-            await self.listing.sessions.wait_for(lambda _: host_id() not in ("", last))
+            await self.listing.sessions.wait_for(
+                lambda _: self._listed_host() not in ("", old_host)
+            )
 
     async def _read_journals(self) -> None:
         def read() -> SessionModel:
@@ -173,7 +181,9 @@ class LiveSessionScreen(Screen):
     def render(self, parts: Parts) -> str:
         model, mirror, window = self._model, self._mirror, self._window
         self._look_at(model)
-        self.title = model.settings.title or self._saved_title or "New session"
+        item = self.listing.find(self.address.machine, self._id)
+        listed_title = item.title if item else self._saved_title
+        self.title = model.settings.title or listed_title or "New session"
         asks = model.asks.values() if mirror else ()
         return render(
             "session.html",
@@ -182,8 +192,8 @@ class LiveSessionScreen(Screen):
             address_id=self.address.session_id,
             machine=self.address.machine,
             title=self.title,
-            workspace=self._workspace,
-            item=self.listing.find(self.address.machine, self._id),
+            workspace=self._workspace or (item.workspace if item else ""),
+            item=item,
             model=model,
             info=mirror.info if mirror else None,
             can=mirror.info.capabilities if mirror else Capabilities(),

@@ -72,4 +72,4 @@ def setting_call(form: PageAction) -> Set | SetPermissions:
 
 
 def _choice(value: str, name: str) -> SettingChoice:
-    return SettingChoice(value, name or models.value_label(value))
+    return SettingChoice(value, models.value_label(name or value))

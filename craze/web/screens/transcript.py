@@ -27,7 +27,7 @@ from protocol.transcript.transcript import Transcript
 
 PAGE = 40
 """How many entries are shown at first, and added by each "Show earlier"."""
-_PAGE_CHARS = 48_000
+_PAGE_CHARS = 24_000
 
 
 class TranscriptWindow:

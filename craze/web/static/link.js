@@ -51,7 +51,7 @@ export class Link {
     socket.onopen = () => socket.send(JSON.stringify(code ? { code } : { token }));
     socket.onmessage = (event) => this.#receive(JSON.parse(event.data));
     socket.onclose = (event) => this.#closed(event, token);
-    this.#expectAnswer(0);
+    this.#expectAnswer();
   }
 
   /** Check the link now. One that slept with the phone often looks open and is not. */
@@ -63,21 +63,19 @@ export class Link {
   /** @param {{type: string} & Record<string, unknown>} message */
   send(message) {
     if (!this.server) return;
-    const text = JSON.stringify(message);
-    this.#socket?.send(text);
-    this.#ping(text.length);
+    this.#socket?.send(JSON.stringify(message));
+    this.#ping();
   }
 
-  /** @param {number} bytesAhead */
-  #ping(bytesAhead = 0) {
+  #ping() {
     if (!this.server) return;
     this.#socket?.send('{"type":"ping"}');
-    this.#expectAnswer(bytesAhead);
+    this.#expectAnswer();
   }
 
-  /** @param {number} bytesAhead A photo takes time to go up, and the ping waits behind it. */
-  #expectAnswer(bytesAhead) {
-    const extra = bytesAhead / SLOWEST_BYTES_PER_MS;
+  #expectAnswer() {
+    // A photo takes time to go up, and the ping waits behind it.
+    const extra = (this.#socket?.bufferedAmount ?? 0) / SLOWEST_BYTES_PER_MS;
     if (this.#deadline && extra < ANSWER_MS / 10) return;
     clearTimeout(this.#deadline);
     this.#deadline = setTimeout(() => {

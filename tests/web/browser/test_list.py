@@ -1,11 +1,14 @@
 """The list and the inbox: who needs the user, search, answers, and the ways between screens."""
 
 import re
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.web.browser.using import FAKE, button, composer, send, start, transcript
+from tests.hub.sshd import start_sshd
+from tests.web.browser.using import button, composer, fake_as, send, start, transcript
+from tests.web.server import WebServer
 
 
 def test_the_list_has_every_session_with_who_needs_you_first(world, tmux, page, check_axe):
@@ -20,8 +23,8 @@ def test_the_list_has_every_session_with_who_needs_you_first(world, tmux, page, 
     start(world, "--title", "Fix the flaky test", "--no-force", "run permission")
     gate = {"CRAZE_FAKE_GATE": str(world.fifo())}
     start(world, "--title", "Port the importer", "run long-turn", script="permodel", env=gate)
-    terminal = tmux.start("craze")
-    terminal.wait_for("❯")
+    terminal = tmux.start("craze", "--provider", "fake")
+    terminal.wait_for("Fake Large")
     terminal.type("from a terminal")
     terminal.keys("Enter")
     terminal.wait_for("echo: from a terminal")
@@ -50,7 +53,7 @@ def test_the_list_has_every_session_with_who_needs_you_first(world, tmux, page, 
 
 
 def test_the_inbox_answers_each_kind_by_a_tap_or_in_words(world, web, page, check_axe):
-    world.config(FAKE.replace("fake]", "cursor]").replace('"fake"', '"cursor"'))
+    world.config(fake_as("cursor"))
     page.goto(f"{web.url}/inbox")
     expect(page.get_by_text("Nothing needs you")).to_be_visible()
     check_axe(page)
@@ -83,6 +86,34 @@ def test_the_inbox_answers_each_kind_by_a_tap_or_in_words(world, web, page, chec
     assert "permission: allow-once" in logs("permission")
     assert re.search("blue.*lint.*tests", logs("question"), re.DOTALL)
     assert re.search("rejected.*add a test first", logs("plan"), re.DOTALL)
+
+
+@pytest.mark.parametrize("size", ["phone"])
+def test_another_machines_session_is_listed_answered_and_resumed(world, new_page, check_axe):
+    world.config(config := fake_as("fake"))
+    with closing(start_sshd(world)) as sshd:
+        world.config(config + sshd.machine("box") + sshd.machine("old", craze="/no/such/craze"))
+        start(world, "--machine", "box", "--no-force", "--title", "Far away", "run permission")
+        page = new_page()
+        page.goto(WebServer(world).link)
+        expect(page.locator("#group-needs-you .tag")).to_have_text("box")
+        expect(page.locator("#side .notice")).to_contain_text("Machine old")
+        check_axe(page)
+        page.get_by_role("link", name="Inbox").click()
+        button(page, "Allow once").click()
+        page.get_by_role("link", name="Sessions").click()
+        page.get_by_role("link", name="Far away").click()
+        expect(transcript(page)).to_contain_text("permission: allow-once")
+        sshd.drop_connections()
+        send(page, "still there?")
+        expect(transcript(page)).to_contain_text("echo: still there?")
+
+        button(page, "Session details").click()
+        button(page, "Stop session").click()
+        button(page.locator("#confirm"), "Stop session").click()
+        page.locator("#group-saved").get_by_role("link", name="Far away").click()
+        button(page, "Resume").click()
+        expect(transcript(page)).to_contain_text("echo: still there?")
 
 
 def test_a_wrong_address_says_so_and_dials_nothing(world, web, page, check_axe):

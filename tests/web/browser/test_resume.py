@@ -32,20 +32,20 @@ class Relay:
     def __init__(self, port):
         self._port, self._listener = port, socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
-        self._links, self._unheard = [], set()
+        self._ends, self._links, self._unheard = [], [], set()
         self._selector, self._is_closed = selectors.DefaultSelector(), False
         self._selector.register(self._listener, selectors.EVENT_READ)
         self._thread = threading.Thread(target=self._run)
         self._thread.start()
 
     def silence(self, *ends):
-        """Lose all that `page` or `server` sends on the links that are open now."""
+        """Lose all that `page` or `server` sends on the WebSockets that are open now."""
         self._unheard |= {link[end] for link in self._links for end in ends}
 
     def close(self):
         self._is_closed = True
         self._thread.join()
-        for each in (self._listener, *(end for link in self._links for end in link.values())):
+        for each in (self._listener, *self._ends):
             each.close()
 
     def _run(self):
@@ -55,7 +55,7 @@ class Relay:
 
     def _accept(self):
         page, server = self._listener.accept()[0], socket.socket()
-        self._links.append({"page": page, "server": server})
+        self._ends += [page, server]
         server.connect_ex(("127.0.0.1", self._port))
         self._selector.register(page, selectors.EVENT_READ, server)
         self._selector.register(server, selectors.EVENT_READ, page)
@@ -64,6 +64,8 @@ class Relay:
         data = b""
         with suppress(OSError):
             data = source.recv(65536)
+        if data.startswith(b"GET /ws "):
+            self._links.append({"page": source, "server": target})
         if not data:
             self._selector.unregister(source)
         if source not in self._unheard:
@@ -86,7 +88,7 @@ def page(web, relay, new_page):
 
 
 def ticks(page):
-    return [int(n) for n in re.findall(r"tick (\d+) ", transcript(page).inner_text())]
+    return [int(n) for n in re.findall(r"tick (\d+) ", page.locator(".reply").last.inner_text())]
 
 
 def test_after_a_minute_in_the_background_only_the_news_comes(world, relay, page):

@@ -1,15 +1,12 @@
 """A session's screen: reading, sending, steering, answering and stopping, and its settings."""
 
 import json
-import re
 
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.web.browser.using import FAKE, button, composer, open_session, send, start, transcript
-
-CURSOR = FAKE.replace("fake]", "cursor]").replace('"fake"', '"cursor"')
+from tests.web.browser.using import button, composer, fake_as, open_session, send, start, transcript
 
 
 def test_a_turn_is_read_answered_and_the_session_stopped(world, web, page, check_axe):
@@ -69,10 +66,10 @@ def test_prompts_are_queued_interjected_and_cancelled(world, web, page, check_ax
 
 
 def test_a_link_opens_its_question_and_words_never_allow(world, web, page, check_axe):
-    world.config(CURSOR)
+    world.config(fake_as("cursor"))
     short = start(world, "--no-force", "run ask")
     world.run("craze", "wait", short)
-    (ask,) = json.loads(world.run("craze", "asks", "--json").stdout)
+    (ask,) = json.loads(world.run("craze", "asks", "--json").stdout)["asks"]
     page.goto(f"{web.url}/s/{short}?ask={ask['id']}")
     card = page.get_by_role("group", name="Question", exact=True)
     expect(card.get_by_text("Which colour?")).to_be_in_viewport()
@@ -90,7 +87,7 @@ def test_a_link_opens_its_question_and_words_never_allow(world, web, page, check
 
 
 def test_settings_follow_the_model_and_a_tui_shows_each(world, tmux, web, page, check_axe):
-    world.config(CURSOR)
+    world.config(fake_as("cursor"))
     short = start(world, script="permodel", env={"CRAZE_FAKE_SET_REFUSE": "reasoning"})
     terminal = tmux.start("craze", "attach", "--session", short)
     open_session(page, web.url, short)
@@ -115,7 +112,7 @@ def test_settings_follow_the_model_and_a_tui_shows_each(world, tmux, web, page, 
     expect(sheet.locator("legend")).to_contain_text(["Model", "Effort", "Fast", "Mode"])
     choose("Effort", "high")
     terminal.wait_for("(high")
-    choose("Fast", re.compile("on|true", re.IGNORECASE))
+    choose("Fast", "On")
     terminal.wait_for("high · fast")
     check_axe(page)
 
@@ -128,7 +125,7 @@ def test_settings_follow_the_model_and_a_tui_shows_each(world, tmux, web, page, 
 
 
 def test_a_sub_agent_has_a_transcript_of_its_own(world, web, page, check_axe):
-    world.config(FAKE.replace("fake]", "grok]").replace('"fake"', '"grok"'))
+    world.config(fake_as("grok"))
     open_session(page, web.url, start(world, "look around", script="grok-subagent-two"))
     expect(page.locator("#agents summary")).to_contain_text("2 sub-agents")
     page.locator("#agents summary").click()

@@ -4,18 +4,23 @@ import json
 
 from playwright.sync_api import expect
 
-FAKE = 'provider = "fake"\n[agents.fake]\ncommand = ["craze-fake-agent"]\nasks = true\n'
 _SET_HIDDEN = """hidden => {
     Object.defineProperty(document, "hidden", {value: hidden, configurable: true});
     document.dispatchEvent(new Event("visibilitychange", {bubbles: true}));
 }"""
 
 
-def start(world, *words, script="echo", env=None):
+def fake_as(name):
+    """A config in which the fake agent is the default provider, under this name."""
+    return f'provider = "{name}"\n[agents.{name}]\ncommand = ["craze-fake-agent"]\nasks = true\n'
+
+
+def start(world, *words, script="echo", env=None, cwd=None):
     """Start a session of the fake agent, and return its short id."""
     if not (world.craze_home / "config.toml").exists():
-        world.config(FAKE)
-    done = world.run("craze", "new", *words, env={"CRAZE_FAKE_SCRIPT": script, **(env or {})})
+        world.config(fake_as("fake"))
+    env = {"CRAZE_FAKE_SCRIPT": script, **(env or {})}
+    done = world.run("craze", "new", *words, env=env, cwd=cwd)
     assert done.returncode == 0, done.stderr
     return done.stdout.split()[1]
 
