@@ -218,6 +218,7 @@ document.addEventListener("input", ({ target }) => {
     target.value = "";
   } else if (isTextField(target)) {
     noteTyping(target);
+    showError(form ?? undefined, "");
   }
   if (form && "live" in form.dataset) {
     clearTimeout(typingTimer);

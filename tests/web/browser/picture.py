@@ -26,7 +26,9 @@ def test_take_the_picture(world, web, page, new_page):
     for title in ("Upgrade the database driver", "Explain the retry loop"):
         world.run("craze", "wait", saved := session(title, title))
         world.run("craze", "stop", saved)
-    edited = session("Add a price list", "--worktree", "sh seq 42 > prices.txt; echo Added it,")
+    edited = session(
+        "Add a price list", "--worktree", "sh seq 42 > prices.txt; echo Added 42 prices."
+    )
     world.run("craze", "wait", edited)
     session("Port the importer", "run long-turn", env={"CRAZE_FAKE_GATE": str(world.fifo())})
     asked = "The greeting breaks when the name is empty. Can you fix it?"

@@ -138,6 +138,25 @@ def test_a_sub_agent_has_a_transcript_of_its_own(world, web, page, check_axe):
     expect(transcript(page)).to_contain_text("look around")
 
 
+@pytest.mark.parametrize("size", ["desktop"])
+def test_the_screen_follows_a_stop_and_a_load_by_others(world, web, page, check_axe):
+    short = start(world, "markdown 30", script="usage")
+    open_session(page, web.url, short)
+    expect(transcript(page)).to_contain_text("markdown 30")
+    page.get_by_role("button", name="Settings:").click()
+    expect(page.get_by_role("progressbar", name="Context used")).to_be_visible()
+    check_axe(page)
+    page.keyboard.press("Escape")
+    composer(page).fill("kept")
+    world.run("craze", "stop", short)
+    expect(composer(page)).to_have_attribute("placeholder", "Send a message to resume")
+    expect(transcript(page)).to_contain_text("markdown 30")
+    check_axe(page)
+    world.run("craze", "send", short, "from elsewhere")
+    expect(page.locator(".prompt")).to_have_text(["markdown 30", "from elsewhere"])
+    expect(composer(page)).to_have_value("kept")
+
+
 @pytest.mark.parametrize("size", ["phone"])
 def test_a_photo_survives_a_reload_and_reaches_the_agent(world, web, page, check_axe):
     dump, photo = world.root / "prompts", world.root / "photo.png"
