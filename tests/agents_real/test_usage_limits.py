@@ -40,6 +40,7 @@ def test_a_limit_is_waited_out_until_its_reset(world, lab, name):
     session.command("send", "RECALL:")
     # The agents give the minute of the reset, and not its second.
     assert resets_at <= parse_time(hold_of(world, session)["until"]) < resets_at + 60
+    assert session.wait()["status"] == "completed"
     result = session.wait()
     assert (result["status"], result["number"]) == ("completed", 2), result
     assert "A usage limit stopped this work" in result["message"]

@@ -11,6 +11,7 @@ COMMANDS = (
     "session.prompt",
     "session.cancel",
     "session.disarm",
+    "session.recover",
     "session.queue.",
     "session.set",
     "session.subagent.cancel",

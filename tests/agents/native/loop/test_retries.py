@@ -8,12 +8,11 @@ from craze.agents.native.loop.retries import RetryPolicy
 from craze.llm.api.messages import ModelError
 from craze.store.config import Config
 from protocol.control.events import NoticeEvent
-from protocol.times import parse_time
 from tests.agents.native.scripted import fails
 
 
-def error(kind, retryable=True, resets_in=None):
-    return ModelError(f"Test: {kind}", kind, retryable=retryable, resets_in=resets_in)
+def error(kind, retryable=True, **more):
+    return ModelError(f"Test: {kind}", kind, retryable=retryable, **more)
 
 
 @pytest.mark.parametrize(
@@ -66,19 +65,16 @@ async def test_retries_can_be_switched_off(native_home):
         assert (await session.turn("hi", fails(error("server")))).error.message == "Test: server"
 
 
-async def test_a_limit_parks_the_turn_until_it_resets(session, mock_clock):
+async def test_a_limit_goes_to_the_session_with_its_reset_and_the_prompt_is_kept(session):
     began = time.time()
-    await session.begin("hi", fails(error("quota", False, resets_in=7200)), "Hello")
-    notice = await sit_out(session, mock_clock, 7200)
-    assert notice.kind == "limit"
-    assert began + 7199 <= parse_time(notice.until) <= time.time() + 7201
-    assert await session.ended() == TurnEnded("end_turn")
+    ending = await session.turn("hi", fails(error("quota", False, resets_in=7200)))
+    assert began + 7200 <= ending.limit.resets_at <= time.time() + 7200
+    assert await session.turn("go on", "Hello") == TurnEnded("end_turn")
+    assert [each.text for each in session.model.requests[-1].messages] == ["hi", "go on"]
 
 
-async def test_a_parked_turn_can_be_cancelled(session):
-    await session.begin("hi", fails(error("rate_limit", resets_in=7200)))
-    await session.next(NoticeEvent)
-    assert await session.cancel() == TurnEnded("cancelled")
+async def test_an_unpaid_bill_is_no_usage_limit(session):
+    assert (await session.turn("hi", fails(error("quota", False, status=402)))).limit is None
 
 
 async def test_a_one_shot_run_does_not_park(native_home):
