@@ -61,11 +61,11 @@ def test_codex_takes_over_from_claude(world, lab):
 def test_a_killed_turn_is_recovered(world, lab, name):
     lab.configure(name)
     repository(world.workspace, {"README": "shop\n"})
-    session = start(world, "RUN: echo ran >> first\nRUN: sleep 600")
-    wait_until(lambda: world.processes("sleep 600"), "the second command", within=PATIENCE)
+    session = start(world, "RUN: echo ran >> first\nRUN: touch second; until test -e go; do sleep 2; done")
+    wait_until((world.workspace / "second").exists, "the second command", within=PATIENCE)
     os.kill(live_hosts()[0].pid, signal.SIGKILL)
     wait_until(lambda: not live_hosts(), "the host's end")
     session.command("recover")
     assert session.wait()["status"] == "completed"
-    assert "had changed by then: first." in json.dumps(lab.model_requests(name))
+    assert "had changed by then: first, second." in json.dumps(lab.model_requests(name))
     assert (world.workspace / "first").read_text() == "ran\n"
