@@ -32,7 +32,7 @@ from protocol.frozen import frozen
 
 
 class NotStarted(Failure):
-    """The session is waiting or blocked, so it has no host to ask."""
+    """The session has no host to ask until the hub gives it one."""
 
     def __init__(self, session_id: str, hold: Hold) -> None:
         super().__init__(f"session {short_id(session_id)} is {hold.state}: {hold.reason}")

@@ -21,7 +21,7 @@ from craze.host.workspace_setup import sandbox_for
 from craze.session.actor import SessionHandle
 from craze.session.config import SessionConfig
 from craze.store.config import Config
-from craze.store.paths import craze_dir
+from craze.store.deferred import Condition, Deferred, DeferredStore, LoadSession, limit_id
 from protocol.control.launch import LaunchSpec
 from protocol.control.session_info import Hold, ProviderName, SessionInfo
 from protocol.errors import ExpectedError
@@ -57,10 +57,10 @@ async def keep_resume_stored(
 ) -> None:
     """Keep a deferred record for as long as the session is limited."""
     started(None)
-    record_id = f"limit-{info.session_id}"
+    record_id = limit_id(info.session_id)
     # Until the agent is ready, the record may be for a turn that an earlier host left.
     await session.ready_agent.wait_past(("", ""))
-    if not (craze_dir() / "deferred" / f"{record_id}.json").exists():
+    if not (DeferredStore().folder / f"{record_id}.json").exists():
         await session.limited.wait_past(None)
     while True:
         hold = session.limited.value
@@ -72,7 +72,6 @@ async def keep_resume_stored(
 
 
 async def _store_resume(record_id: str, info: SessionInfo, hold: Hold | None) -> None:
-    from craze.store.deferred import Condition, Deferred, DeferredStore, LoadSession
     from craze.tasks.deferred.submit import defer
 
     if hold is None:

@@ -138,6 +138,11 @@ class Deferred:
         return isinstance(action, LandSession) or (isinstance(action, StartSession) and action.land)
 
 
+def limit_id(session_id: str) -> str:
+    """The id of the record that reloads a limited session."""
+    return f"limit-{session_id}"
+
+
 def task_id(session_id: str) -> str:
     """The id of the record that starts the session, and then lands it."""
     return f"task-{session_id}"

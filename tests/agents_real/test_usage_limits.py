@@ -51,7 +51,7 @@ def test_codex_takes_over_from_claude(world, lab):
     agents["claude"]["fallback"] = ["codex"]
     world.config(tomlkit.dumps({"provider": "claude", "agents": agents}))
     session = Hosted(world)
-    assert session.new("SAY: the code word is heron", "--unattended")["provider"] == "claude"
+    assert session.new("SAY: the code word is heron")["provider"] == "claude"
     result = session.send(f"LIMIT: {int(time.time()) + 3600}")
     assert (result["status"], result["provider"]) == ("completed", "codex"), result
     assert "heron" in json.dumps(lab.model_requests("codex"))
@@ -61,7 +61,9 @@ def test_codex_takes_over_from_claude(world, lab):
 def test_a_killed_turn_is_recovered(world, lab, name):
     lab.configure(name)
     repository(world.workspace, {"README": "shop\n"})
-    session = start(world, "RUN: echo ran >> first\nRUN: touch second; until test -e go; do sleep 2; done")
+    session = start(
+        world, "RUN: echo ran >> first\nRUN: touch second; until test -e go; do sleep 2; done"
+    )
     wait_until((world.workspace / "second").exists, "the second command", within=PATIENCE)
     os.kill(live_hosts()[0].pid, signal.SIGKILL)
     wait_until(lambda: not live_hosts(), "the host's end")

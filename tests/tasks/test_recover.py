@@ -68,18 +68,21 @@ def test_the_hub_goes_on_with_a_limited_turn_whose_host_was_killed(world):
     session = craze(world, "new", "--unattended", "limit 3 @resumed sh touch done")["session"]
     wait_until(lambda: DeferredStore().listing().records, "the stored resume")
     end_host(signal.SIGKILL)
-    wait_until((world.workspace / "done").exists, "the rest of the turn")
     assert craze(world, "wait", session)["status"] == "completed"
+    assert (world.workspace / "done").exists()
     wait_until(lambda: not DeferredStore().listing().records, "the record's removal")
 
 
-def test_a_wait_times_out_as_running_and_a_stop_ends_the_limit(world):
+@pytest.mark.parametrize("how", [None, signal.SIGKILL])
+def test_a_wait_times_out_as_running_and_a_stop_ends_the_limit(world, how):
     world.config(AGENTS.format(fallback=[]))
     session = craze(world, "new", "--unattended", "limit 3600")["session"]
     wait_until(lambda: DeferredStore().listing().records, "the stored resume")
     assert "limited until " in world.run("craze", "ps").stdout
+    if how:
+        end_host(how)
     assert craze(world, "wait", session, "--timeout", "2s")["status"] == "running"
-    world.run("craze", "stop", session)
+    assert world.run("craze", "stop", session).returncode == 0
     wait_until(lambda: not live_hosts(), "the host's end")
     assert (state_of(world, session), DeferredStore().listing().records) == ("stopped", ())
 

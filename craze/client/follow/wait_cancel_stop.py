@@ -15,13 +15,19 @@ from craze.client.follow.live_follower import LiveFollower
 from craze.client.follow.results import Result, result_from_stored, unfinished
 from craze.client.follow.send import send_and_follow
 from craze.client.follow.wait_for_result import UNOBSERVED, follow_to_result
-from craze.client.follow.wait_for_task import final_landing, wait_for_start, with_landing
+from craze.client.follow.wait_for_task import (
+    final_landing,
+    limit_awaited_by_hub,
+    wait_for_start,
+    with_landing,
+)
 from craze.client.locator import NotRunning
 from craze.client.session import SessionOver
 from craze.client.transport import Unreachable
 from craze.client.waiting import NotStarted
 from craze.errors import Failure
 from craze.store.callers import is_descendant, own_session_id, why_cannot_direct
+from craze.store.holds import abandon_open_turn
 from protocol.control.commands import AddCheck, Cancel, Stop
 from protocol.control.errors import Refusal
 from protocol.control.results import NEWEST, Check, ResultQuery
@@ -44,6 +50,8 @@ async def wait_for_result(context: FollowContext, wanted: str, handle: Handle | 
             if result := await wait_for_start(context, waiting):
                 return result
             wanted = waiting.session_id
+            if waiting.hold.state == "limited":  # The next host goes on in a turn of its own.
+                handle = None
 
 
 async def _wait_for_turn(context: FollowContext, wanted: str, handle: Handle | None) -> Result:
@@ -58,6 +66,8 @@ async def _wait_for_turn(context: FollowContext, wanted: str, handle: Handle | N
                 await scope.lift()
                 result = await follow_to_result(context, live, owned=handle is not None)
     except _HasEnded as ended:
+        if hold := limit_awaited_by_hub(context):
+            raise NotStarted(context.followed.session, hold) from None
         result = await _stored(context, handle, ended)
     except FollowFailed as failed:
         if not final_landing(context):  # A landing stops its session, perhaps under this wait.
@@ -165,7 +175,10 @@ async def stop_session(context: FollowContext, wanted: str) -> None:
     except NotStarted as waiting:
         await withdraw_unstarted(context, waiting)
     except _HasEnded:
-        if locator.flags or not await _withdraw(context):
+        if locator.flags:
+            raise
+        had_work = await _withdraw(context)
+        if not (abandon_open_turn(context.followed.session) or had_work):
             raise
     else:
         if not locator.flags:

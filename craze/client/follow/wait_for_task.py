@@ -9,9 +9,11 @@ from craze.client.follow.context import FollowContext, TimedOutOrInterrupted
 from craze.client.follow.results import Result, bare_result
 from craze.client.waiting import NotStarted
 from craze.errors import Failure
-from craze.store.deferred import Deferred, DeferredStore, task_id
+from craze.store.deferred import Deferred, DeferredStore, limit_id, task_id
+from craze.store.holds import saved_hold
 from craze.store.landings import Landing, landing_of
 from craze.store.turn_results import ResultStore
+from protocol.control.session_info import Hold
 from protocol.times import parse_time
 
 _POLL_SECONDS = 0.25
@@ -23,9 +25,9 @@ async def wait_for_start(context: FollowContext, waiting: NotStarted) -> Result 
     context.note_session(waiting.session_id)
     try:
         async with context.deadline.enforce():
-            if waiting.hold.state == "waiting":
+            if waiting.hold.state != "blocked":
                 await _ensure_hub(context)
-            while waiting.hold.state == "waiting":
+            while waiting.hold.state != "blocked":
                 context.waits_for = f"Waiting: {waiting.hold.reason}"
                 await trio.sleep(_REMOTE_POLL_SECONDS if context.locator.flags else _POLL_SECONDS)
                 try:
@@ -74,6 +76,14 @@ def final_landing(context: FollowContext) -> Landing | None:
                     landing if parse_time(state.last.ended_at) <= parse_time(landing.at) else None
                 )
     return None
+
+
+def limit_awaited_by_hub(context: FollowContext) -> Hold | None:
+    """The hold of a limited session of this machine whose host died, if the hub will load it."""
+    session_id = context.followed.session
+    hold = None if context.locator.flags else saved_hold(session_id)
+    record = hold and hold.state == "limited" and DeferredStore().find(limit_id(session_id))
+    return hold if record and record.is_pending else None
 
 
 def _task_of(session_id: str) -> Deferred | None:
