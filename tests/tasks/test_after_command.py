@@ -12,7 +12,7 @@ from craze.tasks.deferred.rules import FinalFailure
 from protocol.control.launch import LaunchSpec
 from tests.support.repository import commit, git
 from tests.support.stored_files import files_with
-from tests.support.waiting import wait_until
+from tests.support.waiting import DEADLINE, wait_until
 from tests.tasks.night_shop import NightShop
 
 pytestmark = pytest.mark.long
@@ -177,3 +177,20 @@ def test_a_limited_agent_can_store_no_more_than_it_may_do(world):
     assert "so it cannot land" in said
     assert "so it cannot run a check" in said
     assert shop.info("child")["permissions"] == "prompt"
+
+
+@pytest.mark.parametrize("killed", [" hub", ""], ids=["the hub", "every process"])
+def test_a_start_that_is_killed_halfway_runs_once(world, killed):
+    gate, begun = world.fifo(), world.root / "begun"
+    setup = f"test -e {begun} || (touch {begun}; cat {gate})"
+    shop = NightShop(world, f'[worktree]\nsetup = "{setup}"')
+    first = shop.new("sh true")
+    second = shop.new("--after", first, "--worktree=second", f"sh echo second >> {shop.runs}")
+    wait_until(begun.exists, shop.logs)
+    shop.kill(killed)
+    waiting = world.start("craze", "wait", second)
+    if killed:
+        wait_until(lambda: world.processes(" hub"), "the next hub")
+        world.release(gate)
+    assert waiting.process.wait(timeout=DEADLINE) == 0, shop.logs()
+    assert (shop.has_run(), shop.info(second)["git"]["branch"]) == (["second"], "craze/second")
