@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import count
 from typing import TypeAlias, TypeVar
 from urllib.parse import urlencode, urljoin, urlsplit
@@ -86,6 +87,33 @@ class ForgeApi:
             ):
                 break
         return items
+
+    async def ask_beside(self, kind: type[T], url: str, **members: object) -> T:
+        """Read from an address of the forge outside its REST API. `members` make it a POST."""
+        body = json_text.dumps(members) if members else None
+        reply = await (self._write("POST", url, body) if body else self._read(url))
+        if reply.status != 200:
+            raise failure_of(reply, time.time(), self._token)
+        return _decode(kind, _parse_json(reply))
+
+    async def tail(self, path: str, size: int) -> str:
+        """The last `size` bytes of a text, or "" if it cannot be had.
+
+        GitHub redirects to a file store, which must not get the token.
+        """
+        url, headers, end = self._root + path, self._headers, b""
+        with suppress(HttpFailed, ValueError), trio.move_on_after(REQUEST_SECONDS):
+            for _ in range(_TRIES):
+                async with self._http.stream("GET", url, headers) as reply:
+                    if reply.status == 200:
+                        async for chunk in reply.chunks:
+                            end = (end + chunk)[-size:]
+                        return end.decode("utf-8", "replace").replace(self._token, "[token]")
+                    if reply.status not in _REDIRECT_STATUSES:
+                        break
+                    url = urljoin(url, reply.headers.get("location", "/"))
+                    headers = self._headers if url.startswith(f"{self._root}/") else {}
+        return ""
 
     async def _call(self, method: str, path: str, body: bytes | None = None) -> HttpResponse:
         """Make a request.

@@ -1,13 +1,15 @@
 """The rules of the CI watch: a pull request's CI state, who is told, and when to poll. No I/O."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from craze.forge.types import CheckRun, PullRequest
 from craze.store.ci_records import CiState, PullState
 from craze.system.ids import short_id
-from craze.system.terminal_text import row_text
+from craze.system.terminal_text import row_text, strip_controls
 from protocol.frozen import frozen
+from protocol.text import KIB, truncate_start
 from protocol.times import Time
 
 MAX_WAKES = 10
@@ -17,6 +19,9 @@ _FAILED = ("failure", "error", "warning", "timed_out", "action_required", "start
 _RUNNING = ("pending", "queued", "in_progress", "waiting", "requested")
 _PASSED = ("success", "neutral", "skipped")
 _MAX_NAMED_CHECKS = 20
+_LOG_BYTES = 4 * KIB
+_LOG_STAMP = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z ", re.MULTILINE)
+_UP_TO_LAST_ERROR = re.compile(r".*##\[error\][^\n]*", re.DOTALL)
 
 
 @frozen
@@ -102,6 +107,20 @@ def notices_for(pull: PullState, sent: Sequence[str], session: str, parent: str)
 def describe_ci(pull: PullState) -> str:
     names = f": {', '.join(pull.failing)}" if pull.failing else ""
     return f"CI is {pull.ci} on pull request #{pull.number} at {pull.head[:12]}{names} ({pull.url})"
+
+
+def describe_failures(checks: Sequence[CheckRun], logs: Mapping[str, str]) -> str:
+    """Each failed check with its link, and then the end of each log."""
+    failed = [each for each in checks if each.status in _FAILED][:_MAX_NAMED_CHECKS]
+    rows = (" ".join(filter(None, [f"- {e.name}:", e.url, e.summary])) for e in failed)
+    parts = ["\n".join(row_text(row.removesuffix(":"), 500) for row in rows)]
+    for name, log in logs.items():
+        # After its last error, a job on GitHub logs only its clean-up.
+        telling = found[0] if (found := _UP_TO_LAST_ERROR.match(log)) else log
+        if end := truncate_start(strip_controls(_LOG_STAMP.sub("", telling)).strip(), _LOG_BYTES):
+            quoted = "\n".join(f"> {line}" for line in end.split("\n"))
+            parts.append(f"The end of the log of {row_text(name, 80)}:\n{quoted}")
+    return "\n\n".join(parts)
 
 
 def forwarded_event(pull: PullState, at: Time, source: str, parent: str) -> ForwardedCiEvent:

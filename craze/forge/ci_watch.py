@@ -186,8 +186,12 @@ async def _poll_locked(forge: Forge, session: str, branch: str, load: _Load) -> 
     record = polled if polled == record else await _save(session, polled)
     parent = await trio.to_thread.run_sync(_following_parent, session)
     for notice in ci_rules.notices_for(pull, record.told, session, parent):
-        if notice.receiver == session and notice.wakes:
-            await load()
+        if notice.receiver == session:
+            checks, logs = await forge.checks(pull.head), await forge.failed_logs(pull.head)
+            details = ci_rules.describe_failures(checks, logs)
+            notice = replace(notice, text=f"{notice.text}\n\n{details}")
+            if notice.wakes:
+                await load()
         record = await _send_notice(session, record, notice)
         if notice.receiver == parent:
             event = ci_rules.forwarded_event(pull, format_time(time.time()), session, parent)

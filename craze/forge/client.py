@@ -1,14 +1,18 @@
 """`Forge`, the typed calls on one repository. `github` and `gitea` supply the ones that differ."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from urllib.parse import urljoin
 
 from craze.forge.address import ForgeAddress
 from craze.forge.api import ForgeApi
-from craze.forge.errors import Missing
+from craze.forge.errors import Forbidden, Missing, Rejected
 from craze.forge.types import (
+    ActionsRun,
     CheckRun,
     Comment,
+    ForgeObject,
     ForgeRepository,
     Issue,
     IssueLabel,
@@ -19,17 +23,22 @@ from craze.forge.types import (
     WikiPage,
 )
 from protocol.frozen import frozen
+from protocol.text import KIB
 from protocol.times import Time
 
 _LABEL_COLOUR = "6f42c1"
+_MOST_LOGS = 3
+_LOG_BYTES = 64 * KIB
 
 
 @frozen
-class _Status:
+class _Status(ForgeObject):
     context: str = ""
     state: str = ""
     status: str = ""
     """Gitea's name for `state`."""
+    target_url: str = ""
+    description: str = ""
 
 
 class Forge(ABC):
@@ -93,6 +102,9 @@ class Forge(ABC):
         path = f"{self._repo}/issues/{number}/comments"
         return await self._api.send(Comment, "POST", path, body=body)
 
+    async def edit_comment(self, comment: int, body: str) -> None:
+        await self._api.send(Comment, "PATCH", f"{self._repo}/issues/comments/{comment}", body=body)
+
     async def pull(self, number: int) -> PullRequest:
         return await self._api.get(PullRequest, f"{self._repo}/pulls/{number}")
 
@@ -128,7 +140,46 @@ class Forge(ABC):
         """The latest status of each check on a commit."""
         path = f"{self._repo}/commits/{commit}/status"
         statuses = await self._api.list_all(_Status, path, inside="statuses")
-        return [CheckRun(each.context, each.state or each.status) for each in statuses]
+        return [
+            CheckRun(
+                each.context,
+                each.state or each.status,
+                each.target_url and urljoin(self.address.url, each.target_url),
+                each.description,
+            )
+            for each in statuses
+        ]
+
+    async def ci_limit(self, branch: str) -> str:
+        """Say which of the CI results this token cannot read, if any, by trying it on `branch`."""
+        return ""
+
+    async def workflow_runs(self, commit: str) -> list[ActionsRun]:
+        """The newest run of each workflow on a commit."""
+        path, query = f"{self._repo}/actions/runs", {"head_sha": commit}
+        return newest_runs(
+            await self._api.list_all(ActionsRun, path, query, inside="workflow_runs")
+        )
+
+    async def failed_logs(self, commit: str) -> dict[str, str]:
+        """The end of the log of a few failed Actions jobs, by name. Other CI keeps its own logs."""
+        logs: dict[str, str] = {}
+        with suppress(Forbidden, Rejected):
+            for run in await self.workflow_runs(commit):
+                path = f"{self._repo}/actions/runs/{run.id}/jobs"
+                for job in await self._api.list_all(ActionsRun, path, inside="jobs"):
+                    if job.conclusion in ("failure", "timed_out") and len(logs) < _MOST_LOGS:
+                        path = f"{self._repo}/actions/jobs/{job.id}/logs"
+                        logs[job.name] = await self._api.tail(path, _LOG_BYTES)
+        return logs
+
+    @abstractmethod
+    async def reply_on_line(self, pull: int, comment: Comment, body: str) -> None:
+        """Answer a review's comment, beside the line that it is about."""
+
+    @abstractmethod
+    async def edit_times(self, number: int) -> list[Time] | None:
+        """When an issue's title or text was changed, or None if the forge does not tell."""
 
     @abstractmethod
     async def labelling(self, number: int, label: str) -> Labelling | None:
@@ -156,6 +207,11 @@ class Forge(ABC):
     @abstractmethod
     def _as_draft(self, title: str) -> dict[str, object]:
         """The members that make a new pull request a draft with this title."""
+
+
+def newest_runs(runs: Iterable[ActionsRun]) -> list[ActionsRun]:
+    """Of the runs with one name, only the newest counts. Gitea names a workflow by its path."""
+    return [*{run.path or run.name: run for run in sorted(runs, key=lambda run: run.id)}.values()]
 
 
 def _owner(repository: str) -> str:

@@ -62,3 +62,9 @@ async def verify_access(profile: Profile) -> str:
     if profile.provider and not repository.permissions.push:
         raise Failure(f"{login} cannot push to {profile.repository}, and a claim is a push")
     return login
+
+
+async def ci_limit_of(profile: Profile) -> str:
+    """One line on the CI results that the profile's token cannot read, or "" if it reads all."""
+    async with open_forge(profile.address, profile.token) as forge:
+        return await forge.ci_limit((await forge.repository()).default_branch)

@@ -37,6 +37,10 @@ class Revoked(Failure):
     """The forge refused the token, with a 401 or a 403 that is no rate limit. Stop using it."""
 
 
+class Forbidden(Revoked):
+    """A 403. A caller that can do without the answer may go on using the token."""
+
+
 @frozen
 class _ErrorBody:
     message: str = ""
@@ -65,7 +69,8 @@ def failure_of(reply: HttpResponse, now: float, secret: str) -> Failure:
     if (seconds := rate_limit_wait(reply, now)) is not None:
         return Unavailable(f"the forge's rate limit is used up for {math.ceil(seconds)} s", seconds)
     if reply.status in (401, 403):
-        return Revoked(f"the forge refused the token ({detail})")
+        kind = Revoked if reply.status == 401 else Forbidden
+        return kind(f"the forge refused the token ({detail})")
     if reply.status in (404, 410):
         return Missing(f"the forge has no such thing ({detail})")
     if reply.status >= 500 or reply.status == 408:

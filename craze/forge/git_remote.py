@@ -19,6 +19,16 @@ _ONLY_THIS_REF = ("--no-follow-tags", "--recurse-submodules=no", "--no-signed")
 
 
 @frozen
+class RefUpdate:
+    """Creates `ref`, moves it forwards, or moves it anywhere from the commit `replacing`."""
+
+    commit: str
+    """If empty, the ref is deleted."""
+    ref: str
+    replacing: str = ""
+
+
+@frozen
 class GitRemote:
     """The forge's copy of a repository. Methods raise the errors of `forge.errors`.
 
@@ -48,13 +58,12 @@ class GitRemote:
             await self._run(["fetch", "--quiet", *only_objects], ref)
         return commit
 
-    async def push(self, commit: str, ref: str, *, replacing: str = "") -> None:
-        """Create `ref`, move it forwards, or move it anywhere from the commit `replacing`.
-
-        Raises `Rejected` if it would take more force.
-        """
-        lease = [f"--force-with-lease={ref}:{replacing}"] if replacing else []
-        await self._run(["push", "--porcelain", *_ONLY_THIS_REF, *lease], f"{commit}:{ref}")
+    async def push(self, *updates: RefUpdate) -> None:
+        """Make all the updates or none. Raises `Rejected` if one would take more force."""
+        leases = [f"--force-with-lease={e.ref}:{e.replacing}" for e in updates if e.replacing]
+        atomic = ["--atomic"] if updates[1:] else []
+        command = ["push", "--porcelain", *_ONLY_THIS_REF, *atomic, *leases]
+        await self._run(command, *(f"{each.commit}:{each.ref}" for each in updates))
 
     async def track(self, branch: str, commit: str) -> None:
         """Note in the clone where the forge has `branch`, as git does only for a named remote."""
@@ -64,17 +73,17 @@ class GitRemote:
     def url(self) -> str:
         return f"{self.address.web}.git"
 
-    async def _run(self, command: list[str], ref: str) -> str:
+    async def _run(self, command: list[str], *refs: str) -> str:
         with trio.move_on_after(_TIMEOUT_SECONDS):
             if self.name and not self._failed.is_set():
-                status, *streams = await self.git.attempt(*command, "--", self.name, ref)
+                status, *streams = await self.git.attempt(*command, "--", self.name, *refs)
                 stdout, stderr = (stream.decode("utf-8", "replace") for stream in streams)
                 if not status:
                     return stdout
                 if isinstance(failure := _failure(stdout, stderr), Rejected):
                     raise failure
                 self._failed.set()
-            status, stdout, stderr = await self._attempt((*command, self.url, ref))
+            status, stdout, stderr = await self._attempt((*command, self.url, *refs))
             if status:
                 raise _failure(stdout, stderr.replace(self.token, "[token]"))
             return stdout
@@ -105,7 +114,9 @@ class GitRemote:
 
 
 def _failure(stdout: str, stderr: str) -> Rejected | Revoked | Unavailable:
-    if refusal := next((line for line in stdout.splitlines() if line.startswith("!")), ""):
+    refusals = (line for line in stdout.splitlines() if line.startswith("!"))
+    # In an atomic push, the other refs fail only because of one.
+    if refusal := min(refusals, key=lambda line: "(atomic" in line, default=""):
         why = row_text(refusal.rpartition("\t")[2])
         is_unknown = why.startswith("[remote failure]")
         return (Unavailable if is_unknown else Rejected)(f"the push was refused: {why}")

@@ -1,11 +1,22 @@
 """The calls in which Gitea and Forgejo differ from other forges."""
 
 import base64
+import html
+import re
 from urllib.parse import quote, unquote
 
 from craze.forge.client import Forge
-from craze.forge.errors import Missing
-from craze.forge.types import NOBODY, ForgeObject, IssueLabel, Labelling, User, WikiPage
+from craze.forge.errors import Missing, Rejected, Revoked, Unavailable
+from craze.forge.types import (
+    NOBODY,
+    Comment,
+    ForgeObject,
+    IssueLabel,
+    Labelling,
+    PullReview,
+    User,
+    WikiPage,
+)
 from protocol.frozen import frozen
 from protocol.times import Time
 
@@ -37,7 +48,39 @@ class _WikiPage(ForgeObject):
     commit_count: int = 0
 
 
+@frozen
+class _Version:
+    name: str
+    """A piece of HTML, with the date in it."""
+
+
+@frozen
+class _History:
+    results: tuple[_Version, ...] = ()
+
+
 class Gitea(Forge):
+    async def reply_on_line(self, pull: int, comment: Comment, body: str) -> None:
+        """Its API has no replies, but it shows the comments on one line as one thread."""
+        lines = {"new_position": comment.position, "old_position": comment.original_position}
+        reply = {"path": comment.path, "body": body, **lines}
+        path = f"{self._repo}/pulls/{pull}/reviews"
+        await self._api.send(PullReview, "POST", path, event="COMMENT", comments=[reply])
+
+    async def edit_times(self, number: int) -> list[Time] | None:
+        """Only its pages have the history of a text, and a token opens no private page."""
+        url = f"{self.address.web}/issues/{number}/content-history/list?comment_id=0"
+        try:
+            versions = (await self._api.ask_beside(_History, url)).results
+        except (Rejected, Revoked, Unavailable):
+            return None
+        dates = [re.findall(r'datetime="([^"]+)"', html.unescape(each.name)) for each in versions]
+        if not all(dates):
+            return None
+        events = await self._api.list_all(_Event, f"{self._repo}/issues/{number}/timeline")
+        renamed = (each.created_at for each in events if each.type == "change_title")
+        return [*(each[-1] for each in dates), *renamed]
+
     async def labelling(self, number: int, label: str) -> Labelling | None:
         events = await self._api.list_all(_Event, f"{self._repo}/issues/{number}/timeline")
         found = [Labelling(e.id, e.user.login, e.created_at) for e in events if e.adds(label)]

@@ -89,7 +89,9 @@ class PendingPush:
         patches: dict[bytes, None] = {}
         for commit in dict.fromkeys([self.commit, *map(bytes.decode, commits)]):
             patch = await self._run(*_PATCH, self.published[-1], commit, "--", *_CI_PATHSPECS)
-            patches[patch] = None
+            # What a merge brought in from the base is no change of the branch's.
+            if await self._run(*_PATCH, self.published[0], commit, "--", *_CI_PATHSPECS):
+                patches[patch] = None
         return b"\n".join(filter(None, patches)).decode("utf-8", "backslashreplace")
 
     async def _objects(self) -> list[_Object]:

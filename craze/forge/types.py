@@ -77,6 +77,10 @@ class Comment(ForgeObject):
     path: str = ""
     """For a review's comment, the file that it is about. `diff_hunk` has the lines."""
     diff_hunk: str = ""
+    position: int = 0
+    """Gitea's line in the new file. `original_position` is the line in the old one."""
+    original_position: int = 0
+    in_reply_to_id: int = 0
 
 
 @frozen
@@ -127,6 +131,8 @@ class PullReview(ForgeObject):
     user: User = NOBODY
     submitted_at: Time = ""
     dismissed: bool = False
+    comments_count: int = 0
+    """Only Gitea sends it. It grows there, since a reply joins the review that it answers."""
 
     @property
     def requests_changes(self) -> bool:
@@ -138,6 +144,20 @@ class CheckRun:
     name: str
     status: str
     """The forge's own word, such as `success` or `queued`."""
+    url: str = ""
+    summary: str = ""
+
+
+@frozen(kw_only=True)
+class ActionsRun(ForgeObject):
+    """A run of a workflow, one of its jobs, or one of GitHub's check runs."""
+
+    id: int = 0
+    name: str = ""
+    path: str = ""
+    status: str = ""
+    conclusion: str = ""
+    html_url: str = ""
 
 
 @frozen(kw_only=True)

@@ -6,7 +6,7 @@ A claim is a ref on the forge. git creates a ref atomically, so exactly one runn
 import secrets
 
 from craze.forge.errors import Rejected
-from craze.forge.git_remote import GitRemote
+from craze.forge.git_remote import GitRemote, RefUpdate
 from craze.runner.record import Assignment
 from craze.workspace.git import Git
 
@@ -25,7 +25,7 @@ async def take_claim(remote: GitRemote, assignment: Assignment) -> bool:
     refusal = Rejected("the forge did not keep the claim")
     if not await remote.tip(ref := _ref(assignment)):
         try:
-            await remote.push(assignment.claim, ref)
+            await remote.push(RefUpdate(assignment.claim, ref))
         except Rejected as error:
             refusal = error
     if not (holder := await remote.tip(ref)):

@@ -11,6 +11,7 @@ import trio
 
 from craze.errors import Failure
 from craze.forge.errors import Rejected, Revoked, Unavailable
+from craze.forge.git_remote import RefUpdate
 from craze.forge.push_check import Objection, PendingPush
 from craze.runner import approvals, comments, steps
 from craze.runner.claims import holds_claim
@@ -89,7 +90,7 @@ async def _push_and_open_pull(context: RunnerContext, store: AssignmentStore, po
     """Push, open a draft if the branch has none, and add the result to the post's comment."""
     forge, assignment = context.forge, store.record
     try:
-        await context.remote.push(post.commit, f"refs/heads/{assignment.branch}")
+        await context.remote.push(RefUpdate(post.commit, f"refs/heads/{assignment.branch}"))
         if (pull := await forge.open_pull_from(assignment.branch)) is None:
             title = (await context.scanner(assignment)).cleaned(assignment.title, "The title")
             await _record_attempt(store, post)

@@ -9,7 +9,7 @@ import shlex
 from dataclasses import replace
 from typing import Self
 
-from craze.forge.git_remote import GitRemote
+from craze.forge.git_remote import GitRemote, RefUpdate
 from craze.forge.push_check import PendingPush
 from craze.forge.secret_scan import SecretScanner
 from craze.system.terminal_text import row_text
@@ -83,7 +83,7 @@ class ForgeBranch:
         self.work.report(f"pushing {self.name}")
         is_rewritten = self.commit and not await git.is_ancestor(self.commit, tip)
         replaced = self.commit if is_rewritten and self.commit == self.pushed else ""
-        await self.remote.push(tip, f"refs/heads/{self.name}", replacing=replaced)
+        await self.remote.push(RefUpdate(tip, f"refs/heads/{self.name}", replaced))
         await git.run("update-ref", self._ref(f"pushed/{self.name}"), tip)
         await self.remote.track(self.name, tip)
         return tip

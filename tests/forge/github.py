@@ -19,6 +19,7 @@ from tests.support.loopback import Loopback
 from tests.support.repository import commit, git, repository
 
 MEMBERS = ("owner", "member", "bot")
+_WRAPPERS = ("statuses", "check_runs", "workflow_runs", "jobs")
 
 
 class GitHub(Loopback):
@@ -31,6 +32,7 @@ class GitHub(Loopback):
         self.folder, self.bare = folder, folder / "owner" / "project.git"
         self.issues, self.requests, self.canned = {}, [], []
         self.statuses, self.check_runs, self.ahead = {}, {}, 0
+        self.runs, self.logs, self.forbidden = {}, {}, ()
         self._labels, self._ids, self._lock = [], itertools.count(100), threading.Lock()
 
     def clone(self, folder):
@@ -77,6 +79,10 @@ class GitHub(Loopback):
 
     def edit(self, by, number, **changes):
         self.issues[number].update(changes, updated_at=self._now())
+        if "body" in changes:
+            self.issues[number]["_edited_at"] = self._now()
+        if "title" in changes:
+            self.issues[number]["_events"].append(self._stamped({"event": "renamed"}))
 
     def comment(self, by, number, body):
         self.issues[number]["_comments"].append(
@@ -85,9 +91,12 @@ class GitHub(Loopback):
         self.edit(by, number)
 
     def request_changes(self, by, pull, body, path, remark):
+        self.review(by, pull, body, path, remark, "CHANGES_REQUESTED")
+
+    def review(self, by, pull, body, path, remark, state="COMMENTED"):
         user = {"login": by}
         remarks = [self._stamped({"body": remark, "path": path, "diff_hunk": "@@", "user": user})]
-        review = {"state": "CHANGES_REQUESTED", "body": body, "user": user, "_remarks": remarks}
+        review = {"state": state, "body": body, "user": user, "_remarks": remarks}
         self.issues[pull]["_reviews"].append(self._stamped(review, "submitted_at"))
 
     def open_pull(self, branch, title="A change", draft=False, body=""):
@@ -109,6 +118,18 @@ class GitHub(Loopback):
     def set_status(self, sha, state, context="test"):
         self.statuses.setdefault(sha, {})[context] = state
 
+    def fail_job(self, sha, name, log):
+        """A run of Actions with one job, which is a check run too."""
+        number = next(self._ids)
+        run = {"id": number, "name": name, "status": "completed", "conclusion": "failure"}
+        run["html_url"], self.logs[number] = f"{self.url}/{self.repo}/actions/runs/{number}", log
+        for listed in (self.runs, self.check_runs):
+            listed.setdefault(sha, []).append(run)
+
+    def line_posts(self, pull):
+        reviews = (each for each in self.issues[pull]["_reviews"] if each["user"]["login"] == "bot")
+        return [remark["body"] for each in reviews for remark in each["_remarks"]]
+
     def posts(self, number):
         comments = self.issues[number]["_comments"]
         return [each["body"] for each in comments if each["user"]["login"] == "bot"]
@@ -127,13 +148,26 @@ class GitHub(Loopback):
         self.requests.append((exchange.command, parts.path, exchange.headers))
         if self.canned:
             return exchange.answer(*self.canned.pop(0))
-        if not parts.path.startswith("/api/v3/"):
+        if parts.path.startswith("/log-store/"):
+            if "authorization" in exchange.headers:
+                return exchange.answer(400, b"The address is signed already")
+            return exchange.answer(200, self.logs[int(parts.path.split("/")[2])].encode())
+        if not parts.path.startswith("/api/"):
             return self._serve_git(exchange, parts)
         if exchange.headers["authorization"] != f"Bearer {self.token}":
             return exchange.answer(401, {"message": "Bad credentials"})
         path = parts.path.removeprefix("/api/v3").removeprefix(f"/repos/{self.repo}")
         route = f"{exchange.command} {re.sub(r'/([0-9]+|[0-9a-f]{40})(?=/|$)', '/N', path)}"
         query = dict(parse_qsl(parts.query))
+        if any(part in path for part in self.forbidden):
+            refusal = {"message": "Resource not accessible by personal access token"}
+            return exchange.answer(403, refusal)
+        if route == "GET /actions/jobs/N/logs":
+            return exchange.answer(302, b"", {"location": f"/log-store/{path.split('/')[3]}"})
+        if route == "POST /api/graphql":
+            issue = self.issues[json.loads(exchange.body)["variables"]["number"]]
+            edited = {"lastEditedAt": issue.get("_edited_at")}
+            return exchange.answer(200, {"data": {"repository": {"issue": edited}}})
         with self._lock:
             try:
                 if exchange.command == "GET":
@@ -175,6 +209,13 @@ class GitHub(Loopback):
                 ],
             },
             "GET /commits/N/check-runs": lambda: {"check_runs": self.check_runs.get(words[2], [])},
+            "GET /commits/main/check-runs": lambda: {"check_runs": []},
+            "GET /actions/runs": lambda: {"workflow_runs": self.runs.get(query["head_sha"], [])},
+            "GET /actions/runs/N/jobs": lambda: {
+                "jobs": [
+                    run for runs in self.runs.values() for run in runs if run["id"] == int(words[3])
+                ]
+            },
         }[route]()
 
     def _write(self, route, words, body):
@@ -193,6 +234,15 @@ class GitHub(Loopback):
             case "POST /issues/N/comments":
                 self.comment("bot", int(words[2]), body["body"])
                 return self.issues[int(words[2])]["_comments"][-1]
+            case "PATCH /issues/comments/N":
+                comments = {e["id"]: e for on in self.issues.values() for e in on["_comments"]}
+                comments[int(words[3])].update(body)
+                return comments[int(words[3])]
+            case "POST /pulls/N/comments/N/replies":
+                reviews = self.issues[int(words[2])]["_reviews"]
+                asked = {e["id"]: e for each in reviews for e in each["_remarks"]}[int(words[4])]
+                self.review("bot", int(words[2]), "", asked["path"], body["body"])
+                return reviews[-1]["_remarks"][0]
             case "PATCH /pulls/N":
                 self.edit("bot", int(words[2]), **body)
                 return self._pull(self.issues[int(words[2])])
@@ -251,7 +301,7 @@ def _public(document):
 
 def _answer_page(exchange, document, page, size):
     headers = {}
-    inside = [each for each in ("statuses", "check_runs") if each in document]
+    inside = [each for each in _WRAPPERS if each in document]
     if isinstance(items := document[inside[0]] if inside else document, list):
         if len(items) > page * size:
             headers["link"] = f'<{exchange.path}>; rel="next"'

@@ -7,9 +7,10 @@ import trio
 from craze.errors import Failure
 from craze.forge.address import checked_address
 from craze.forge.api import REPLY_BYTES
+from craze.forge.ci_rules import describe_failures
 from craze.forge.ci_watch import read_pull
 from craze.forge.connect import open_forge, verify_access
-from craze.forge.errors import Missing, Rejected, Revoked, Unavailable, failure_of
+from craze.forge.errors import Forbidden, Missing, Rejected, Revoked, Unavailable, failure_of
 from craze.forge.profiles import Profile
 from craze.runner.poller import LabelledIssues
 from craze.system.http import HttpResponse
@@ -25,7 +26,7 @@ def client(github):
     ("status", "headers", "message", "kind", "seconds"),
     [
         (401, {}, "Bad credentials", Revoked, None),
-        (403, {"x-ratelimit-remaining": "4999"}, "Resource not accessible", Revoked, None),
+        (403, {"x-ratelimit-remaining": "4999"}, "Resource not accessible", Forbidden, None),
         (403, {"x-ratelimit-remaining": "0", "x-ratelimit-reset": "90"}, "", Unavailable, 90),
         (403, {}, "You have exceeded a secondary rate limit", Unavailable, 60),
         (403, {"retry-after": "7"}, "", Unavailable, 7),
@@ -170,3 +171,38 @@ async def test_statuses_and_check_runs_count_together(github, tmp_path):
         assert (pull.failing, pull.pending, pull.passed, pull.total) == (("lint",), 1, 1, 3)
         github.edit("member", number, state="closed", merged_at="2026-01-01T00:00:00Z")
         assert (await read_pull(forge, "topic", pull)).state == "merged"
+
+
+async def test_the_newest_check_run_of_each_name_counts(github):
+    github.check_runs["a" * 40] = [
+        {"id": 2, "name": "test", "status": "completed", "conclusion": "success"},
+        {"id": 1, "name": "test", "status": "completed", "conclusion": "failure"},
+    ]
+    async with client(github) as forge:
+        assert [each.status for each in await forge.checks("a" * 40)] == ["success"]
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "limit", "status"),
+    [
+        ((), "", "failure"),
+        (("check-runs",), "from Actions runs and statuses", "failure"),
+        (("check-runs", "actions"), "never count as passing", "unknown"),
+    ],
+)
+async def test_a_failure_has_its_link_and_log_as_far_as_the_token_may_read(
+    github, forbidden, limit, status
+):
+    stamp, sha, github.forbidden = "2026-01-01T00:00:00.1234567Z", "a" * 40, forbidden
+    lines = ["early"] * 20_000 + ["\x1b[31m41 != 42", "##[error]exit code 1", "Cleaning up"]
+    github.fail_job(sha, "test", "".join(f"{stamp} {line}\n" for line in lines))
+    async with client(github) as forge:
+        said = await forge.ci_limit("main")
+        assert (limit in said, bool(said)) == (True, bool(limit))
+        checks = await forge.checks(sha)
+        told = describe_failures(checks, await forge.failed_logs(sha))
+    assert [each.status for each in checks] == [status]
+    if status == "failure":
+        assert told.startswith(f"- test: {github.url}/owner/project/actions/runs/")
+        assert told.endswith("> early\n> 41 != 42\n> ##[error]exit code 1")
+        assert len(told) < 8000

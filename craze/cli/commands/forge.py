@@ -14,7 +14,7 @@ from craze.fleet.sessions import repository_root
 from craze.forge import profiles
 from craze.forge.address import GITHUB, ForgeAddress, checked_address
 from craze.forge.clone_remotes import read_remotes
-from craze.forge.connect import checked_clone, verify_access
+from craze.forge.connect import checked_clone, ci_limit_of, verify_access
 from craze.store.callers import require_no_limit
 from craze.system.environment import FORGE_TOKEN_VARIABLE
 from craze.system.terminal_text import row_text
@@ -56,6 +56,8 @@ async def connect(
     profiles.save_profile(profiles.own_profile_name(address), profile)
     await nudge_ci_watches()
     print(row_text(f"connected to {address.web} as {login}", 1000))
+    if limit := await ci_limit_of(profile):
+        print(limit)
 
 
 async def _address(clone: str, kind: str, url: str, repository: str) -> ForgeAddress:

@@ -14,7 +14,7 @@ from craze.cli.stderr import diagnostics_to, say_line
 from craze.errors import UsageError
 from craze.fleet.pulls import nudge_ci_watches
 from craze.forge import profiles
-from craze.forge.connect import checked_clone, verify_access
+from craze.forge.connect import checked_clone, ci_limit_of, verify_access
 from craze.forge.profiles import DEFAULT_NAME, MIN_POLL_SECONDS, Profile
 from craze.runner.launch import start_runner, with_provider
 from craze.store.callers import require_no_limit
@@ -87,6 +87,8 @@ async def connect(
     await nudge_ci_watches()
     flag = "" if name == DEFAULT_NAME else f" --name {name}"
     print(row_text(f"connected to {address.web} as {login}", 1000))
+    if limit := await ci_limit_of(wanted):
+        print(limit)
     print(
         row_text(
             f"craze runner start{flag} gives {wanted.provider} the issues labelled {wanted.label}"
