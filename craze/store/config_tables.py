@@ -109,7 +109,7 @@ def read_agent(name: str, value: object) -> AgentConfig | str:
         value = {**value, "command": _words(command)}
     agent = _read_table(AgentConfig, value)
     if not agent.command or not agent.command[0]:
-        raise ValueError("command is empty")
+        raise ValueError(f"command is {'empty' if 'command' in value else 'missing'}")
     _check_paths("state", agent.state)
     return agent
 

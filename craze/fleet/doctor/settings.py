@@ -72,7 +72,9 @@ async def check_providers() -> DoctorReport:
     """Check the default agent and those in the config. Any other may well be missing."""
     config, findings = load_config(), []
     ready = [each.id for each in provider_states(config) if each.state == "ready"]
-    for name in filter(None, dict.fromkeys((config.provider, *config.agent_paths, *config.agents))):
+    fallbacks = (name for agent in config.agents.values() for name in agent.fallback)
+    named = (config.provider, *config.agent_paths, *config.agents, *fallbacks)
+    for name in filter(None, dict.fromkeys(named)):
         is_default = name == config.provider
         if (provider := find_provider(name, config)) is None:
             fix = "`craze providers --all` lists the names"
