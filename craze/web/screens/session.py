@@ -64,6 +64,11 @@ class LiveSessionScreen(Screen):
     def _model(self) -> SessionModel:
         return self._mirror.model if self._mirror else self._model_without_host
 
+    @property
+    def _place(self) -> tuple[str, str]:
+        """The sub-agent that the address names, and the time of the search hit."""
+        return self.address.query.get("agent", ""), self.address.query.get("at", "")
+
     def _locator(self) -> SessionLocator:
         machine = self.machine_named(self.address.machine)
         return LocalLocator(str) if machine.is_local else RemoteLocator(machine)
@@ -127,11 +132,11 @@ class LiveSessionScreen(Screen):
     async def _keep_current(self, session: RemoteSession) -> None:
         """Move the clock on, and mark each turn that the user sees end as read."""
         read_turn: object = None
-        fetched_for = {""}
+        fetched_for = self._place
         while True:
-            model, agent_id = session.mirror.model, self.address.query.get("agent", "")
-            if agent_id not in fetched_for and self._window.lacks_entries:
-                fetched_for.add(agent_id)
+            self._look_at(model := session.mirror.model)
+            if fetched_for != self._place and self._window.lacks_entries:
+                fetched_for = self._place
                 await self._attach_whole(session)
             self.changed()
             if not model.running and read_turn != model.turn:
@@ -176,7 +181,7 @@ class LiveSessionScreen(Screen):
             await trio.to_thread.run_sync(partial(mark_read, self._id, has_host=has_host))
 
     def _look_at(self, model: SessionModel) -> None:
-        self._window.look_at(model, self.address.query.get("agent", ""))
+        self._window.look_at(model, *self._place)
 
     def render(self, parts: Parts) -> str:
         model, mirror, window = self._model, self._mirror, self._window

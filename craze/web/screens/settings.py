@@ -72,4 +72,5 @@ def setting_call(form: PageAction) -> Set | SetPermissions:
 
 
 def _choice(value: str, name: str) -> SettingChoice:
-    return SettingChoice(value, models.value_label(name or value))
+    is_own_name = name.lower() not in ("", "true", "false")
+    return SettingChoice(value, name if is_own_name else models.value_label(value))

@@ -22,33 +22,43 @@ from craze.web.rendering import macros, markdown_pieces
 from craze.web.screen import PageAddress, Parts, session_url
 from protocol.control.snapshot import Entry
 from protocol.control.tools import Tool
+from protocol.times import Time
 from protocol.transcript.model import SessionModel
 from protocol.transcript.transcript import Transcript
 
 PAGE = 40
 """How many entries are shown at first, and added by each "Show earlier"."""
 _PAGE_CHARS = 24_000
+_MARK = Markup('<div data-at="{}"></div>')
 
 
 class TranscriptWindow:
     def __init__(self, address: PageAddress, memory: dict[str, str]) -> None:
         self._memory = memory
         self._url_with = partial(session_url, address.session_id, address.machine)
-        self._key = ""
+        self._key = self._at = self._found_id = ""
         self._rendered: dict[str, tuple[object, Markup, Parts]] = {}
         self.transcript: Transcript = SessionModel().main
 
-    def look_at(self, model: SessionModel, agent_id: str) -> None:
-        """Choose the transcript: a sub-agent's, or with `""` the session's own."""
+    def look_at(self, model: SessionModel, agent_id: str, at: Time = "") -> None:
+        """Choose the transcript: a sub-agent's, or with `""` the session's own.
+
+        The window then reaches back to the time `at`. Unlike an entry's id, that outlasts a load.
+        """
+        looked_at = self.transcript, self._at
         self.transcript = model.subs.get(agent_id, model.main)
         self._key = f"{model.incarnation}/{agent_id}"
+        self._at = at
+        if looked_at != (self.transcript, at):
+            self._find_entry_at_time()
 
     @property
     def lacks_entries(self) -> bool:
         """Whether the snapshot left out entries that the page has, or all that there are."""
         first, entries = self._memory.get(f"first/{self._key}"), self.transcript.entries
         is_missing = _index_of(first, entries) is None if first else not entries
-        return self.transcript.windowed and is_missing
+        may_be_earlier = bool(self._at) and not self._found_id
+        return self.transcript.windowed and (is_missing or may_be_earlier)
 
     @property
     def start(self) -> int:
@@ -79,10 +89,21 @@ class TranscriptWindow:
                 rendered = inputs, own.add(f"entry/{entry.id}", html), own
             self._rendered[entry.id] = rendered
             parts.update(rendered[2])
-            slots.append(rendered[1])
+            mark = _MARK.format(self._at) if entry.id == self._found_id else Markup()
+            slots.append(mark + rendered[1])
         starts = range(0, len(slots), PAGE)
         groups = (parts.add(f"entries/{at}", "".join(slots[at : at + PAGE])) for at in starts)
         return Markup().join(groups)
+
+    def _find_entry_at_time(self) -> None:
+        entries, wanted = self.transcript.entries, instant(self._at) if self._at else 0
+        later = (n for n, entry in enumerate(entries) if instant(entry.at) >= wanted)
+        index = next(later, None) if wanted else None
+        if index == 0 and self.transcript.windowed:  # One that was left out may be the one.
+            index = None
+        self._found_id = "" if index is None else entries[index].id
+        if index is not None:
+            self._begin_at(min(self.start, max(index - 1, 0)))
 
     def _begin_at(self, index: int) -> int:
         if entries := self.transcript.entries:

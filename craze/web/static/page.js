@@ -8,12 +8,14 @@ import { applyPatch, byId, clearPane, digests, isTextField } from "./parts.js";
 import { goToEnd, holdStill, keepingPlace, notePosition } from "./scrolling.js";
 
 const TYPING_MS = 150;
+const UNTOUCHABLE_MS = 400;
 const hasKeyboard = matchMedia("(pointer: fine)");
 /** @type {import("./link.js").Memory} */
 let memory = {};
 let visit = 0;
 let screenKey = "";
-let soughtAsk = "";
+/** The selector of the ask or the search hit that the address names, and whether it was shown. */
+let sought = { selector: "", isFound: false };
 let title = "";
 let typingTimer = 0;
 /** @type {Element | null} */
@@ -45,6 +47,12 @@ const link = new Link({
       applyPatch(message);
       restoreDrafts();
     });
+    // The cards below an answered one move up, and a second tap must not answer one unread.
+    if (message.gone?.some((name) => name.startsWith("main/ask/"))) {
+      for (const card of document.querySelectorAll(".ask")) {
+        card.animate({ pointerEvents: ["none", "none"] }, UNTOUCHABLE_MS);
+      }
+    }
     settle();
   },
 });
@@ -106,11 +114,13 @@ function arrive() {
   if (screenKey !== keyOfScreen(location)) {
     screenKey = keyOfScreen(location);
     delete memory.main;
-    title = "";
+    title = sought.selector = "";
     keepingPlace(() => clearPane("main"));
   }
   document.body.dataset.screen = location.pathname.split("/")[1] || "list";
-  soughtAsk = query("ask");
+  const name = query("ask") ? "ask" : "at";
+  const selector = `[data-${name}="${CSS.escape(query(name))}"]`;
+  if (selector !== sought.selector) sought = { selector, isFound: false };
   tellServer();
   settle();
 }
@@ -125,10 +135,10 @@ function settle() {
     const isHere = keyOfScreen(anchor) === screenKey.replace("/review?", "?");
     anchor.ariaCurrent = isHere ? "page" : null;
   }
-  const ask = soughtAsk && document.querySelector(`[data-ask="${CSS.escape(soughtAsk)}"]`);
-  if (ask) {
-    soughtAsk = "";
-    ask.scrollIntoView({ block: "start" });
+  const found = !sought.isFound && document.querySelector(sought.selector);
+  if (found) {
+    sought.isFound = true;
+    found.scrollIntoView({ block: "start" });
     notePosition();
   }
   const field = document.querySelector("[data-focus]");

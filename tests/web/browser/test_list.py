@@ -52,6 +52,20 @@ def test_the_list_has_every_session_with_who_needs_you_first(world, tmux, page, 
     expect(side.get_by_role("searchbox")).to_have_value("rare walrus")
 
 
+@pytest.mark.parametrize("size", ["desktop"])
+def test_a_search_hit_opens_far_back_in_a_long_session(world, page):
+    short = start(world, "--title", "Long", "a rare walrus")
+    world.run("craze", "send", "--wait", short, "alternate 1200")
+    page.get_by_role("link", name="Long").click()
+    expect(page.locator(".reply").last).to_have_text("1198")
+    page.get_by_role("searchbox").fill("echo: a rare")
+    page.locator("#group-found .row").click()
+    hit = transcript(page).get_by_text("echo: a rare walrus")
+    expect(hit).to_be_in_viewport()
+    page.reload()
+    expect(hit).to_be_in_viewport()
+
+
 def test_the_inbox_answers_each_kind_by_a_tap_or_in_words(world, web, page, check_axe):
     world.config(fake_as("cursor"))
     page.goto(f"{web.url}/inbox")
