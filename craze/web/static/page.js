@@ -131,9 +131,10 @@ function settle() {
     const isWanted = sheet.dataset.sheet === query("sheet");
     if (sheet.dataset.sheet && sheet.open !== isWanted) sheet[isWanted ? "showModal" : "close"]();
   }
+  // A link may have a session's short id, which is the end of the whole one.
+  const ending = screenKey.replace("/review?", "?").replace(/^\/s\//, "");
   for (const anchor of byId("side").querySelectorAll("a")) {
-    const isHere = keyOfScreen(anchor) === screenKey.replace("/review?", "?");
-    anchor.ariaCurrent = isHere ? "page" : null;
+    anchor.ariaCurrent = keyOfScreen(anchor).endsWith(ending) ? "page" : null;
   }
   const found = !sought.isFound && document.querySelector(sought.selector);
   if (found) {

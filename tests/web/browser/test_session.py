@@ -140,9 +140,10 @@ def test_a_sub_agent_has_a_transcript_of_its_own(world, web, page, check_axe):
 
 @pytest.mark.parametrize("size", ["desktop"])
 def test_the_screen_follows_a_stop_and_a_load_by_others(world, web, page, check_axe):
-    short = start(world, "markdown 30", script="usage")
+    short = start(world, "an early word", script="usage")
     open_session(page, web.url, short)
-    expect(transcript(page)).to_contain_text("markdown 30")
+    expect(transcript(page)).to_contain_text("an early word")
+    expect(page.locator(".row")).to_have_attribute("aria-current", "page")
     page.get_by_role("button", name="Settings:").click()
     expect(page.get_by_role("progressbar", name="Context used")).to_be_visible()
     check_axe(page)
@@ -150,10 +151,10 @@ def test_the_screen_follows_a_stop_and_a_load_by_others(world, web, page, check_
     composer(page).fill("kept")
     world.run("craze", "stop", short)
     expect(composer(page)).to_have_attribute("placeholder", "Send a message to resume")
-    expect(transcript(page)).to_contain_text("markdown 30")
+    expect(transcript(page)).to_contain_text("an early word")
     check_axe(page)
     world.run("craze", "send", short, "from elsewhere")
-    expect(page.locator(".prompt")).to_have_text(["markdown 30", "from elsewhere"])
+    expect(page.locator(".prompt")).to_have_text(["an early word", "from elsewhere"])
     expect(composer(page)).to_have_value("kept")
 
 
