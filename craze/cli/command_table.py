@@ -110,7 +110,10 @@ COMMANDS = {
     "ps": CommandEntry(
         "craze.cli.commands.ps.command:ps", "List the running sessions, or the saved ones.", _WATCH
     ),
-    "ls": CommandEntry("craze.cli.commands.ps.command:ps", "The same as ps."),
+    "ls": CommandEntry(
+        "craze.cli.commands.ps.command:ls", "List all sessions as a tree, with summaries.", _WATCH
+    ),
+    "list": CommandEntry("craze.cli.commands.ps.command:ls", "The same as ls."),
     "asks": CommandEntry(
         "craze.cli.commands.asks:asks",
         "List the permissions, questions and plans that wait for you.",
@@ -268,6 +271,11 @@ COMMANDS = {
     ),
     "help": CommandEntry(
         "craze.cli.commands.help:show_help", "Describe a command.", _SET_UP, reads_config=False
+    ),
+    "mcp": CommandEntry(
+        "craze.cli.commands.mcp:mcp",
+        "Give another agent tools to delegate with, by MCP.",
+        _PLUMBING,
     ),
     "serve": CommandEntry(
         "craze.cli.commands.serve:serve", "Host one session with no terminal.", _PLUMBING

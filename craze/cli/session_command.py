@@ -35,15 +35,26 @@ _ERASE_SECONDS = 0.5
 
 
 @frozen
-class _Error:
+class CommandError:
     message: str
     handle: str = ""
     session: str = ""
 
 
 @frozen
-class _Failed:
-    error: _Error
+class CommandFailed:
+    error: CommandError
+
+
+@frozen
+class SessionOutcome:
+    """What `cancel`, `stop` or `recover` did to a session."""
+
+    status: str
+    session: str
+    short: str
+    turn: str = ""
+    """The turn that was cancelled."""
 
 
 @asynccontextmanager
@@ -67,7 +78,7 @@ async def open_follow_context(
 
 def failure_json(failure: ExpectedError, session_id: str = "") -> str:
     handle = failure.handle if isinstance(failure, FollowFailed) else ""
-    return json_line(_Failed(_Error(str(failure), handle, session_id)))
+    return json_line(CommandFailed(CommandError(str(failure), handle, session_id)))
 
 
 async def print_result(

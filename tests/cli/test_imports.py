@@ -21,6 +21,7 @@ MAY_IMPORT = {
             "prompt new send wait result cancel stop ps ls type sessions attach asks answer notify",
             CLIENT,
         ),
+        ("list mcp", CLIENT),
         ("diff rewind sandbox trust serve providers bridge hub auth frame web", CLIENT),
         (
             "events info logs search usage status update delete restore purge msg doctor land sync",

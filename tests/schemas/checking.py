@@ -14,8 +14,28 @@ def _published(closed):
     documents = generate.documents()
     for definition in documents["types.json"]["$defs"].values() if closed else ():
         definition["additionalProperties"] = False
+    if closed:
+        _close(documents["commands.json"]["$defs"])
     resources = [(key, Resource.from_contents(value)) for key, value in documents.items()]
     return Registry().with_resources(resources), documents
+
+
+def _close(schema):
+    """Make each object, however deep, refuse the members that it does not name."""
+    for part in schema.values() if isinstance(schema, dict) else schema:
+        if isinstance(part, dict | list):
+            _close(part)
+    if isinstance(schema, dict) and schema.get("type") == "object":
+        schema.setdefault("additionalProperties", False)
+
+
+def output_faults(command, document):
+    """What is wrong with a line that `craze COMMAND --json` printed."""
+    registry, _ = _published(closed=True)
+    schema = {"$ref": f"commands.json#/$defs/{command.replace(' ', '.')}"}
+    errors = Draft202012Validator(schema, registry=registry).iter_errors(document)
+    causes = (cause for error in errors for cause in error.context or [error])
+    return [f"{command} {cause.json_path}: {cause.message}" for cause in causes]
 
 
 class Traffic:

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Literal, Union, get_args, get_origin
@@ -16,6 +16,7 @@ from protocol.control.hub import HUB_METHODS, HubNotification, RosterRow
 from protocol.control.notifications import HostNotification
 from protocol.control.requests import HOST_METHODS
 from protocol.control.session_info import SessionRow
+from tests.schemas.commands import OUTPUTS, Shape
 
 FOLDER = Path(__file__).parents[2] / "docs" / "schemas"
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -27,21 +28,29 @@ class Types:
     """Collects the definition of each class that it meets."""
 
     def __init__(self):
-        self.definitions, self._classes = {}, {}
+        self.definitions, self._classes, self._files = {}, {}, {}
+        self.file = "types.json"
+        """The document that holds the classes that are met from now on."""
 
     def schema(self, kind):
         origin, parts = get_origin(kind), get_args(kind)
         if kind is object:
             return {}
+        if isinstance(kind, Shape):
+            return self._shape(kind)
+        if isinstance(kind, list):
+            return {"type": "array", "items": self.schema(kind[0])}
+        if isinstance(kind, tuple):
+            return self._one_of(kind)
         if kind in SCALARS:
             return {"type": SCALARS[kind]}
         if origin is Annotated:  # `Open`
             return self.schema(str)
         if origin is Literal:
             return {"enum": list(parts)}
-        if origin is tuple:
+        if origin in (tuple, list, Sequence):
             return {"type": "array", "items": self.schema(parts[0])}
-        if origin is Mapping:
+        if origin in (Mapping, dict):
             return {"type": "object", "additionalProperties": self.schema(parts[1])}
         if origin in (Union, UnionType):
             return self._one_of(parts)
@@ -49,7 +58,8 @@ class Types:
 
     def _one_of(self, parts):
         choices = [self.schema(part) for part in parts]
-        if tags := [part.TAG for part in parts if hasattr(part, "TAG")]:
+        if all(hasattr(part, "TAG") for part in parts):
+            tags = [part.TAG for part in parts]
             known = {"not": {"enum": [value for _, value in tags if value]}}
             for part, choice in zip(parts, choices, strict=True):
                 if not part.TAG[1]:
@@ -61,9 +71,26 @@ class Types:
         if self._classes.setdefault(name, kind) is not kind:
             raise ValueError(f"two wire types are called {name}")
         if name not in self.definitions:
-            self.definitions[name] = None
+            self.definitions[name], self._files[name] = None, self.file
             self.definitions[name] = self._object(kind)
-        return {"$ref": f"types.json#/$defs/{name}"}
+        return {"$ref": f"{self._files[name]}#/$defs/{name}"}
+
+    def held_by(self, file):
+        return {
+            name: self.definitions[name]
+            for name in sorted(self._files)
+            if self._files[name] == file
+        }
+
+    def _shape(self, shape):
+        properties, required = {}, []
+        for kind in (*shape.maybe, *shape.classes):
+            part = self._object(kind)
+            properties |= part["properties"]
+            required += part["required"] if kind in shape.classes else []
+        properties |= {name: self.schema(kind) for name, kind in shape.members.items()}
+        required += [name for name in shape.members if name not in shape.optional]
+        return {"type": "object", "properties": properties, "required": [*dict.fromkeys(required)]}
 
     def _object(self, kind):
         properties, required = {}, []
@@ -79,7 +106,9 @@ class Types:
         if issubclass(kind, Call) and kind is not Hello:
             schema["additionalProperties"] = False
         said = inspect.cleandoc(kind.__doc__)
-        return schema if said == kind.__name__ else {"description": said, **schema}
+        return (
+            schema if said.partition("(")[0] == kind.__name__ else {"description": said, **schema}
+        )
 
     def _member(self, owner, field):
         kind = PASSED_THROUGH.get((owner, field.name), field.type)
@@ -125,9 +154,16 @@ def documents():
     shared = {
         "$schema": DIALECT,
         "title": "The types of craze's control protocol",
-        "$defs": dict(sorted(types.definitions.items())),
+        "$defs": types.held_by("types.json"),
     }
-    return {"host.json": host, "hub.json": hub, "types.json": shared}
+    types.file = "commands.json"
+    outputs = {name.replace(" ", "."): types.schema(kind) for name, kind in OUTPUTS.items()}
+    commands = {
+        "$schema": DIALECT,
+        "title": "A line that a craze command prints with --json",
+        "$defs": {**dict(sorted(outputs.items())), **types.held_by("commands.json")},
+    }
+    return {"host.json": host, "hub.json": hub, "types.json": shared, "commands.json": commands}
 
 
 def text_of(value, indent=""):

@@ -44,7 +44,7 @@ async def print_events(
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Rule:
+class ListedRule:
     SNAKE_CASE: ClassVar[bool] = True
     child_session_id: str
     child_session: str
@@ -56,8 +56,8 @@ class _Rule:
 
 
 @dataclass(frozen=True)
-class _Rules:
-    rules: tuple[_Rule, ...]
+class ListedRules:
+    rules: tuple[ListedRule, ...]
 
 
 @events.command(sort_key=1, help="Forward a child session's events to its parent.")
@@ -85,7 +85,7 @@ def following(*, json: Annotated[bool, Parameter(help="Print the rules as JSON."
     for child in followed_sessions():
         parent = _parent(fleet, fleet.sessions[child]) if child in fleet.sessions else ""
         if parent and (rule := read_rule(child)):
-            listed = _Rule(
+            listed = ListedRule(
                 child_session_id=child,
                 child_session=short_id(child),
                 parent_session_id=parent,
@@ -98,7 +98,7 @@ def following(*, json: Annotated[bool, Parameter(help="Print the rules as JSON."
     lines = [
         _described(each.events, each.child_session_id, each.parent_session_id) for each in rules
     ]
-    print(json_line(_Rules(tuple(rules))).strip() if json else "\n".join(lines) or "no rules")
+    print(json_line(ListedRules(tuple(rules))).strip() if json else "\n".join(lines) or "no rules")
 
 
 def _own_child(fleet: Fleet, wanted: str) -> KnownSession:

@@ -5,10 +5,13 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from craze.cli.commands.delete import JsonLines, print_outcome
+from craze.cli.output.json_lines import json_line
+from craze.cli.session_command import SessionOutcome
 from craze.cli.several_sessions import Ids, collect_failures
 from craze.cli.stderr import say
 from craze.errors import Failure, UsageError
 from craze.fleet.sessions import KnownSession, described, read_fleet
+from craze.system.stdio import write_stdout
 from craze.tasks.recover import (
     RecoveryOutcome,
     recover_each,
@@ -25,7 +28,11 @@ async def recover(
     json: JsonLines = False,
 ) -> None:
     async def report(session: KnownSession, outcome: RecoveryOutcome) -> None:
-        await print_outcome(session, outcome, json)
+        if json:
+            status = outcome.replace(" ", "_")
+            await write_stdout(json_line(SessionOutcome(status, session.id, session.short)))
+        else:
+            await print_outcome(session, outcome, json=False)
 
     if ids and all:
         raise UsageError("give ids or --all, not both")

@@ -33,7 +33,7 @@ _SEND_SECONDS = 120
 
 
 @frozen
-class _Removed:
+class RemovedComments:
     removed: tuple[int, ...]
 
 
@@ -63,7 +63,7 @@ async def review(
             ids = tuple(sorted({int(number.removeprefix("#")) for number in numbers}))
             await remove_comments(_found(session), ids)
             said = f"removed {counted(len(ids), 'comment')}\n"
-            await write_stdout(json_line(_Removed(ids)) if json else said)
+            await write_stdout(json_line(RemovedComments(ids)) if json else said)
         case ["send"]:
             await _send(_found(session), json=json)
         case _:

@@ -7,6 +7,7 @@ from cyclopts import Parameter
 from craze.cli.find_session import find_session
 from craze.cli.flags.checks import exclusive
 from craze.cli.flags.waiting import SessionId
+from craze.cli.output.json_lines import Json, json_line
 from craze.cli.stderr import say, say_line
 from craze.errors import Failure, UsageError
 from craze.system.ids import short_id
@@ -34,6 +35,7 @@ async def rewind(
         bool, Parameter(help="Also over a merge, and where someone else may have changed a file.")
     ] = False,
     dry_run: Annotated[bool, Parameter(help="List every path, and change nothing.")] = False,
+    json: Json = False,
 ) -> None:
     exclusive(turn=turn is not None, undo=undo)
     if not undo and (turn or 0) < 1:
@@ -48,7 +50,9 @@ async def rewind(
     lines = [rewound_heading(rewound, is_preview=dry_run), *rewound_rows(rewound)]
     if not dry_run:
         lines.append(undo_hint(rewound, f"craze rewind {short_id(found.session_id)} --undo"))
-    await write_stdout("".join(f"{line}\n" for line in lines if line))
+    await write_stdout(
+        json_line(rewound) if json else "".join(f"{line}\n" for line in lines if line)
+    )
     for row in left_rows(rewound):
         say_line(row)
     if rewound.notice:

@@ -39,7 +39,8 @@ from craze.tasks.routines.occurrence import is_at_work, is_starting, run_now
 from craze.tasks.routines.schedule import own_zone_name, time_zone
 from protocol.codec import to_json
 from protocol.control.results import CHECK_CHARS
-from protocol.times import format_time
+from protocol.frozen import frozen
+from protocol.times import Time, format_time
 
 routine = App(name="routine", version_flags=())
 _PREFIX = "craze routine"
@@ -50,6 +51,19 @@ Name = Annotated[str, Parameter(name="NAME", help="The routine's name.")]
 
 def _help(text: str, metavar: str) -> Parameter:
     return Parameter(help=text, metavar=metavar)
+
+
+@frozen
+class ListedRun:
+    at: Time
+    status: str
+    """Whether it started."""
+    outcome: str
+    """How it stands now, in words."""
+    due_at: Time = ""
+    session: str = ""
+    short: str = ""
+    note: str = ""
 
 
 @routine.command(sort_key=1)
@@ -103,7 +117,7 @@ def list_routines(*, json: Json = False) -> None:
             except Failure as failure:
                 failures.append(failure)
         if json:
-            print(json_line([*map(_document, found)]), end="")
+            print(json_line({"routines": [*map(_document, found)]}), end="")
         elif found:
             heading = ("NAME", "STATE", "CRON", "NEXT", "LAST", "DIR")
             print(aligned([heading, *map(_row, found)]), end="")
@@ -129,7 +143,7 @@ async def run(name: Name, /, *, json: Json = False) -> int:
     async with cancel_on_signal():
         done = await run_now(name)
         if json:
-            print(json_line(done), end="")
+            print(json_line(_listed_run(done, done.status)), end="")
         elif done.status == "started":
             print(f"started {short_id(done.session_id)}")
             print(f"next: craze wait {short_id(done.session_id)}")
@@ -154,10 +168,10 @@ async def resume(name: Name, /, *, json: Json = False) -> None:
 
 
 @routine.command(sort_key=7)
-async def rm(name: Name, /) -> None:
+async def rm(name: Name, /, *, json: Json = False) -> None:
     """Remove a routine. The sessions of its runs stay."""
     await changes.remove_routine(name)
-    print(f"removed {name}")
+    print(json_line({"status": "removed", "name": name}) if json else f"removed {name}\n", end="")
 
 
 def _print_change(changed: Routine, *, json: bool) -> None:
@@ -181,9 +195,14 @@ def _say_if_no_hub(routines: list[Routine]) -> None:
 
 def _document(shown: Routine) -> dict[str, object]:
     """The stored routine, with its next time and each run's outcome."""
-    runs = [{**to_json(each), "outcome": _outcome(shown, each)} for each in shown.runs]
+    runs = [_listed_run(each, _outcome(shown, each)) for each in shown.runs]
     due = format_time(changes.next_due(shown)) if shown.state == "active" else None
     return {**to_json(shown), "nextAt": due, "runs": runs}
+
+
+def _listed_run(run: RoutineRun, outcome: str) -> ListedRun:
+    session, short = run.session_id, short_id(run.session_id)
+    return ListedRun(run.at, run.status, outcome, run.due_at, session, short, run.note)
 
 
 def _row(shown: Routine) -> list[str]:

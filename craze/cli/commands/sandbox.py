@@ -13,6 +13,7 @@ from craze.agents.providers import resolve_provider
 from craze.agents.sandbox import sandbox_request
 from craze.cli.find_session import find_session
 from craze.cli.flags.checks import exclusive, workspace_path
+from craze.cli.output.json_lines import Json, json_line
 from craze.cli.stderr import say
 from craze.errors import UsageError
 from craze.store.config import Config, load_config
@@ -22,10 +23,12 @@ from craze.system.terminal_text import strip_controls
 from craze.workspace.repository import real_path
 from craze.workspace.sandbox.needs import expand
 from craze.workspace.sandbox.network import HostDenied, Network, resolve
-from craze.workspace.sandbox.policy import AccessVerdict, Policy
+from craze.workspace.sandbox.policy import Access, AccessOutcome, AccessVerdict, Policy
 from craze.workspace.sandbox.policy_builder import build_policy
-from craze.workspace.sandbox.storage import DenialReader
+from craze.workspace.sandbox.storage import Denial, DenialReader
 from protocol.control.launch import LaunchSpec
+from protocol.frozen import frozen
+from protocol.times import Time, format_time
 
 _SEATBELT_DENIALS = 'sender == "Sandbox" AND eventMessage CONTAINS "deny"'
 _RECENT_MINUTES = 10
@@ -33,6 +36,37 @@ _POLL_SECONDS = 0.25
 _Text = str | None
 
 sandbox = App(name="sandbox")
+
+
+@frozen
+class ExplainedAccess:
+    status: AccessOutcome
+    question: str
+    reason: str
+
+
+@frozen
+class ExplainedRule:
+    path: str
+    access: Access
+    reason: str
+
+
+@frozen
+class ExplainedPolicy:
+    rules: tuple[ExplainedRule, ...]
+    variables: tuple[str, ...]
+    hosts: tuple[str, ...]
+    """The hosts that it may reach. `*` is any."""
+
+
+@frozen
+class DeniedConnection:
+    at: Time
+    session: str
+    short: str
+    host: str
+    reason: str
 
 
 @sandbox.command(
@@ -50,6 +84,7 @@ def explain(
     provider: Annotated[_Text, Parameter(help="For this agent.", metavar="ID")] = None,
     workspace: Annotated[_Text, Parameter(help="Working here.", metavar="DIR")] = None,
     session: Annotated[_Text, Parameter(help="For this session.", metavar="ID")] = None,
+    json: Json = False,
 ) -> None:
     exclusive(path=path is not None, host=host is not None)
     exclusive(session=session, provider=provider)
@@ -63,31 +98,50 @@ def explain(
         verdict, question = policy.judge_path(asked, op), f"{op} {asked}"
     elif host:
         verdict, question = _judge_host(policy.network, host), f"connect to {host}"
+    elif json:
+        listed = (ExplainedRule(str(r.path), r.access, r.why) for r in policy.rules.values())
+        hosts = tuple(map(str, policy.network.hosts))
+        print(json_line(ExplainedPolicy(tuple(listed), policy.variables, hosts)), end="")
+        return
     else:
         variables = f"it inherits the variables {', '.join(policy.variables)}"
         rules = (rule.described() for rule in policy.rules.values())
         _print(*rules, variables, policy.network.described())
         return
-    _print(f"{verdict.outcome}: {question}: {verdict.reason}")
+    if json:
+        print(json_line(ExplainedAccess(verdict.outcome, question, verdict.reason)), end="")
+    else:
+        _print(f"{verdict.outcome}: {question}: {verdict.reason}")
 
 
 @sandbox.command(help="Show the connections that sandboxes are denied; on macOS, files too.")
 async def watch(
-    *, recent: Annotated[bool, Parameter(help="Show the last ten minutes, and exit.")] = False
+    *,
+    recent: Annotated[bool, Parameter(help="Show the last ten minutes, and exit.")] = False,
+    json: Json = False,
 ) -> None:
     follows = not recent and sys.stdout.isatty()
     async with trio.open_nursery() as tasks:
-        if sys.platform == "darwin":
+        if sys.platform == "darwin" and not json:
             tasks.start_soon(_show_seatbelt_log, follows)
         reader, since = DenialReader(), time.time() - _RECENT_MINUTES * 60
         while True:
             for denial in reader.take_new():
                 if denial.at >= since:
-                    at = time.strftime("%H:%M:%S", time.localtime(denial.at))
-                    _print(f"{at} {short_id(denial.session_id)} denied {denial.host}: {denial.why}")
+                    _print_denial(denial, json=json)
             if not follows:
                 return
             await trio.sleep(_POLL_SECONDS)
+
+
+def _print_denial(denial: Denial, *, json: bool) -> None:
+    session, short = denial.session_id, short_id(denial.session_id)
+    if json:
+        denied = DeniedConnection(format_time(denial.at), session, short, denial.host, denial.why)
+        print(json_line(denied), end="", flush=True)
+    else:
+        at = time.strftime("%H:%M:%S", time.localtime(denial.at))
+        _print(f"{at} {short} denied {denial.host}: {denial.why}")
 
 
 async def _show_seatbelt_log(follows: bool) -> None:

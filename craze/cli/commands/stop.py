@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 
 from craze.cli.flags.machine import MachineFlag, chosen_locator, chosen_machine
-from craze.cli.session_command import open_follow_context, print_out
+from craze.cli.output.json_lines import Json, json_line
+from craze.cli.session_command import SessionOutcome, open_follow_context, print_out
 from craze.cli.several_sessions import Ids, Labels, check_ids_or_labels, collect_failures
 from craze.cli.stderr import say
 from craze.client.find import checked_id
@@ -15,7 +16,9 @@ from craze.system.terminal_text import row_text
 _PREFIX = "craze stop"
 
 
-async def stop(*ids: Ids, label: Labels = (), machine: MachineFlag = None) -> None:
+async def stop(
+    *ids: Ids, label: Labels = (), json: Json = False, machine: MachineFlag = None
+) -> None:
     check_ids_or_labels(ids, label)
     wanted = [checked_id(each) for each in dict.fromkeys(ids)]
     if label and not (wanted := await _running_with(label, machine)):
@@ -32,7 +35,11 @@ async def stop(*ids: Ids, label: Labels = (), machine: MachineFlag = None) -> No
                     if context.deadline.signals.value:
                         break
                 else:
-                    await print_out(context, row_text(f"stopped {context.followed.short}") + "\n")
+                    done = SessionOutcome(
+                        "stopped", context.followed.session, context.followed.short
+                    )
+                    said = row_text(f"stopped {done.short}") + "\n"
+                    await print_out(context, json_line(done) if json else said)
 
 
 async def _running_with(labels: Sequence[str], machine: str | None) -> list[str]:

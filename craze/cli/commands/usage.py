@@ -11,13 +11,16 @@ from craze.cli.output.json_lines import Json, json_line
 from craze.cli.output.table import aligned, terminal_width
 from craze.errors import UsageError
 from craze.fleet.journaled_usage import import_journals
+from craze.fleet.spending import CostTotal
 from craze.store.budget_rules import Allowance, amount_text
 from craze.store.paths import display_path
 from craze.store.usage_ledger import daily_allowances, day_of, spending_by
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import cells, cut_cells_left, row_text
 from craze.system.units import dollars, tokens
+from protocol.codec import to_json
 from protocol.control.settings import PICO_PER_USD, Spend
+from protocol.frozen import frozen
 
 _GROUPS = {"day": "days", "provider": "providers", "repository": "repositories"}
 _MOST_DAYS = 36500
@@ -25,6 +28,21 @@ _BAR_CELLS = 30
 _FIGURES_CELLS = 32
 """The room that a terminal keeps for the figures and the least of bars."""
 _EIGHTHS = " ▏▎▍▌▋▊▉"
+
+
+@frozen
+class UsageTokens:
+    input: int
+    output: int
+    cache_read: int
+    cache_creation: int
+    total: int
+
+
+@frozen
+class UsageFigures:
+    tokens: UsageTokens
+    cost: CostTotal | None
 
 
 async def usage(
@@ -43,11 +61,13 @@ async def usage(
     total, caps = sum(groups["day"].values(), Spend()), daily_allowances(now)
     if json:
         rows = {
-            _GROUPS[column]: [{column: name, **_figures(spend)} for name, spend in group.items()]
+            _GROUPS[column]: [
+                {column: name, **to_json(_figures(spend))} for name, spend in group.items()
+            ]
             for column, group in groups.items()
         }
         daily = {each.measure: _cap_figures(each) for each in caps}
-        await write_stdout(json_line({"total": _figures(total), **rows, "daily_cap": daily}))
+        await write_stdout(json_line({"total": _figures(total), **rows, "dailyCap": daily}))
         return
     lines = _tables(groups, total, terminal_width()) if groups["day"] else "no usage recorded\n"
     for cap in caps:
@@ -63,14 +83,10 @@ def _in_order(column: str, group: Mapping[str, Spend]) -> dict[str, Spend]:
     return dict(sorted(group.items(), key=lambda row: (-row[1].cost_pico_usd, -row[1].tokens)))
 
 
-def _figures(spend: Spend) -> dict[str, object]:
-    kinds = ("input", "output", "cache_read", "cache_creation")
-    counts = {kind: getattr(spend, kind) for kind in kinds}
-    cost = {"usd": spend.cost_pico_usd / PICO_PER_USD, "partial": spend.unpriced}
-    return {
-        "tokens": {**counts, "total": spend.tokens},
-        "cost": cost if _is_priced(spend) else None,
-    }
+def _figures(spend: Spend) -> UsageFigures:
+    counts = spend.input, spend.output, spend.cache_read, spend.cache_creation, spend.tokens
+    cost = CostTotal(spend.cost_pico_usd / PICO_PER_USD, spend.unpriced)
+    return UsageFigures(UsageTokens(*counts), cost if _is_priced(spend) else None)
 
 
 def _cap_figures(cap: Allowance) -> dict[str, float]:

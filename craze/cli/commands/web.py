@@ -3,6 +3,7 @@
 import io
 import os
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -30,7 +31,7 @@ from craze.system.terminal_text import row_text
 from craze.system.units import age, instant
 from craze.web.address import checked_address
 from protocol.frozen import frozen
-from protocol.times import Time
+from protocol.times import Time, format_time
 
 web = App(name="web", version_flags=())
 _DEFAULT_PORT = 2729
@@ -44,6 +45,17 @@ class ListedDevice:
     name: str
     paired_at: Time
     seen_at: Time
+
+
+@frozen
+class PairingLink:
+    url: str
+    expires_at: Time
+
+
+def _listed(devices: Iterable[Device]) -> str:
+    listed = [ListedDevice(each.id, each.name, each.paired_at, each.seen_at) for each in devices]
+    return json_line({"devices": listed})
 
 
 def _help(text: str, metavar: str) -> Parameter:
@@ -77,12 +89,14 @@ async def serve(
 async def pair(
     name: Annotated[str, Parameter(help="What to call it. Default: its browser's name.")] = "",
     /,
+    *,
+    json: Json = False,
 ) -> None:
     """Print a one-time link and QR code that pair one more device."""
     require_person("pair a device")
     if not (url := read_pairings().url):
         raise Failure("there is no address to link to yet; start craze web first")
-    await write_stdout(await _invitation(url, row_text(name, _NAME_CELLS)))
+    await write_stdout(await _invitation(url, row_text(name, _NAME_CELLS), json=json))
 
 
 @web.command(sort_key=2)
@@ -94,8 +108,7 @@ def devices(*, json: Json = False) -> None:
         return f"{age(now - instant(then))} ago"
 
     if json:
-        listed = [ListedDevice(d.id, d.name, d.paired_at, d.seen_at) for d in paired]
-        print(json_line(listed), end="")
+        print(_listed(paired), end="")
     elif paired:
         rows = [(d.id, row_text(d.name), ago(d.paired_at), ago(d.seen_at)) for d in paired]
         print(aligned([("ID", "NAME", "PAIRED", "LAST CONNECTED"), *rows]), end="")
@@ -107,6 +120,7 @@ def devices(*, json: Json = False) -> None:
 async def revoke(
     *wanted: Annotated[str, Parameter(name="DEVICE", help="A device's id or name.")],
     every: Annotated[bool, Parameter(name="--all", help="Revoke every device.")] = False,
+    json: Json = False,
 ) -> None:
     """Unpair devices and cut their connections. Unused links stop working too."""
     if bool(wanted) == every:
@@ -115,8 +129,8 @@ async def revoke(
     paired = read_pairings().devices
     chosen = {each.id: each for each in ([_find(paired, w) for w in wanted] or paired)}
     await revoke_devices(lambda device: every or device.id in chosen)
-    for device in chosen.values():
-        print(f"revoked {row_text(device.name)} ({device.id})")
+    lines = (f"revoked {row_text(each.name)} ({each.id})\n" for each in chosen.values())
+    print(_listed(chosen.values()) if json else "".join(lines), end="")
 
 
 def _find(paired: tuple[Device, ...], wanted: str) -> Device:
@@ -133,10 +147,12 @@ def _find(paired: tuple[Device, ...], wanted: str) -> Device:
     raise Failure(f"{problem} {row_text(wanted, _NAME_CELLS)}; craze web devices lists their ids")
 
 
-async def _invitation(url: str, name: str = "") -> str:
+async def _invitation(url: str, name: str = "", *, json: bool = False) -> str:
     """Issue a code, and word it. It is in the link's fragment, which no proxy sees or logs."""
-    code = await issue_code(time.time(), name)
+    code = await issue_code(now := time.time(), name)
     link = f"{url}/#pair={code}"
+    if json:
+        return json_line(PairingLink(link, format_time(now + CODE_SECONDS)))
     return (
         f"{_qr_code(link)}\n"
         f"To pair a device, scan this or open the link. It works once, for "

@@ -30,7 +30,7 @@ def test_a_family_of_running_sessions(world, craze):
     task = "sh craze new --provider demo --title Child && craze status two of us now"
     lead = started(world, "--wait", "--provider", "demo", "--label", "Release", task)
     (child,) = craze("ps", "-q", "--children", lead, "--label", "release").split()
-    tree = craze("ls", "--tree").splitlines()
+    tree = craze("ls").splitlines()
     assert (tree[1].endswith("two of us now"), tree[2][:11]) == (True, f"└─ {child[-8:]}")
 
     follower = world.start("craze", "logs", "-f", child[-8:])

@@ -38,7 +38,7 @@ class Neighbour(Loopback):
 
 
 def devices(world):
-    return json.loads(world.run("craze", "web", "devices", "--json").stdout)
+    return json.loads(world.run("craze", "web", "devices", "--json").stdout)["devices"]
 
 
 def test_a_link_pairs_once_and_a_revocation_cuts_only_that_device(world, web, page, new_page):

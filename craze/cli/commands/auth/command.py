@@ -9,6 +9,7 @@ import trio
 from cyclopts import App, Parameter
 
 from actors import open_tasks
+from craze.cli.output.json_lines import Json, json_line
 from craze.cli.secret_input import HiddenInput, hidden_input
 from craze.cli.stderr import say, say_line
 from craze.errors import Failure, UsageError
@@ -26,12 +27,22 @@ from craze.llm.models.files import native_dir
 from craze.llm.models.table_loader import load_table
 from craze.system.terminal_text import cells, pad_cells
 from craze.system.units import counted
+from protocol.frozen import frozen
 
 auth = App(name="auth", version_flags=())
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _ProviderName = Annotated[
     str, Parameter(help="A model provider's id or name: see craze auth list.")
 ]
+
+
+@frozen
+class ListedCredential:
+    provider: str
+    name: str
+    connected: bool
+    state: str
+    """How it is connected, in words."""
 
 
 class _Interrupted(Failure):
@@ -79,13 +90,14 @@ async def logout(provider: _ProviderName, /) -> None:
 
 
 @auth.command(name="list", sort_key=3)
-def list_providers() -> None:
+def list_providers(*, json: Json = False) -> None:
     """Show how each model provider is connected."""
     rows = connections()
     names = max((cells(row.name) for row in rows), default=0)
     ids = max((len(row.id) for row in rows), default=0)
-    for row in rows:
-        print(pad_cells(row.name, names), row.id.ljust(ids), row.state, sep="  ", flush=True)
+    listed = [ListedCredential(row.id, row.name, row.connected, row.state) for row in rows]
+    lines = (f"{pad_cells(row.name, names)}  {row.id.ljust(ids)}  {row.state}\n" for row in rows)
+    print(json_line({"providers": listed}) if json else "".join(lines), end="", flush=True)
     for note in (*unusable_key_notes(), *_table_notes()):
         say(note, "note")
 

@@ -1,4 +1,7 @@
-"""`craze ps`: list the running sessions, or the saved ones, of one machine or of all."""
+"""`craze ps` and `craze ls`: list the sessions of one machine or of all.
+
+`ps` shows the running ones. `ls` is `ps` with other defaults: every session, as a tree.
+"""
 
 import os
 import time
@@ -11,11 +14,11 @@ import trio
 from cyclopts import Parameter
 
 from actors import fan_out
-from craze.cli.commands.ps.flags import DetailFlags, check_flags
+from craze.cli.commands.ps.flags import DetailFlags, ListFlags, check_flags
 from craze.cli.commands.ps.tables import running_table, saved_table
 from craze.cli.flags.checks import exclusive
 from craze.cli.flags.machine import MachineFlag, chosen_machine, every_machine
-from craze.cli.output.json_lines import json_line
+from craze.cli.output.json_lines import Json, json_line
 from craze.cli.output.table import terminal_width
 from craze.cli.stderr import say
 from craze.client.hub import CapabilityMissing, ask_hub
@@ -50,18 +53,44 @@ Directory = Annotated[
 _say = partial(say, prefix="craze ps")
 
 
-_NO_DETAIL_FLAGS = DetailFlags()
+_NO_DETAIL_FLAGS, _NO_LIST_FLAGS = DetailFlags(), ListFlags()
 _REMOTE_DETAILS_SECONDS = 60  # `--wide` runs git for every session.
+
+
+OnlySaved = Annotated[bool, Parameter(help="List the sessions that are not running.")]
+NoHub = Annotated[bool, Parameter(help="Read each host, or the index, directly.")]
+AllMachines = Annotated[bool, Parameter(help="List here and on each of [machines].")]
+
+
+async def ls(
+    *,
+    json: Json = False,
+    saved: OnlySaved = False,
+    directory: Directory = None,
+    no_hub: NoHub = False,
+    machine: MachineFlag = None,
+    all_machines: AllMachines = False,
+    details: ListFlags = _NO_LIST_FLAGS,
+) -> None:
+    await ps(
+        json=json,
+        saved=saved,
+        directory=directory,
+        no_hub=no_hub,
+        machine=machine,
+        all_machines=all_machines,
+        details=details.with_defaults(saved=saved, json=json),
+    )
 
 
 async def ps(
     *,
-    json: Annotated[bool, Parameter(help="Print one line of JSON.")] = False,
-    saved: Annotated[bool, Parameter(help="List the sessions that are not running.")] = False,
+    json: Json = False,
+    saved: OnlySaved = False,
     directory: Directory = None,
-    no_hub: Annotated[bool, Parameter(help="Read each host, or the index, directly.")] = False,
+    no_hub: NoHub = False,
     machine: MachineFlag = None,
-    all_machines: Annotated[bool, Parameter(help="List here and on each of [machines].")] = False,
+    all_machines: AllMachines = False,
     details: DetailFlags = _NO_DETAIL_FLAGS,
 ) -> None:
     exclusive(machine=machine is not None, all_machines=all_machines, no_hub=no_hub)
@@ -85,7 +114,8 @@ async def ps(
             where = () if path is None else (f"--dir={path}",)
             switches = [flag for flag, given in (("--saved", saved), ("--json", json)) if given]
             words = (*details.words(), *where, *switches)
-            return await list_remote(machine, words, json=json)
+            command = "ls" if isinstance(details, ListFlags) else "ps"
+            return await list_remote(machine, words, json=json, command=command)
 
         check_flags(details, saved=saved, json=json, all_machines=all_machines)
         everywhere = partial(list_everywhere, machines, listing, json=json)
@@ -206,8 +236,10 @@ async def _ask(machine: Machine, call: Call[R], seconds: int, *, start: bool = T
     raise Unreachable(f"no answer in {seconds} s")
 
 
-async def list_remote(machine: Machine, words: Sequence[str], *, json: bool) -> str:
-    """Run `craze ps` on another machine, and return its output without control codes.
+async def list_remote(
+    machine: Machine, words: Sequence[str], *, json: bool, command: str = "ps"
+) -> str:
+    """Run `craze ps` or `ls` on another machine, and return its output without control codes.
 
     A listing with details needs that machine's own records, so its hub alone cannot answer. Raises
     `Failure`.
@@ -215,7 +247,7 @@ async def list_remote(machine: Machine, words: Sequence[str], *, json: bool) -> 
     assert machine.route
     with machine.named_in_errors():
         with trio.move_on_after(_REMOTE_DETAILS_SECONDS):
-            output = await run_craze(machine.route, ["ps", *words])
+            output = await run_craze(machine.route, [command, *words])
             return (
                 json_line(_document(output))
                 if json
@@ -250,6 +282,7 @@ def _body(answer: str | Failure) -> dict[str, Any]:
 
 def _document(output: bytes) -> dict[str, Any]:
     try:
-        return {"sessions": list(json_text.loads(output)["sessions"])}
+        document = json_text.loads(output)
+        return {**document, "sessions": list(document["sessions"])}
     except (ValueError, TypeError, KeyError):
         raise Unreachable("its answer is no list of sessions") from None

@@ -3,9 +3,10 @@
 import sys
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import PurePath
 
-from craze.cli.commands.ps.flags import DetailFlags
+from craze.cli.commands.ps.flags import DetailFlags, ListFlags
 from craze.cli.commands.ps.tables import local_directory, state_cell
 from craze.cli.output import detail_cells
 from craze.cli.output.json_lines import json_line
@@ -27,13 +28,14 @@ from protocol.transcript.notes import short_count
 
 SUMMARY_CELLS = 40
 _WHOLE = 5000
-_TITLE_CELLS, _LEAST_TITLE_CELLS, _CELLS_BEFORE_TITLE = 40, 12, 42
+_TITLE_CELLS, _LEAST_TITLE_CELLS, _CELLS_BEFORE_TITLE, _REPO_CELLS = 40, 12, 42, 10
 _COUNTS = ("INPUT", "OUTPUT", "CACHE-R", "CACHE-W", "TOTAL")
 _BASICS = ("SESSION", "STATE", "PROVIDER", "MODEL", "DIR", "SINCE")
 _PLAIN = (*_BASICS, "TITLE")
 _WITH_RESULTS = (*_BASICS, "RESULT", "NEXT", "TITLE")
 _SPARED_IN_ORDER = ("MODEL", "RESULT", "PROVIDER")
 _TREE = ("SESSION", "STATE", "PROVIDER", "SINCE", "TITLE", "SUMMARY")
+_LS = ("SESSION", "STATE", "PROVIDER", "REPO", "SINCE", "TITLE", "SUMMARY")
 _WORK = ("NEXT", "BRANCH", "GIT", "PR", "TOKENS", "LABELS")
 _WIDE = (*_BASICS, *_WORK, "PERMISSIONS", "TITLE", "SUMMARY", "COLLISIONS")
 _TOKENS = ("SESSION", "PROVIDER", "REPO", *_COUNTS, "COST", "COUNTED", "TITLE")
@@ -60,11 +62,12 @@ class DetailTables:
                 rows = [row[:at] + row[at + 1 :] for row in rows]
         return fitted(rows, self.width, paths=rows[0].index("DIR"))
 
-    def tree(self) -> str:
+    def summaries(self, *, repositories: bool) -> str:
+        headings = _LS if repositories else _TREE
         if self.width is None or self.summary_cells is not None:
-            return aligned(self._rows(_TREE, _TITLE_CELLS))
-        half = (self.width - _CELLS_BEFORE_TITLE) // 2
-        table = aligned(self._rows(_TREE, max(_LEAST_TITLE_CELLS, min(half, _TITLE_CELLS))))
+            return aligned(self._rows(headings, _TITLE_CELLS))
+        half = (self.width - _CELLS_BEFORE_TITLE - (_REPO_CELLS if repositories else 0)) // 2
+        table = aligned(self._rows(headings, max(_LEAST_TITLE_CELLS, min(half, _TITLE_CELLS))))
         return "".join(f"{cut_cells(line, self.width)}\n" for line in table.splitlines())
 
     def wide(self) -> str:
@@ -143,7 +146,8 @@ async def list_details(
     json: bool,
 ) -> str:
     """Choose this machine's sessions by the flags, and return the text to print."""
-    running = () if saved or flags.deleted else (await read_roster()).sessions
+    roster = None if saved or flags.deleted else await read_roster()
+    running = roster.sessions if roster else ()
     rows = {row.session_id: row for row in sorted(running, key=list_order)}
     fleet = read_fleet()
     candidates = [_running(fleet, row) for row in rows.values()]
@@ -157,6 +161,8 @@ async def list_details(
     branches = dict(as_tree([each.id for each in chosen], fleet.all_metadata)) if flags.tree else {}
     if branches and not json:
         chosen = [fleet[session_id] for session_id in branches]
+    if isinstance(flags, ListFlags) and flags.flat and not json:
+        chosen.sort(key=lambda session: _repository_and_title(fleet, session, rows))
     if flags.quiet:
         return "".join(f"{row_text(session.id)}\n" for session in chosen)
     listed = [outline(fleet, session, rows.get(session.id)) for session in chosen]
@@ -164,14 +170,25 @@ async def list_details(
         listed = await with_spending(fleet, listed)
     if json or flags.wide:
         listed = await with_work(fleet, listed)
-    if json or flags.wide or (flags.all and not flags.tokens):
+    if json or flags.wide or (flags.all and not flags.tokens and not isinstance(flags, ListFlags)):
         listed = await with_next_steps(listed)
     if json:
         sessions = [{**to_json(rows.get(each.id) or {}), **to_json(each)} for each in listed]
-        return json_line({"sessions": sessions})
+        # The JSON of `ls` is the roster's, with more sessions and more about each.
+        head = (
+            to_json(replace(roster, sessions=())) if roster and isinstance(flags, ListFlags) else {}
+        )
+        return json_line({**head, "sessions": sessions})
     if not listed:
         return _nothing(bool(candidates), flags, saved)
     return _table(flags, listed, branches)
+
+
+def _repository_and_title(
+    fleet: Fleet, session: KnownSession, rows: Mapping[str, RosterRow]
+) -> tuple[str, str, str]:
+    details = outline(fleet, session, rows.get(session.id))
+    return PurePath(details.repo_path).name.casefold(), details.repo_path, details.name.casefold()
 
 
 def _running(fleet: Fleet, row: RosterRow) -> KnownSession:
@@ -196,7 +213,10 @@ def _table(flags: DetailFlags, listed: Sequence[SessionDetails], branches: dict[
     view = DetailTables(listed, branches, time.time(), terminal_width(), summary_cells)
     if flags.tokens or flags.wide:
         return view.tokens() if flags.tokens else view.wide()
-    return view.tree() if flags.tree or summary_cells else view.plain(results=flags.all)
+    is_ls = isinstance(flags, ListFlags)
+    if is_ls or flags.tree or summary_cells:
+        return view.summaries(repositories=is_ls)
+    return view.plain(results=flags.all)
 
 
 def _nothing(has_others: bool, flags: DetailFlags, saved: bool) -> str:

@@ -1,6 +1,6 @@
-"""The flags of `craze ps` that ask for more than the hub's roster holds."""
+"""The flags of `craze ps` and `craze ls` that ask for more than the hub's roster holds."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -40,6 +40,22 @@ class DetailFlags:
                 values = given if isinstance(given, tuple) else (given,)
                 words += [flag if value is True else f"{flag}={value}" for value in values]
         return words
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class ListFlags(DetailFlags):
+    """The flags of `craze ls`."""
+
+    all: Annotated[bool, Parameter(help="List running and saved sessions (the default).")] = False
+    tree: Annotated[bool, Parameter(help="Put children under their parents (the default).")] = False
+    flat: Annotated[bool, Parameter(help="Order by repository and title, with no tree.")] = False
+
+    def with_defaults(self, *, saved: bool, json: bool) -> "ListFlags":
+        """Spell out what `ls` does unasked. Raises `UsageError`."""
+        exclusive(tree=self.tree, flat=self.flat)
+        everything = self.all or not (saved or self.deleted)
+        return replace(self, all=everything, tree=not self.flat, quiet=self.quiet and not json)
 
 
 def check_flags(flags: DetailFlags, *, saved: bool, json: bool, all_machines: bool) -> None:
