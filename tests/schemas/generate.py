@@ -112,7 +112,8 @@ class Types:
 
     def _member(self, owner, field):
         kind = PASSED_THROUGH.get((owner, field.name), field.type)
-        if field.default is None and get_origin(kind) in (Union, UnionType):  # Absent, not null.
+        is_left_out = field.default is None and not field.metadata.get("always")
+        if is_left_out and get_origin(kind) in (Union, UnionType):  # Absent, not null.
             return self._one_of([part for part in get_args(kind) if part is not NoneType])
         return self.schema(kind)
 

@@ -69,4 +69,4 @@ def test_what_commands_print_fits_their_schemas(world):
         "short": session[-8:],
     }
     craze("purge", session)
-    assert faults == []
+    assert not faults, "\n".join(faults)

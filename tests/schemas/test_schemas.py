@@ -13,6 +13,7 @@ def test_the_published_schemas_are_current():
     assert published == documents(), "run `make schemas`"
 
 
+@pytest.mark.long
 def test_they_are_valid_schemas():
     for document in documents().values():
         Draft202012Validator.check_schema(document)

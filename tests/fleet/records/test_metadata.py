@@ -273,3 +273,23 @@ def test_the_sample_of_the_first_release_opens():
     )
     assert read_all_metadata() == {"child": child}
     assert [(row.id, row.title) for row in deleted_rows()] == [("child", "A child")]
+
+
+def test_ls_lists_ended_sessions_as_a_tree_or_flat(craze, family):
+    def names(*flags):
+        rows = craze(*flags, "--no-hub").splitlines()[1:]
+        return [row.strip("├└─│ ").split()[0] for row in rows]
+
+    craze("status", "baby", "nearly done")
+    assert names("ls") == names("list") == ["solo", "lead", "kid2", "kid1", "baby"]
+    assert craze("ls", "--no-hub").endswith("nearly done\n")
+    assert "└─" not in craze("ls", "--no-hub", "--flat")
+    assert names("ls", "--flat") == ["solo", "baby", "kid1", "kid2", "lead"]
+    assert "--tree" in craze.refusal("ls", "--tree", "--flat")
+
+
+def test_the_json_of_ls_is_the_same_whatever_the_display(craze, family):
+    whole = craze.json("ls", "--no-hub")
+    assert (len(whole["sessions"]), whole.keys()) == (5, craze.json("ps", "--no-hub").keys())
+    for flag in ("--flat", "--tokens", "--wide", "-q", "--summary-width=1"):
+        assert craze.json("ls", "--no-hub", flag) == whole
