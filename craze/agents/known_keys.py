@@ -1,7 +1,8 @@
 """Finding the user's keys and tokens, so that craze can redact them."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from contextlib import suppress
 
 from craze.errors import Failure
@@ -38,7 +39,7 @@ def known_keys(config: Config, environ: Mapping[str, str]) -> frozenset[str]:
         found += _in_variables(agent.env)
     for server in config.mcp.values():
         if isinstance(server, McpCommand):
-            found += _in_variables(server.env)
+            found += [*_in_variables(server.env), *_in_arguments(server.args)]
         else:
             found += [*_in_url(server.url), *_in_headers(server.headers)]
     return frozenset(filter(_could_be_key, map(str.strip, found))) | _of_native(environ)
@@ -72,6 +73,14 @@ def _in_variables(variables: Mapping[str, str]) -> Iterator[str]:
             yield value
         if "://" in value:
             yield from _in_url(value)
+
+
+def _in_arguments(arguments: Sequence[str]) -> Iterator[str]:
+    """The keys in `--token KEY`, `--token=KEY`, a header or a URL."""
+    for before, word in pairwise(("", *arguments)):
+        yield from keys_in_settings(word)
+        if before.startswith("-") and "=" not in before and not word.startswith("-"):
+            yield from _in_variables({before: word})
 
 
 def _in_url(url: str) -> Iterator[str]:

@@ -280,6 +280,7 @@ COMMANDS = {
     "serve": CommandEntry(
         "craze.cli.commands.serve:serve", "Host one session with no terminal.", _PLUMBING
     ),
+    "acp": CommandEntry("craze.cli.commands.acp:acp", "Be an ACP agent, for an editor.", _PLUMBING),
     "bridge": CommandEntry(
         "craze.cli.commands.bridge:bridge",
         "Relay stdin and stdout to a session.",

@@ -108,14 +108,14 @@ class LocalLocator:
             refuse_if_waiting(saved_id)
             raise NotRunning(saved_id) from None
         refuse_if_waiting(entry.craze_session_id)  # Its first prompt is on its way.
-        return _address(entry.craze_session_id, entry.host_id, entry.socket)
+        return host_address(entry.craze_session_id, entry.host_id, entry.socket)
 
     async def load(self, session_id: str) -> HostAddress:
 
         row = _saved_row(session_id)
         spec = LaunchSpec(unattended=row.unattended is not None)
         host = await ensure_host(row, env=caller_environment(), spec=spec, reparent=True)
-        return _address(host.craze_session_id, host.host_id, host.socket)
+        return host_address(host.craze_session_id, host.host_id, host.socket)
 
     async def start(
         self, directory: str | None, spec: LaunchSpec, title: str, prompt: str
@@ -133,7 +133,7 @@ class LocalLocator:
             suggested_name=suggested_name(title or prompt),
         )
         line = await spawn_host(request, env=caller_environment(), reparent=True).ready()
-        return _address(line.craze_session_id, line.host_id, line.socket)
+        return host_address(line.craze_session_id, line.host_id, line.socket)
 
     async def stored_result(self, session_id: str, query: ResultQuery) -> FoundResult:
 
@@ -150,7 +150,7 @@ class LocalLocator:
         return False
 
 
-def _address(session_id: str, host_id: str, socket: str) -> HostAddress:
+def host_address(session_id: str, host_id: str, socket: str) -> HostAddress:
     return HostAddress(session_id, host_id, _host_dialer(host_id, socket))
 
 

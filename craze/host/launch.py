@@ -24,6 +24,7 @@ from craze.server.stop_signals import stop_on_signals
 from craze.session.actor import SessionHandle
 from craze.session.messages import AppendEvent
 from craze.store.claims import Claim, SessionHeld, Unclaimable, claim_session
+from craze.store.editor_servers import with_editor_servers
 from craze.store.config import Config, load_config
 from craze.store.config_writer import save_setting
 from craze.store.host_logs import record_log_owner
@@ -84,7 +85,7 @@ async def _launch(
     detached: bool,
     environ: Mapping[str, str] | None = None,
 ) -> AsyncIterator[HostHandle]:
-    config = load_config()
+    config = with_editor_servers(load_config())
     prepare = partial(_prepare, request, config, detached=detached, environ=environ)
     async with open_host(prepare, stop) as host, open_tasks() as tasks:
         tasks.start_soon(_save_defaults_once_started, request, config, host.refs.session)

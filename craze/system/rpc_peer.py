@@ -43,6 +43,7 @@ class RpcPeer:
         self._awaited: dict[RequestId, OnReply] = {}
         self._unsent = bytearray()
         self._has_unsent = trio.Event()
+        self._is_finishing = False
 
     @property
     def is_stalled(self) -> bool:
@@ -62,7 +63,7 @@ class RpcPeer:
     def respond(self, request_id: RequestId, result: object) -> None:
         self._write(Response(request_id, result))
 
-    def refuse(self, request_id: RequestId, code: int, message: str) -> None:
+    def refuse(self, request_id: RequestId | None, code: int, message: str) -> None:
         self._write(ErrorResponse(request_id, ErrorObject(code, message)))
 
     def receive_line(self, line: bytes) -> None:
@@ -79,14 +80,19 @@ class RpcPeer:
             self._on_noise(line)
 
     async def write_to(self, stream: trio.abc.SendStream) -> None:
-        """Send what is buffered, until this is cancelled or the pipe breaks."""
-        while True:
+        """Send what is buffered, until `finish_writing`, a cancellation or a broken pipe."""
+        while self._unsent or not self._is_finishing:
             await self._has_unsent.wait()
             data, self._unsent, self._has_unsent = self._unsent, bytearray(), trio.Event()
             try:
                 await stream.send_all(data)
             except trio.BrokenResourceError:
                 return  # The reading task will see the exit, and can say more about it.
+
+    def finish_writing(self) -> None:
+        """Make `write_to` return once it has sent all that is buffered."""
+        self._is_finishing = True
+        self._has_unsent.set()
 
     def _write(self, message: jsonrpc.Message) -> None:
         self._unsent += jsonrpc.frame(message)

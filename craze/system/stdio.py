@@ -20,12 +20,31 @@ STDIN, STDOUT, STDERR = 0, 1, 2
 _READ_BYTES = 64 * 1024
 
 
-async def read_some(descriptor: int = STDIN) -> bytes:
+class StdioStream(trio.abc.Stream):
+    """Standard input and output as one stream. Closing it leaves both open."""
+
+    async def receive_some(self, max_bytes: int | None = None) -> bytes:
+        return await read_some(STDIN, max_bytes or _READ_BYTES)
+
+    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
+        try:
+            await write_stdout(bytes(data))
+        except OSError as error:
+            raise trio.BrokenResourceError from error
+
+    async def wait_send_all_might_not_block(self) -> None:
+        await _ready(trio.lowlevel.wait_writable, STDOUT)
+
+    async def aclose(self) -> None:
+        await trio.lowlevel.checkpoint()
+
+
+async def read_some(descriptor: int = STDIN, most: int = _READ_BYTES) -> bytes:
     """Read the next bytes to arrive, or `b""` at the end. Cancelling it loses nothing."""
     while True:
         await _ready(trio.lowlevel.wait_readable, descriptor)
         with suppress(BlockingIOError):
-            return os.read(descriptor, _READ_BYTES)
+            return os.read(descriptor, most)
 
 
 async def read_all(descriptor: int = STDIN, *, limit: int | None = None) -> bytes:

@@ -301,7 +301,7 @@ def _call_for(action: PageAction) -> Call[Any]:
     """The call of an action that is only a call."""
     match action.name:
         case "set":
-            return setting_call(action)
+            return setting_call(*map(action.get, ("kind", "value", "option", "model")))
         case "rename":
             return commands.SetTitle(action.get("title"))
         case "unqueue":

@@ -1,4 +1,4 @@
-"""The settings sheet of a session: its rows, and the call that a tap on one makes."""
+"""The settings that a client offers for a session, and the call that a choice makes."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +7,6 @@ from craze.client.display import models
 from craze.client.mirror import Mirror
 from craze.client.permission_limits import limits_of
 from craze.errors import Failure
-from craze.web.screen import PageAction
 from protocol.control.commands import Set, SetPermissions
 from protocol.control.launch import PERMISSIONS
 from protocol.control.settings import ConfigSection, Setting
@@ -57,15 +56,15 @@ def settings_chip(mirror: Mirror) -> str:
     return " · ".join(filter(None, (name, *tags, limit)))
 
 
-def setting_call(form: PageAction) -> Set | SetPermissions:
-    value = form.get("value")
-    match form.get("kind"):
+def setting_call(kind: str, value: str, option_id: str, model: str) -> Set | SetPermissions:
+    """`model` is the one whose options the user was shown."""
+    match kind:
         case "model":
             return Set(Setting("model", value))
         case "mode":
             return Set(Setting("mode", value))
-        case "config":  # The host refuses it if the model has changed since the sheet was drawn.
-            return Set(Setting("config", value, form.get("option"), form.get("model")))
+        case "config":  # The host refuses it if the model has changed since then.
+            return Set(Setting("config", value, option_id, model))
         case "permissions" if level := next((each for each in PERMISSIONS if each == value), None):
             return SetPermissions(level)
     raise Failure("there is no such setting")
