@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
 from contextlib import suppress
+from itertools import pairwise
 
 from craze.errors import Failure
 from craze.store.config import Config

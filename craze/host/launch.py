@@ -24,9 +24,9 @@ from craze.server.stop_signals import stop_on_signals
 from craze.session.actor import SessionHandle
 from craze.session.messages import AppendEvent
 from craze.store.claims import Claim, SessionHeld, Unclaimable, claim_session
-from craze.store.editor_servers import with_editor_servers
 from craze.store.config import Config, load_config
 from craze.store.config_writer import save_setting
+from craze.store.editor_servers import with_editor_servers
 from craze.store.host_logs import record_log_owner
 from craze.store.model_catalogs import CatalogModel, save_catalog
 from craze.store.process_groups import reap_dead_hosts

@@ -45,7 +45,9 @@ class Editor:
 
     async def send(self, method, **params):
         self.methods[request_id := next(self._ids)] = method
-        await self.write(id=request_id, method=method, params={"sessionId": self.session_id} | params)
+        await self.write(
+            id=request_id, method=method, params={"sessionId": self.session_id} | params
+        )
         return request_id
 
     async def until(self, holds):

@@ -114,7 +114,9 @@ async def test_a_turn_and_its_ask_outlive_the_editor_and_load_in_the_next():
             await agent_has(host, "go")
             await host.agent.report(ev.TextEvent("one "))
             answer = await host.agent.ask()
-            await first.write(id=(await first.next())["id"], result={"outcome": {"outcome": "cancelled"}})
+            await first.write(
+                id=(await first.next())["id"], result={"outcome": {"outcome": "cancelled"}}
+            )
             await first.sees("still waits for an answer")
         async with open_editor(host) as second:
             await second.load("s")

@@ -17,7 +17,12 @@ from tests.hub.sshd import start_sshd
 pytestmark = pytest.mark.long
 DONE = {"stopReason": "end_turn"}
 SECRET = "sk-editor-0123456789"
-SERVER = {"name": "db", "command": "/db", "args": [], "env": [{"name": "DB_TOKEN", "value": SECRET}]}
+SERVER = {
+    "name": "db",
+    "command": "/db",
+    "args": [],
+    "env": [{"name": "DB_TOKEN", "value": SECRET}],
+}
 
 
 @asynccontextmanager

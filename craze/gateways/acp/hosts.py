@@ -1,4 +1,4 @@
-"""Where an editor's sessions run: starting, loading and listing them, here or on another machine."""
+"""Starting, loading and listing an editor's sessions, here or on another machine."""
 
 import os
 from dataclasses import dataclass, replace
@@ -90,11 +90,14 @@ class LocalHosts(_Hosts):
     flags = ""
 
     async def start(self, opening: SessionOpening) -> ReachedHost:
-        workspace = os.path.normpath(self.workspace or opening.cwd)
+        workspace = os.path.normpath(self.workspace or opening.cwd)  # noqa: ASYNC240
         if not os.path.isdir(workspace):  # noqa: PTH112, ASYNC240
             raise UsageError(f"{row_text(workspace, 1000)} is not a directory")
         request = HostRequest(
-            host_id=ids.host_id(), workspace=workspace, spec=self._new_spec, agent_bin=self.agent_bin
+            host_id=ids.host_id(),
+            workspace=workspace,
+            spec=self._new_spec,
+            agent_bin=self.agent_bin,
         )
         return await _spawn(request, opening)
 

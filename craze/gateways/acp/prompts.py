@@ -168,4 +168,6 @@ class OpenPrompts:
         elif turn.err:
             self.finish(prompt, Failure(turn.err))
         else:
-            self.finish(prompt, turn.stop_reason if turn.stop_reason in _STOP_REASONS else "end_turn")
+            self.finish(
+                prompt, turn.stop_reason if turn.stop_reason in _STOP_REASONS else "end_turn"
+            )

@@ -54,7 +54,7 @@ class ChangeSetting:
     option_id: str
     value: str
     wants_options: bool
-    """`session/set_config_option` is answered with all options, and `session/set_mode` with none."""
+    """`session/set_config_option` gets all options in its reply, and `session/set_mode` none."""
 
 
 EditorRequest: TypeAlias = ShowSession | ChangeSetting | OpenPrompt
@@ -100,7 +100,9 @@ class EditorSession:
             if remote.mirror.start_error is not None:
                 raise Failure(remote.mirror.start_error)
             self._check_limits(remote)
-            attachment = _Attachment(self._editor, self._hosts, remote, tasks, self._prompts, host.notes)
+            attachment = _Attachment(
+                self._editor, self._hosts, remote, tasks, self._prompts, host.notes
+            )
             if not isinstance(first, ShowSession):
                 self._editor.say("the session has been loaded again")
                 attachment.begin()

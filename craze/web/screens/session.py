@@ -13,6 +13,7 @@ from typing import Any
 import trio
 
 from actors import Latest, move_on_when
+from craze.client.display.settings import setting_call, setting_rows, settings_chip
 from craze.client.images import attach_image
 from craze.client.locator import HostAddress, LocalLocator, NotRunning, SessionLocator
 from craze.client.machines.remote_sessions import RemoteLocator
@@ -28,7 +29,6 @@ from craze.web.listing import Listing
 from craze.web.rendering import render
 from craze.web.screen import ActionDone, PageAction, PageAddress, Parts, Screen, unknown_action
 from craze.web.screens.asks import ask_card, send_answer
-from craze.web.screens.settings import setting_call, setting_rows, settings_chip
 from craze.web.screens.transcript import PAGE, TranscriptWindow
 from protocol.control import commands, limits
 from protocol.control.calls import Call
