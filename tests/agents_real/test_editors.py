@@ -7,7 +7,13 @@ import sys
 
 import acp
 import pytest
-from acp.schema import AllowedOutcome, EnvVariable, McpServerStdio, RequestPermissionResponse
+from acp.schema import (
+    AllowedOutcome,
+    EnvVariable,
+    McpServerStdio,
+    RequestPermissionResponse,
+    TextContentBlock,
+)
 
 from tests.agents_real.conftest import INSTALLER_ENV
 from tests.gateways.editor import hold_to_schema
@@ -100,8 +106,9 @@ def test_the_official_sdk_prompts_lists_and_loads(world, lab, agent):
     lab.configure(agent)
     cwd, received, methods = str(world.workspace), [], {}
     token = EnvVariable(name="LAB_TOKEN", value="sk-editor-0123456789")
+    mark = EnvVariable(name="LISTED", value=str(world.root / "listed"))
     server = McpServerStdio(
-        name="editor", command=sys.executable, args=[mcp_server.__file__], env=[token]
+        name="editor", command=sys.executable, args=[mcp_server.__file__], env=[token, mark]
     )
 
     def observe(event):
@@ -119,7 +126,9 @@ def test_the_official_sdk_prompts_lists_and_loads(world, lab, agent):
             opened = await craze.new_session(cwd=cwd, mcp_servers=[server])
             session = {"session_id": opened.session_id}
             for text in ("RUN: touch made", "TOOLS:"):
-                result = await craze.prompt(**session, prompt=[acp.text_block(text)])
+                result = await craze.prompt(
+                    **session, prompt=[TextContentBlock(type="text", text=text)]
+                )
                 assert result.stop_reason == "end_turn"
             await craze.set_session_mode(**session, mode_id="plan")
             await craze.set_config_option(**session, config_id="permissions", value="read-only")

@@ -174,7 +174,7 @@ async def test_each_way_that_a_turn_ends_is_its_reply():
         prompt = await editor.prompt("stop")
         await agent_has(host, "stop")
         host.stop.make("asked to")
-        assert await editor.reply(prompt) != DONE
+        assert "was stopped" in (await editor.reply(prompt))["message"]
         await editor.sees("session ended; the next prompt loads it again")
 
 

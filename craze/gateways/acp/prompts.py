@@ -19,7 +19,7 @@ from protocol.control.events import Event, QueueEvent, Turn, TurnEvent
 from protocol.jsonrpc import RequestId
 from protocol.transcript.model import SessionModel
 
-_STOP_REASONS = ("max_tokens", "max_turn_requests", "refusal", "cancelled")
+_STOP_REASONS = ("end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled")
 
 
 def prompt_call(
@@ -167,7 +167,9 @@ class OpenPrompts:
                 self._editor.say(f"the turn failed: {turn.err}")
         elif turn.err:
             self.finish(prompt, Failure(turn.err))
+        elif turn.stop_reason in _STOP_REASONS:
+            self.finish(prompt, turn.stop_reason)
+        elif turn.stop_reason == "closing":
+            self.finish(prompt, Failure("the session was stopped before the turn had ended"))
         else:
-            self.finish(
-                prompt, turn.stop_reason if turn.stop_reason in _STOP_REASONS else "end_turn"
-            )
+            self.finish(prompt, Failure(f"the agent stopped: {turn.stop_reason}"))
