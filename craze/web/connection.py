@@ -20,10 +20,10 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from actors import Latest, move_on_when, open_tasks
 from craze.system.ids import uuid7
-from craze.web.listing import Listing
+from craze.web.listing import SharedListing
 from craze.web.messages import Act, Acted, PageMessage, PagePatch, Ping, Pong, Show
 from craze.web.rendering import render
-from craze.web.screen import ActionDone, PageAction, PageAddress, Parts, Screen
+from craze.web.screen import ActionDone, PageAction, PageAddress, Parts, WebScreen
 from craze.web.screens.routes import screen_for
 from craze.web.screens.session_list import SessionListScreen
 from protocol.codec import DecodeError, decode, encode
@@ -45,7 +45,7 @@ class SharedByPages:
 
     def __init__(self) -> None:
         self.server_id = uuid7()
-        self.listing = Listing()
+        self.listing = SharedListing()
         self._receipts: dict[str, Latest[Acted | None]] = {}
 
     async def run_once(self, act: Act, job: Callable[[], Awaitable[Acted]]) -> Acted:
@@ -78,7 +78,7 @@ async def run_connection(socket: WebSocket, shared: SharedByPages) -> None:
 class _Pane:
     """Runs one screen, and keeps its latest parts."""
 
-    def __init__(self, name: str, screen: Screen, wake_writer: Callable[[], None]) -> None:
+    def __init__(self, name: str, screen: WebScreen, wake_writer: Callable[[], None]) -> None:
         self.name, self.screen, self._wake_writer = name, screen, wake_writer
         self.closed = trio.Event()
         self.actions = Latest(0)
@@ -212,7 +212,7 @@ class _Connection:
         elif show.visible:
             self._open("main", screen_for(address), address)
 
-    def _open(self, name: str, kind: type[Screen], address: PageAddress) -> None:
+    def _open(self, name: str, kind: type[WebScreen], address: PageAddress) -> None:
         screen = kind(address, self._shared.listing, dict(self._show.memory.get(name, {})))
         self._panes[name] = pane = _Pane(name, screen, self._wake_writer)
         self._children.start_soon(pane.run)

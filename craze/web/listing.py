@@ -1,4 +1,4 @@
-"""`Listing`: the list of sessions, followed once for all pages, and only while there are any."""
+"""`SharedListing`: the list of sessions, followed once for all pages, while there are any."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,7 +31,7 @@ class ListedSessions:
     is_loaded: bool = False
 
 
-class Listing:
+class SharedListing:
     def __init__(self) -> None:
         self.sessions = Latest(ListedSessions())
         self.machines: dict[str, Machine] = {"": LOCAL}

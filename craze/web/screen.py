@@ -1,4 +1,4 @@
-"""`Screen`: what each screen of the browser implements, and what it gets and gives.
+"""`WebScreen`: what each screen of the browser implements, and what it gets and gives.
 
 A screen follows something in `run`, and calls `changed` when there is news. The connection then
 calls `render`, and sends the page the parts that differ. The user's taps come back to `act`.
@@ -33,7 +33,7 @@ from markupsafe import Markup
 from actors import Latest
 from craze.client.machines.machine import Machine
 from craze.errors import Failure
-from craze.web.listing import Listing
+from craze.web.listing import SharedListing
 from protocol.frozen import frozen
 
 
@@ -98,11 +98,13 @@ class Parts(dict[str, str]):
         return Markup('<div data-part="{}"></div>').format(name)
 
 
-class Screen(ABC):
+class WebScreen(ABC):
     title = "craze"
     """The title of the browser's tab."""
 
-    def __init__(self, address: PageAddress, listing: Listing, memory: dict[str, str]) -> None:
+    def __init__(
+        self, address: PageAddress, listing: SharedListing, memory: dict[str, str]
+    ) -> None:
         self.address = address
         """Its query may change while the screen lasts. Its path and machine do not."""
         self.listing = listing

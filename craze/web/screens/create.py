@@ -11,14 +11,14 @@ from craze.errors import Failure
 from craze.store.prompt_history import add_to_history
 from craze.system.environment import home_directory
 from craze.system.ids import uuid7
-from craze.web.listing import Listing
+from craze.web.listing import SharedListing
 from craze.web.rendering import render
 from craze.web.screen import (
     ActionDone,
     PageAction,
     PageAddress,
     Parts,
-    Screen,
+    WebScreen,
     session_url,
     unknown_action,
 )
@@ -31,10 +31,12 @@ _RECENT = 5
 _MODES = {"": "Agent", "plan": "Plan", "ask": "Ask"}
 
 
-class CreateScreen(Screen):
+class CreateScreen(WebScreen):
     title = "New session"
 
-    def __init__(self, address: PageAddress, listing: Listing, memory: dict[str, str]) -> None:
+    def __init__(
+        self, address: PageAddress, listing: SharedListing, memory: dict[str, str]
+    ) -> None:
         super().__init__(address, listing, memory)
         self._options: CreateOptions | None = None
         self._trouble = ""

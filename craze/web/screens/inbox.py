@@ -9,17 +9,19 @@ from actors import open_tasks
 from craze.client.roster.row_status import moment
 from craze.errors import Failure
 from craze.fleet.asks.inbox import Inbox, ListedAsk, connect_briefly, read_inbox
-from craze.web.listing import ListedSessions, Listing
+from craze.web.listing import ListedSessions, SharedListing
 from craze.web.rendering import render
-from craze.web.screen import ActionDone, PageAction, PageAddress, Parts, Screen, unknown_action
+from craze.web.screen import ActionDone, PageAction, PageAddress, Parts, WebScreen, unknown_action
 from craze.web.screens.asks import ask_card, send_answer
 
 _RETRY_SECONDS = 5
 _AGE_SECONDS = 30
 
 
-class InboxScreen(Screen):
-    def __init__(self, address: PageAddress, listing: Listing, memory: dict[str, str]) -> None:
+class InboxScreen(WebScreen):
+    def __init__(
+        self, address: PageAddress, listing: SharedListing, memory: dict[str, str]
+    ) -> None:
         super().__init__(address, listing, memory)
         self.title = "Inbox" if address.path else "Sessions"
         self._by_machine: dict[str, Inbox] = {}

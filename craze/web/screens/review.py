@@ -38,14 +38,14 @@ from craze.tasks.review import (
     scope_names,
     set_viewed,
 )
-from craze.web.listing import Listing
+from craze.web.listing import SharedListing
 from craze.web.rendering import render
 from craze.web.screen import (
     ActionDone,
     PageAction,
     PageAddress,
     Parts,
-    Screen,
+    WebScreen,
     session_url,
     unknown_action,
 )
@@ -61,10 +61,12 @@ _POLL_SECONDS = 1
 _CHANGED = "the files changed while you read, so look at them again first"
 
 
-class ChangesScreen(Screen):
+class ChangesScreen(WebScreen):
     title = "Review"
 
-    def __init__(self, address: PageAddress, listing: Listing, memory: dict[str, str]) -> None:
+    def __init__(
+        self, address: PageAddress, listing: SharedListing, memory: dict[str, str]
+    ) -> None:
         super().__init__(address, listing, memory)
         self._id = address.session_id
         self._session: KnownSession | None = None

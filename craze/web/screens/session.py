@@ -25,9 +25,9 @@ from craze.fleet.sessions import read_fleet
 from craze.store.earlier_runs import earlier_runs, session_runs
 from craze.store.read_marks import mark_read
 from craze.system.units import elapsed, instant
-from craze.web.listing import Listing
+from craze.web.listing import SharedListing
 from craze.web.rendering import render
-from craze.web.screen import ActionDone, PageAction, PageAddress, Parts, Screen, unknown_action
+from craze.web.screen import ActionDone, PageAction, PageAddress, Parts, WebScreen, unknown_action
 from craze.web.screens.asks import ask_card, send_answer
 from craze.web.screens.transcript import PAGE, TranscriptWindow
 from protocol.control import commands, limits
@@ -45,8 +45,10 @@ _TICK_SECONDS = 1
 _CONNECT_SECONDS = 60
 
 
-class LiveSessionScreen(Screen):
-    def __init__(self, address: PageAddress, listing: Listing, memory: dict[str, str]) -> None:
+class LiveSessionScreen(WebScreen):
+    def __init__(
+        self, address: PageAddress, listing: SharedListing, memory: dict[str, str]
+    ) -> None:
         super().__init__(address, listing, memory)
         self._id, self._workspace, self._saved_title = address.session_id, "", ""
         self._session = Latest[RemoteSession | None](None)

@@ -10,9 +10,9 @@ from craze.errors import Failure
 from craze.fleet.listing.items import SAVED, ListItem, found_item, grouped, is_match
 from craze.fleet.search.hits import TranscriptHit
 from craze.fleet.search.query import Query, search
-from craze.web.listing import Listing
+from craze.web.listing import SharedListing
 from craze.web.rendering import render
-from craze.web.screen import PageAction, PageAddress, Parts, Screen, unknown_action
+from craze.web.screen import PageAction, PageAddress, Parts, WebScreen, unknown_action
 
 _AGE_SECONDS = 30
 _GATHER_SECONDS = 0.1
@@ -20,8 +20,10 @@ _SAVED_AT_FIRST = 5
 _LEAST_CHARS = 3
 
 
-class SessionListScreen(Screen):
-    def __init__(self, address: PageAddress, listing: Listing, memory: dict[str, str]) -> None:
+class SessionListScreen(WebScreen):
+    def __init__(
+        self, address: PageAddress, listing: SharedListing, memory: dict[str, str]
+    ) -> None:
         super().__init__(address, listing, memory)
         self._query = Latest(memory.get("query", ""))
         self._hits: Sequence[TranscriptHit] = ()
