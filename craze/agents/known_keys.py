@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from craze.errors import Failure
 from craze.store.config import Config
-from craze.store.config_tables import McpCommand
+from craze.store.config_tables import McpCommand, McpServer
 from craze.store.paths import craze_dir
 
 _KEY_NAME = re.compile(
@@ -37,12 +37,18 @@ def known_keys(config: Config, environ: Mapping[str, str]) -> frozenset[str]:
     found = [*_in_variables(environ), config.notifications.ntfy_token]
     for agent in config.agents.values():
         found += _in_variables(agent.env)
-    for server in config.mcp.values():
-        if isinstance(server, McpCommand):
-            found += [*_in_variables(server.env), *_in_arguments(server.args)]
-        else:
-            found += [*_in_url(server.url), *_in_headers(server.headers)]
+    for server in (*config.mcp.values(), *(each.server for each in config.integrations.values())):
+        found += keys_of_server(server)
     return frozenset(filter(_could_be_key, map(str.strip, found))) | _of_native(environ)
+
+
+def keys_of_server(server: McpServer) -> frozenset[str]:
+    """The keys in an MCP server's variables and arguments, or in its URL and headers."""
+    if isinstance(server, McpCommand):
+        found = [*_in_variables(server.env), *_in_arguments(server.args)]
+    else:
+        found = [*_in_url(server.url), *_in_headers(server.headers)]
+    return frozenset(filter(_could_be_key, map(str.strip, found)))
 
 
 def keys_in_settings(text: str) -> Iterator[str]:

@@ -35,7 +35,7 @@ _SET_UP = "Set up and check craze"
 _PLUMBING = "Connect other programs"
 GROUPS = (_START, _DIRECT, _WATCH, _REVIEW, _ORGANISE, _MESSAGE, _FORGE, _SET_UP, _PLUMBING)
 
-FORGE_COMMANDS = ("runner", "forge", "task", "doc", "memory", "doctor")
+FORGE_COMMANDS = ("runner", "forge", "task", "doc", "memory", "integration", "doctor")
 """The only commands that keep the forge's token in their environment."""
 DEFAULT = CommandEntry(
     "craze.cli.commands.default:craze",
@@ -219,7 +219,7 @@ COMMANDS = {
         "Do the issues that a team assigns on its forge.",
         _FORGE,
     ),
-    # An assignment's agent runs these three in its sandbox, where there is no config to read.
+    # An assignment's agent runs these four in its sandbox, where there is no config to read.
     "task": CommandEntry(
         "craze.cli.commands.task:task",
         "List, read and write the forge's issues.",
@@ -232,6 +232,12 @@ COMMANDS = {
     "memory": CommandEntry(
         "craze.cli.commands.memory:memory",
         "Keep notes for later assignments.",
+        _FORGE,
+        reads_config=False,
+    ),
+    "integration": CommandEntry(
+        "craze.cli.commands.integration:integration",
+        "Search the team's other services.",
         _FORGE,
         reads_config=False,
     ),

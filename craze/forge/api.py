@@ -57,6 +57,9 @@ class ForgeApi:
         """Write to the forge, with `members` as the JSON body."""
         return _decode(kind, _parse_json(await self._call(method, path, json_text.dumps(members))))
 
+    async def delete(self, path: str) -> None:
+        await self._call("DELETE", path, b"")
+
     async def list_all(
         self, kind: type[T], path: str, query: Query | None = None, *, inside: str = ""
     ) -> list[T]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from urllib.parse import urljoin
+from urllib.parse import quote, urljoin
 
 from craze.forge.address import ForgeAddress
 from craze.forge.api import ForgeApi
@@ -42,7 +42,7 @@ class _Status(ForgeObject):
 
 
 class Forge(ABC):
-    """The client for one repository. By design it has no call that merges or deletes."""
+    """The client for one repository. By design it has no call that merges, or deletes text."""
 
     def __init__(self, address: ForgeAddress, api: ForgeApi) -> None:
         self.address, self._api = address, api
@@ -90,10 +90,28 @@ class Forge(ABC):
     async def ensure_label(self, name: str) -> IssueLabel:
         """Find the repository's label of that name, or create it."""
         path = f"{self._repo}/labels"
-        for label in await self._api.list_all(IssueLabel, path):
-            if label.is_named(name):
+        if label := await self._label_named(name):
+            return label
+        try:
+            return await self._api.send(IssueLabel, "POST", path, name=name, color=_LABEL_COLOUR)
+        except Rejected:  # Another assignment may have just made it.
+            if label := await self._label_named(name):
                 return label
-        return await self._api.send(IssueLabel, "POST", path, name=name, color=_LABEL_COLOUR)
+            raise
+
+    async def _label_named(self, name: str) -> IssueLabel | None:
+        labels = await self._api.list_all(IssueLabel, f"{self._repo}/labels")
+        return next((each for each in labels if each.is_named(name)), None)
+
+    async def add_label(self, number: int, name: str) -> None:
+        labels = [self._label_reference(await self.ensure_label(name))]
+        path = f"{self._repo}/issues/{number}/labels"
+        await self._api.send(tuple[IssueLabel, ...], "POST", path, labels=labels)
+
+    async def remove_label(self, number: int, label: IssueLabel) -> None:
+        reference = quote(str(self._label_reference(label)), safe="")
+        with suppress(Missing):  # Somebody has removed it already.
+            await self._api.delete(f"{self._repo}/issues/{number}/labels/{reference}")
 
     async def comments(self, number: int) -> list[Comment]:
         return await self._api.list_all(Comment, f"{self._repo}/issues/{number}/comments")
@@ -197,8 +215,10 @@ class Forge(ABC):
     async def page(self, page_id: str) -> WikiPage: ...
 
     @abstractmethod
-    async def write_page(self, page_id: str | None, title: str, content: str, why: str) -> WikiPage:
-        """Replace a wiki page, or create one if `page_id` is None. `why` is the commit message."""
+    async def write_page(
+        self, old: WikiPage | None, title: str, content: str, why: str
+    ) -> WikiPage:
+        """Replace a wiki page, or create one if `old` is None. `why` is the commit message."""
 
     @abstractmethod
     def _label_reference(self, label: IssueLabel) -> str | int:

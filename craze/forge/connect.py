@@ -24,7 +24,7 @@ async def open_forge(address: ForgeAddress, token: str) -> AsyncIterator[Forge]:
     """Yield the client for this kind of forge. Nothing is sent until it is called."""
     async with HttpClient() as http:
         if address.kind == "github":
-            yield github.GitHub(address, ForgeApi(http, address, token, github.HEADERS))
+            yield github.GitHub(address, ForgeApi(http, address, token, github.HEADERS), token)
         else:
             yield Gitea(address, ForgeApi(http, address, token, {}))
 

@@ -68,6 +68,8 @@ def failure_of(reply: HttpResponse, now: float, secret: str) -> Failure:
     detail = f"{reply.status}: {message}" if message else str(reply.status)
     if (seconds := rate_limit_wait(reply, now)) is not None:
         return Unavailable(f"the forge's rate limit is used up for {math.ceil(seconds)} s", seconds)
+    if reply.status == 403 and "is locked" in message:  # One issue is, and the token is good.
+        return Rejected(f"the forge refused ({detail})")
     if reply.status in (401, 403):
         kind = Revoked if reply.status == 401 else Forbidden
         return kind(f"the forge refused the token ({detail})")
@@ -104,5 +106,12 @@ def _message(reply: HttpResponse) -> str:
         body = decode(_ErrorBody, reply.body)
     except DecodeError:
         return ""
-    causes = (each.get("message") if isinstance(each, dict) else each for each in body.errors)
+    causes = map(_cause, body.errors)
     return ": ".join(each for each in (body.message, *causes) if each and isinstance(each, str))
+
+
+def _cause(error: object) -> object:
+    """GitHub words only some causes. The others are a field and a code, as `head` and `invalid`."""
+    if not isinstance(error, dict):
+        return error
+    return error.get("message") or (error.get("field") and f"{error['field']} {error.get('code')}")

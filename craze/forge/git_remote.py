@@ -15,6 +15,7 @@ from protocol.frozen import frozen
 
 _TIMEOUT_SECONDS = 600
 _REFUSED_TOKEN = re.compile(r"Authentication failed|returned error: 40[13]")
+_SERVER_REASON = re.compile(r"^remote: (?:error:|-) (\S.*)", re.MULTILINE)
 _ONLY_THIS_REF = ("--no-follow-tags", "--recurse-submodules=no", "--no-signed")
 
 
@@ -46,6 +47,11 @@ class GitRemote:
         """The commit that a full ref name points to on the forge, or "" if there is no such ref."""
         pairs = map(str.split, (await self._run(["ls-remote"], ref)).splitlines())
         return next((commit for commit, name in pairs if name == ref), "")
+
+    async def default_ref(self) -> str:
+        """The full name of the default branch, or "" if the repository has no commit."""
+        found = re.match(r"ref: (\S+)\tHEAD", await self._run(["ls-remote", "--symref"], "HEAD"))
+        return found[1] if found else ""
 
     async def fetch(self, branch: str) -> str:
         """Fetch a branch into the clone and return its commit, or "" if the forge lacks it."""
@@ -119,6 +125,9 @@ def _failure(stdout: str, stderr: str) -> Rejected | Revoked | Unavailable:
     if refusal := min(refusals, key=lambda line: "(atomic" in line, default=""):
         why = row_text(refusal.rpartition("\t")[2])
         is_unknown = why.startswith("[remote failure]")
+        # For a branch rule, git says only "declined". The server's own lines name the rule.
+        rules = (row_text(each) for each in _SERVER_REASON.findall(stderr)[:3])
+        why = "; ".join([why, *rules])
         return (Unavailable if is_unknown else Rejected)(f"the push was refused: {why}")
     last = row_text(stderr.strip().rpartition("\n")[2].removeprefix("fatal: "))
     if _REFUSED_TOKEN.search(stderr):

@@ -100,9 +100,11 @@ class Gitea(Forge):
     async def page(self, page_id: str) -> WikiPage:
         return _page(await self._api.get(_WikiPage, self._page_path(page_id)))
 
-    async def write_page(self, page_id: str | None, title: str, content: str, why: str) -> WikiPage:
+    async def write_page(
+        self, old: WikiPage | None, title: str, content: str, why: str
+    ) -> WikiPage:
         new = ("POST", f"{self._repo}/wiki/new")
-        method, path = new if page_id is None else ("PATCH", self._page_path(page_id))
+        method, path = new if old is None else ("PATCH", self._page_path(old.id))
         encoded = base64.b64encode(content.encode()).decode()
         members = {"title": title, "content_base64": encoded, "message": why}
         try:

@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from urllib.parse import quote
 
+from craze.forge.address import ForgeAddress
+from craze.forge.api import ForgeApi
 from craze.forge.client import Forge, newest_runs
 from craze.forge.errors import Forbidden, Missing, Rejected
+from craze.forge.github_wiki import open_wiki
 from craze.forge.types import (
     NOBODY,
     ActionsRun,
@@ -14,6 +18,7 @@ from craze.forge.types import (
     ForgeObject,
     IssueLabel,
     Labelling,
+    PullRequest,
     User,
     WikiPage,
 )
@@ -24,7 +29,6 @@ HEADERS = {"accept": "application/vnd.github+json", "x-github-api-version": "202
 _LAST_EDIT = """query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) { issue(number: $number) { lastEditedAt } }
 }"""
-_NO_WIKI = "GitHub has no API for wikis, so craze doc works only with Gitea and Forgejo"
 
 
 @frozen(kw_only=True)
@@ -62,7 +66,10 @@ class _GraphReply:
 
 
 class GitHub(Forge):
-    _has_checks_api = True
+    def __init__(self, address: ForgeAddress, api: ForgeApi, token: str) -> None:
+        super().__init__(address, api)
+        self._token = token
+        self._has_checks_api = True
 
     async def labelling(self, number: int, label: str) -> Labelling | None:
         found = [
@@ -130,14 +137,31 @@ class GitHub(Forge):
         renamed = (each.created_at for each in events if each.event == "renamed")
         return [*filter(None, [issue.last_edited_at]), *renamed]
 
+    async def create_pull(
+        self, *, branch: str, base: str, title: str, body: str, draft: bool, fork: str = ""
+    ) -> PullRequest:
+        """Some plans have no drafts in private repositories. There the title has to say it."""
+        create = partial(super().create_pull, branch=branch, base=base, body=body, fork=fork)
+        try:
+            return await create(title=title, draft=draft)
+        except Rejected as refusal:
+            if "Draft pull requests are not supported" not in str(refusal):
+                raise
+        return await create(title=f"WIP: {title}", draft=False)
+
     async def pages(self) -> list[WikiPage]:
-        raise Rejected(_NO_WIKI)
+        async with open_wiki(self.address, self._token) as wiki:
+            return [*wiki.pages.values()]
 
     async def page(self, page_id: str) -> WikiPage:
-        raise Rejected(_NO_WIKI)
+        async with open_wiki(self.address, self._token) as wiki:
+            return wiki.pages[wiki.path_of(page_id)]
 
-    async def write_page(self, page_id: str | None, title: str, content: str, why: str) -> WikiPage:
-        raise Rejected(_NO_WIKI)
+    async def write_page(
+        self, old: WikiPage | None, title: str, content: str, why: str
+    ) -> WikiPage:
+        async with open_wiki(self.address, self._token) as wiki:
+            return await wiki.write(old, title, content, why, await self.own_login())
 
     def _label_reference(self, label: IssueLabel) -> str:
         return label.name

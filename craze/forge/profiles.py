@@ -68,6 +68,8 @@ class Profile:
     sandbox: bool = member(True, always=True)
     ci_interval: float = 30
     """The seconds between two polls while checks are running."""
+    integrations: tuple[str, ...] = ()
+    """The names of the `[integrations.NAME]` tables that its agents may search."""
     unknown: Mapping[str, object] = leftovers()
 
     @property

@@ -51,6 +51,7 @@ class Issue(ForgeObject):
     state: str = "open"
     user: User = NOBODY
     labels: tuple[IssueLabel, ...] = ()
+    assignees: tuple[User, ...] = ()
     html_url: str = ""
     updated_at: Time = ""
     pull_request: object = field(default=None, compare=False)

@@ -37,7 +37,7 @@ def needs_approval(request: rq.Request) -> bool:
 
     A comment on its own issue is not: its report goes there anyway.
     """
-    return request.WRITES and not isinstance(request, rq.UpdateTask)
+    return request.WRITES and not isinstance(request, rq.UpdateTask | rq.ProposeCheckpoint)
 
 
 def held_write(request: rq.Request) -> HeldWrite:

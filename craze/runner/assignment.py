@@ -184,10 +184,13 @@ class RequestGate:
 
     async def serve(self, request: rq.Request) -> object:
         """Carry out a request. Raises `Failure` if it is refused, or held for approval."""
-        if not request.WRITES:
+        is_search = isinstance(request, rq.SearchIntegration)
+        if is_search and self._store.record.by_outsider:
+            raise Failure("an outsider wrote this issue, so its agent cannot use integrations")
+        if not (request.WRITES or is_search):
             return await self._handler.serve(request)
         scanner = await self._context.scanner(self._store.record)
-        if scanner.found_in("\n".join(map(str, vars(request).values()))):
+        if scanner.found_in("\n".join(text for _, text in rq.texts_of(request))):
             self._store.log(f"refused {request.ROUTE}: it holds a credential")
             raise Failure("this holds a credential, so it was not sent")
         if not self._store.record.by_outsider:

@@ -14,7 +14,7 @@ from craze.runner import approvals, prompts, steps
 from craze.runner.claims import new_claim
 from craze.runner.comments import marker_of
 from craze.runner.context import LabelledIssue, RunnerContext
-from craze.runner.forge_tools.handler import read_notes
+from craze.runner.forge_tools.notes import notes_for
 from craze.runner.record import Assignment, AssignmentStore
 from craze.runner.trust import is_as_labelled, without_invisible
 from protocol.times import Time, parse_time
@@ -71,7 +71,7 @@ async def queue_first_prompt(context: RunnerContext, store: AssignmentStore) -> 
         for each in earlier
         if isinstance(each, Comment) and await trust.covers(each.user.login)
     ]
-    notes = await read_notes(forge, context.profile.label, trust)
+    notes = await notes_for(forge, context.profile, trust, assignment.issue)
     prompt = prompts.first_prompt(assignment, context.profile, notes, trusted)
     based = replace(assignment, base_branch=branch, base=base)
     await store.write(steps.with_first_prompt(based, prompt, [*map(_key, earlier)]))

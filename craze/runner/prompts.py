@@ -24,7 +24,9 @@ _OUTSIDER_RULES = (
 )
 _COMMON_RULES = (
     "Your last message is posted on the issue, so make it a report for the team. "
-    "`craze task`, `craze doc` and `craze memory` reach the team's issues, wiki and notes."
+    "`craze task`, `craze doc` and `craze memory` reach the team's issues, wiki and notes, and "
+    "`craze integration` searches its other services. In long work, record your progress with "
+    "`craze task checkpoint propose`."
 )
 
 

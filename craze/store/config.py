@@ -17,6 +17,7 @@ from craze.store.budget_rules import Measure, parse_amount
 from craze.store.config_section import TableReader
 from craze.store.config_tables import (
     AgentConfig,
+    IntegrationConfig,
     MachineConfig,
     McpServer,
     MessageLimits,
@@ -25,6 +26,7 @@ from craze.store.config_tables import (
     read_age,
     read_agent,
     read_flag,
+    read_integration,
     read_keys,
     read_machine,
     read_mcp_server,
@@ -134,6 +136,7 @@ class Config:
     agent_paths: Mapping[str, str] = field(default_factory=dict)
     agents: Mapping[str, AgentConfig] = field(default_factory=dict)
     mcp: Mapping[str, McpServer] = field(default_factory=dict)
+    integrations: Mapping[str, IntegrationConfig] = field(default_factory=dict)
     machines: Mapping[str, MachineConfig] = field(default_factory=dict)
     keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     private_hosts: tuple[HostPattern, ...] = ()
@@ -252,6 +255,7 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
         agent_paths={name: path for name, path in agents.items() if isinstance(path, str)},
         agents={name: agent for name, agent in agents.items() if isinstance(agent, AgentConfig)},
         mcp=top.entries("mcp", read_mcp_server),
+        integrations=top.entries("integrations", read_integration),
         machines=top.entries("machines", read_machine),
         keys=top.entries("keys", read_keys),
         private_hosts=webfetch.value("allow_private", read_private_hosts, ()),

@@ -65,6 +65,16 @@ class McpUrl(ConfigTable):
 McpServer: TypeAlias = McpCommand | McpUrl
 
 
+@frozen
+class IntegrationConfig:
+    """`[integrations.NAME]`: a server that the runner searches. No session is given it."""
+
+    server: McpServer
+    description: str = ""
+    tool: str = ""
+    argument: str = ""
+
+
 @frozen(kw_only=True)
 class MachineConfig(ConfigTable):
     """`[machines.NAME]`: the SSH destination, options for `ssh`, and craze's path over there."""
@@ -150,6 +160,15 @@ def read_mcp_server(_name: str, value: object) -> McpServer:
     if not server.url.lower().startswith(("http://", "https://")):
         raise ValueError("url must start with http:// or https://")
     return server
+
+
+def read_integration(name: str, value: object) -> IntegrationConfig:
+    server, texts = read_mcp_server(name, value), {}
+    for key in ("description", "tool", "argument"):
+        if not isinstance(text := server.unknown.get(key, ""), str):
+            raise ValueError(f"{key} must be a string")
+        texts[key] = text
+    return IntegrationConfig(server, **texts)
 
 
 def read_machine(name: str, value: object) -> MachineConfig:

@@ -30,7 +30,7 @@ MAY_IMPORT = {
         ("acp routine service race review fork open recover", {*CLIENT, "sqlite3"}),
         # httpx brings in its own command line, where click happens to be installed.
         (
-            "runner forge pr task doc memory",
+            "runner forge pr task doc memory integration",
             {*CLIENT, "httpx", "psutil", "pygments", "rich", "sqlite3"},
         ),
     )

@@ -12,9 +12,10 @@ import re
 import subprocess
 import threading
 import time
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from protocol.times import format_time, parse_time
+from tests.forge import github_rules
 from tests.support.loopback import Loopback
 from tests.support.repository import commit, git, repository
 
@@ -33,6 +34,7 @@ class GitHub(Loopback):
         self.issues, self.requests, self.canned = {}, [], []
         self.statuses, self.check_runs, self.ahead = {}, {}, 0
         self.runs, self.logs, self.forbidden = {}, {}, ()
+        self.has_drafts, self.wiki = True, folder / "owner" / "project.wiki.git"
         self._labels, self._ids, self._lock = [], itertools.count(100), threading.Lock()
 
     def clone(self, folder):
@@ -41,6 +43,12 @@ class GitHub(Loopback):
             git(folder, "clone", "-q", "--bare", "--template=", ".", self.bare)
         else:
             git(folder, "clone", "-q", self.bare, ".")
+
+    def start_wiki(self, folder, files):
+        """A wiki has no repository until somebody saves its first page."""
+        commit(repository(folder), files)
+        git(folder, "branch", "-m", "master")
+        git(folder, "clone", "-q", "--bare", "--template=", ".", self.wiki)
 
     def go_on_from(self, issues):
         """Take over the issues of an earlier forge, whose clock may have been ahead of ours."""
@@ -170,13 +178,19 @@ class GitHub(Loopback):
             return exchange.answer(200, {"data": {"repository": {"issue": edited}}})
         with self._lock:
             try:
+                github_rules.check(self, route, path.split("/"), exchange)
                 if exchange.command == "GET":
                     document = self._get(route, path.split("/"), query)
                 else:
-                    document = self._write(route, path.split("/"), json.loads(exchange.body))
+                    document = self._write(
+                        route, path.split("/"), json.loads(exchange.body or "{}")
+                    )
+            except github_rules.Refusal as refusal:
+                return exchange.answer(*refusal.args)
             except KeyError:
                 return exchange.answer(404, {"message": "Not Found"})
-        _answer_page(exchange, document, int(query.get("page", 1)), int(query.get("per_page", 30)))
+        size = min(int(query.get("per_page", 30)), 100)
+        _answer_page(exchange, document, int(query.get("page", 1)), size)
 
     def _get(self, route, words, query):
         issue = self.issues[int(words[2])] if re.match("GET /(issues|pulls)/N", route) else None
@@ -228,6 +242,17 @@ class GitHub(Loopback):
                 for name in body["labels"]:
                     self.label("bot", number, name)
                 return _public(self.issues[number])
+            case "POST /issues/N/labels":
+                for name in body["labels"]:
+                    self.label("bot", int(words[2]), name)
+                return self.issues[int(words[2])]["labels"]
+            case _ if route.startswith("DELETE /issues/N/labels/"):
+                labels = self.issues[int(words[2])]["labels"]
+                kept = [each for each in labels if each["name"] != unquote(words[4])]
+                if kept == labels:
+                    raise KeyError(route)
+                self.edit("bot", int(words[2]), labels=kept)
+                return kept
             case "PATCH /issues/N":
                 self.edit("bot", int(words[2]), **body)
                 return _public(self.issues[int(words[2])])
@@ -253,11 +278,16 @@ class GitHub(Loopback):
         raise KeyError(route)
 
     def _matching(self, query):
+        since = parse_time(query["since"]) if "since" in query else 0
+        wanted = set(filter(None, query.get("labels", "").lower().split(",")))
         return [
             _public(each)
             for each in reversed(list(self.issues.values()))
             if query["state"] in ("all", each["state"])
-            and ("labels" not in query or {"name": query["labels"]} in each["labels"])
+            and wanted <= {label["name"].lower() for label in each["labels"]}
+            and (
+                "since" not in query or parse_time(each["updated_at"]) >= parse_time(query["since"])
+            )
         ]
 
     def _pull(self, issue):
@@ -275,6 +305,7 @@ class GitHub(Loopback):
             "GIT_PROJECT_ROOT": str(self.folder),
             "GIT_HTTP_EXPORT_ALL": "1",
             "REMOTE_USER": "bot",
+            "GIT_CONFIG_PARAMETERS": "'receive.hideRefs=refs/pull'",
             "REQUEST_METHOD": exchange.command,
             "PATH_INFO": parts.path,
             "QUERY_STRING": parts.query,

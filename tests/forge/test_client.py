@@ -11,11 +11,13 @@ from craze.forge.ci_rules import describe_failures
 from craze.forge.ci_watch import read_pull
 from craze.forge.connect import open_forge, verify_access
 from craze.forge.errors import Forbidden, Missing, Rejected, Revoked, Unavailable, failure_of
+from craze.forge.git_remote import GitRemote, RefUpdate
 from craze.forge.profiles import Profile
 from craze.runner.poller import LabelledIssues
 from craze.system.http import HttpResponse
+from craze.workspace.git import Git
 from tests.forge.github import GitHub
-from tests.support.repository import git
+from tests.support.repository import commit, git
 
 
 def client(github):
@@ -51,6 +53,7 @@ def test_what_a_status_means(status, headers, message, kind, seconds):
     [
         ({"message": "was submitted too quickly"}, Unavailable, "rate limit"),
         ({"message": "No commits between a and b"}, Rejected, "Failed: No commits between a and b"),
+        ({"field": "head", "code": "invalid"}, Rejected, "Failed: head invalid"),
         ("Not an object", Rejected, "Failed: Not an object"),
         ({"code": "invalid"}, Rejected, "(422: Validation Failed)"),
     ],
@@ -60,6 +63,74 @@ def test_githubs_422_has_its_cause_in_a_list(cause, kind, text):
     failure = failure_of(HttpResponse(422, {}, body), 0, "the-token")
     assert type(failure) is kind
     assert text in str(failure)
+
+
+async def test_a_locked_issue_does_not_count_against_the_token(github):
+    github.edit("member", github.open_issue("member", "Heated", ""), locked=True)
+    async with client(github) as forge:
+        with pytest.raises(Rejected, match="issue is locked"):
+            await forge.post_comment(1, "Done")
+
+
+async def test_a_label_that_two_make_at_once(github):
+    async with client(github) as forge:
+        made = await forge.ensure_label("Craze")
+        github.canned = [(200, [])]  # A list that is overtaken.
+        assert await forge.ensure_label("craze") == made
+
+
+async def test_a_repository_without_drafts_gets_a_pull_request_all_the_same(github, tmp_path):
+    github.clone(clone := tmp_path / "clone")
+    commit(clone, {"new": "work"})
+    github.push(clone, "main:topic")
+    github.has_drafts, wanted = False, {"base": "main", "title": "T", "body": "", "draft": True}
+    async with client(github) as forge:
+        pull = await forge.create_pull(branch="topic", **wanted)
+        assert (pull.draft, github.issues[pull.number]["title"]) == (False, "WIP: T")
+        refusals = {"topic": "already exists", "main": "No commits", "gone": "head invalid"}
+        for branch, why in refusals.items():
+            with pytest.raises(Rejected, match=why):
+                await forge.create_pull(branch=branch, **wanted)
+
+
+async def test_a_refused_push_names_the_rule(github, tmp_path):
+    github.clone(clone := tmp_path / "clone")
+    (hook := github.bare / "hooks" / "pre-receive").parent.mkdir()
+    hook.write_text("#!/bin/sh\necho '- Commits must have verified signatures.'; exit 1\n")
+    hook.chmod(0o755)
+    remote = GitRemote(Git(clone), checked_address("github", github.url, github.repo), github.token)
+    with pytest.raises(Rejected, match="must have verified signatures"):
+        await remote.push(RefUpdate(commit(clone, {"new": "work"}), "refs/heads/topic"))
+
+
+@pytest.mark.long
+async def test_githubs_wiki_is_a_git_repository(github, tmp_path):
+    async with client(github) as forge:
+        assert await forge.pages() == []
+        with pytest.raises(Missing, match="save a first page"):
+            await forge.write_page(None, "Home", "", "")
+        files = {"Home.md": "Hello\n", "ops/On-call.rst": "", "logo.png": b"\0"}
+        github.start_wiki(tmp_path / "wiki", files)
+        made = await forge.write_page(None, "Run book, é-1", "One", "")
+        changed = await forge.write_page(made, made.title, "Two", "Say more")
+        pages = await forge.pages()
+        assert changed in pages
+        assert [(each.title, each.version, each.content) for each in pages] == [
+            ("Home", 1, "Hello\n"),
+            ("Run book, é-1", 2, "Two"),
+            ("On call", 1, ""),
+        ]
+        assert git(github.wiki, "log", "-1", "--format=%an %s", "master") == "bot Say more"
+        for old, title, why in [
+            (made, made.title, "read it again"),
+            (None, "on call", "that title already"),
+            (None, "../up", "none of"),
+        ]:
+            with pytest.raises(Rejected, match=why):
+                await forge.write_page(old, title, "Three", "")
+        github.revoke()
+        with pytest.raises(Rejected, match="use the wiki"):
+            await forge.pages()
 
 
 async def test_an_issue_that_was_moved_is_not_taken_for_ours(github):

@@ -4,7 +4,9 @@ from tests.forge_real.gitea import running_gitea
 from tests.forge_real.project import Project
 from tests.runner.machine import RunnerMachine
 
-pytest.register_assert_rewrite("tests.runner.scenarios", "tests.tasks.pull_shop")
+pytest.register_assert_rewrite(
+    "tests.runner.scenarios", "tests.runner.team_scenario", "tests.tasks.pull_shop"
+)
 
 
 @pytest.fixture(scope="session")

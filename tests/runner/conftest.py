@@ -14,7 +14,7 @@ from tests.forge.github import GitHub
 from tests.runner.machine import RunnerMachine
 from tests.support.repository import commit, git
 
-pytest.register_assert_rewrite("tests.runner.scenarios")
+pytest.register_assert_rewrite("tests.runner.scenarios", "tests.runner.team_scenario")
 
 
 @pytest.fixture

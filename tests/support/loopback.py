@@ -25,6 +25,9 @@ class Exchange(BaseHTTPRequestHandler):
     def do_PATCH(self):
         self.do_GET()
 
+    def do_DELETE(self):
+        self.do_GET()
+
     def log_message(self, *_):
         pass
 

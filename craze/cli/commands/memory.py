@@ -11,12 +11,15 @@ from craze.system.terminal_text import row_text
 
 memory = App(name="memory", version_flags=())
 _IMPORTANCE = Parameter(help="From 1 to 5; a new note has 3.", metavar="N")
+_SCOPE = Parameter(help="repository, label:NAME, task:N or agent:ID.", metavar="SCOPE")
 
 
 @memory.command(name="list", sort_key=1)
-async def list_notes(*, flags: ForgeFlags = NO_FORGE_FLAGS) -> None:
+async def list_notes(
+    *, scope: Annotated[str | None, _SCOPE] = None, flags: ForgeFlags = NO_FORGE_FLAGS
+) -> None:
     """Print the notes, the most important first."""
-    await flags.show(rq.ListNotes(), rq.Notes, _all)
+    await flags.show(rq.ListNotes(scope), rq.Notes, _all)
 
 
 @memory.command(sort_key=2)
@@ -25,10 +28,12 @@ async def create(
     title: Title,
     content: Annotated[str, TEXT],
     importance: Annotated[int, _IMPORTANCE] = rq.USUAL_IMPORTANCE,
+    scope: Annotated[str, _SCOPE] = rq.WHOLE_REPOSITORY,
     flags: ForgeFlags = NO_FORGE_FLAGS,
 ) -> None:
     """Add a note."""
-    await flags.show(rq.CreateNote(title, await text_of(content), importance), rq.Note, _line)
+    request = rq.CreateNote(title, await text_of(content), importance, scope)
+    await flags.show(request, rq.Note, _line)
 
 
 @memory.command(sort_key=3)
@@ -39,12 +44,13 @@ async def update(
     title: Annotated[str | None, Parameter(help="One line.", metavar="TEXT")] = None,
     content: Annotated[str | None, TEXT] = None,
     importance: Annotated[int | None, _IMPORTANCE] = None,
+    scope: Annotated[str | None, _SCOPE] = None,
     flags: ForgeFlags = NO_FORGE_FLAGS,
 ) -> None:
     """Change a note of your own."""
-    if (title, content, importance) == (None, None, None):
-        raise UsageError("give --title, --content or --importance")
-    request = rq.UpdateNote(note, title, content and await text_of(content), importance)
+    if (title, content, importance, scope) == (None, None, None, None):
+        raise UsageError("give --title, --content, --importance or --scope")
+    request = rq.UpdateNote(note, title, content and await text_of(content), importance, scope)
     await flags.show(request, rq.Note, _line)
 
 
@@ -53,4 +59,5 @@ def _all(listed: rq.Notes) -> str:
 
 
 def _line(note: rq.Note) -> str:
-    return f"#{note.id} importance {note.importance}  {row_text(note.title)}\n"
+    scope = "" if note.scope == rq.WHOLE_REPOSITORY else f"  ({row_text(note.scope)})"
+    return f"#{note.id} importance {note.importance}  {row_text(note.title)}{scope}\n"

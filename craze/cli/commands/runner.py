@@ -1,6 +1,7 @@
 """`craze runner`: connect to a forge, and do the work that is assigned there."""
 
 import os
+import sys
 import time
 from typing import Annotated
 
@@ -13,12 +14,13 @@ from craze.cli.signals import cancel_on_signal
 from craze.cli.stderr import diagnostics_to, say_line
 from craze.errors import UsageError
 from craze.fleet.pulls import nudge_ci_watches
-from craze.forge import profiles
+from craze.forge import invitations, profiles
 from craze.forge.connect import checked_clone, ci_limit_of, verify_access
 from craze.forge.profiles import DEFAULT_NAME, MIN_POLL_SECONDS, Profile
+from craze.runner.forge_tools.integrations import listed, not_set_up
 from craze.runner.launch import start_runner, with_provider
 from craze.store.callers import require_no_limit
-from craze.system.terminal_text import row_text
+from craze.system.terminal_text import row_text, strip_controls
 from craze.system.units import parse_duration
 
 runner = App(name="runner", version_flags=())
@@ -46,6 +48,7 @@ async def connect(
     label: Annotated[_Text, _help("The label that assigns (default: craze).", "LABEL")] = None,
     check: Annotated[_Text, _help("A command that must pass after each turn.", "CMD")] = None,
     trust: Annotated[_Text, _help("Trust only these, not every member.", "LOGIN,...")] = None,
+    integrations: Annotated[_Text, _help("Services that agents may search.", "NAME,...")] = None,
     push: Annotated[
         bool | None, Parameter(negative="--no-push", help="Open pull requests (the default).")
     ] = None,
@@ -57,7 +60,6 @@ async def connect(
 ) -> None:
     """Check and save a profile. The token is typed, piped in, or in CRAZE_FORGE_TOKEN."""
     require_no_limit("connect a forge")
-    saved = profiles.saved_profile(name) or Profile(directory=workspace_path(None, "--dir"))
     directory = directory or os.environ.get(profiles.OVERRIDES["directory"]) or None
     given = {
         "forge": forge,
@@ -69,26 +71,18 @@ async def connect(
         "permissions": profile,
         "label": label and label.strip(),
         "check": check,
-        "trusted": None if trust is None else tuple(trust.replace(",", " ").split()),
+        "trusted": None if trust is None else _names(trust),
+        "integrations": None if integrations is None else _names(integrations),
         "push": push,
         "sandbox": sandbox,
         "ci_interval": None if ci_interval is None else _seconds(ci_interval, "--ci-interval"),
     }
     flags = {key: value for key, value in given.items() if value is not None}
-    wanted = profiles.with_changes(saved, profiles.overrides(os.environ) | flags)
+    wanted = profiles.with_changes(_saved_or_new(name), profiles.overrides(os.environ) | flags)
     if not (wanted.forge and wanted.repository):
         raise UsageError("give --forge and --repo, and --url unless it is github.com")
-    address, wanted = wanted.address, with_provider(wanted)
-    if new_token or not wanted.token:
-        wanted = profiles.with_changes(wanted, {"token": await typed_token(address.url)})
-    checked_clone(wanted := profiles.checked_profile(wanted))
-    login = await verify_access(wanted)
-    profiles.save_profile(name, wanted)
-    await nudge_ci_watches()
+    wanted = await _check_and_save(name, wanted, new_token=new_token)
     flag = "" if name == DEFAULT_NAME else f" --name {name}"
-    print(row_text(f"connected to {address.web} as {login}", 1000))
-    if limit := await ci_limit_of(wanted):
-        print(limit)
     print(
         row_text(
             f"craze runner start{flag} gives {wanted.provider} the issues labelled {wanted.label}"
@@ -96,10 +90,58 @@ async def connect(
     )
 
 
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(text.replace(",", " ").split()))
+
+
+def _saved_or_new(name: str) -> Profile:
+    return profiles.saved_profile(name) or Profile(directory=workspace_path(None, "--dir"))
+
+
+async def _check_and_save(name: str, wanted: Profile, *, new_token: bool = False) -> Profile:
+    address, wanted = wanted.address, with_provider(wanted)
+    if new_token or not wanted.token:
+        wanted = profiles.with_changes(wanted, {"token": await typed_token(address.url)})
+    checked_clone(wanted := profiles.checked_profile(wanted))
+    login = await verify_access(wanted)
+    profiles.save_profile(name, wanted)
+    await nudge_ci_watches()
+    print(row_text(f"connected to {address.web} as {login}", 1000))
+    if limit := await ci_limit_of(wanted):
+        print(limit)
+    for each in listed(wanted).integrations:
+        if not each.ready:
+            print(f"{not_set_up(each.name)}, so agents cannot search it")
+    return wanted
+
+
+@runner.command(sort_key=3)
+async def invite(*, name: ProfileName = DEFAULT_NAME) -> None:
+    """Print a code with which another machine joins. It has the settings, and no token."""
+    require_no_limit("read a profile")
+    profile = profiles.load_profile(name)
+    print(invitations.join_code(profile))
+    say_line(f"in a clone of {profile.address.web}, run: craze runner start --join CODE")
+
+
+async def _join(name: str, code: str) -> None:
+    """Save a code's settings as the profile. They are shown before a token is asked for."""
+    saved, settings = _saved_or_new(name), invitations.settings_in(code)
+    wanted = profiles.with_changes(saved, settings | profiles.overrides(os.environ))
+    invitations.check_joining(saved, wanted)
+    for key in settings:
+        if (value := getattr(wanted, key)) not in ("", ()):
+            shown = ", ".join(value) if isinstance(value, tuple) else str(value)
+            print(strip_controls(f"{key.replace('_', ' ')}: {shown}"), flush=True)
+    await _check_and_save(name, wanted)
+    sys.stdout.flush()
+
+
 @runner.command(sort_key=2)
 async def start(
     *,
     once: Annotated[bool, Parameter(help="Do the work that is there now, and exit.")] = False,
+    join: Annotated[_Text, _help("First save the profile that an invite gave.", "CODE")] = None,
     poll_interval: Annotated[str, _help("Between polls (default: 10s).", "DURATION")] = "10s",
     max_concurrent: Annotated[int, _help("Agents at work, 1 to 8 (default: 2).", "N")] = 2,
     name: ProfileName = DEFAULT_NAME,
@@ -109,6 +151,8 @@ async def start(
     interval = _seconds(poll_interval, "--poll-interval")
     if not 1 <= max_concurrent <= _MOST_AT_ONCE:
         raise UsageError(f"--max-concurrent must be from 1 to {_MOST_AT_ONCE}")
+    if join is not None:
+        await _join(name, join)
     with diagnostics_to(_tell, _tell):
         async with cancel_on_signal() as scope:
             await start_runner(name, once=once, interval=interval, slots=max_concurrent)

@@ -1,4 +1,4 @@
-"""The flags that `task`, `doc` and `memory` share, and the printing of their answers."""
+"""The flags that `task`, `doc`, `memory` and `integration` share, and how their answers print."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,5 +1,5 @@
-"""What `craze task`, `craze doc` and `craze memory` do on a forge.
+"""What `craze task`, `craze doc`, `craze memory` and `craze integration` do.
 
 `client` sends one of the `requests` to the `handler`: directly for a person, and through the
-assignment's `proxy` for an agent, which never has the forge's token.
+assignment's `proxy` for an agent, which has neither the forge's token nor an integration's.
 """

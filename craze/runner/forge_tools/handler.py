@@ -1,19 +1,19 @@
-"""Carries out the requests for tasks, wiki pages and memory notes on the forge."""
+"""Carries out the requests for tasks, wiki pages, memory notes and integrations."""
 
-from typing import assert_never
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import assert_never, get_args
 
 from craze.errors import Failure, UsageError
 from craze.forge.client import Forge
 from craze.forge.profiles import Profile
-from craze.forge.types import Comment, Issue, WikiPage
+from craze.forge.types import Comment, Issue, User, WikiPage
 from craze.runner.approvals import is_notice
 from craze.runner.comments import marked, marker_of, unmarked
+from craze.runner.forge_tools import checkpoints, integrations, notes
 from craze.runner.forge_tools import requests as rq
-from craze.runner.forge_tools.requests import USUAL_IMPORTANCE, CreateNote, Note, UpdateNote
 from craze.runner.trust import Trust
 from protocol.times import Time
-
-_IMPORTANCES = {f"importance-{each}": each for each in range(1, 6)}
 
 
 class RequestHandler:
@@ -30,17 +30,22 @@ class RequestHandler:
         """Carry out a request, and return its answer. Raises `Failure`."""
         forge, label = self._forge, self._profile.label
         trust = Trust(forge, self._profile.trusted)
-        self._validate(request)
+        await self._validate(request)
         match request:
             case rq.ListTasks():
-                issues = await forge.issues(label if request.assigned else "")
-                return rq.Tasks(tuple([await _task(each, trust) for each in issues]))
+                issues = await self._list_tasks(request)
+                return rq.Tasks(tuple([await self._task(each, trust) for each in issues]))
             case rq.ReadTask():
                 return await self._read_task(request, trust)
             case rq.CreateTask():
-                return await _task(await self._create_task(request), trust)
+                return await self._task(await self._create_task(request), trust)
             case rq.UpdateTask():
-                return await _task(await self._update_task(request), trust)
+                return await self._task(await self._update_task(request), trust)
+            case rq.ListCheckpoints():
+                return await self._list_checkpoints(request, trust)
+            case rq.ProposeCheckpoint():
+                await forge.issue(request.number)  # A pull request takes comments too.
+                return await checkpoints.propose(forge, request)
             case rq.ListDocs():
                 return rq.Docs(tuple(map(_doc, await forge.pages())))
             case rq.CreateDoc():
@@ -48,17 +53,22 @@ class RequestHandler:
             case rq.UpdateDoc():
                 return _doc(await self._update_doc(request))
             case rq.ListNotes():
-                return rq.Notes(tuple(await read_notes(forge, label, trust)))
+                scopes = await self._scopes(request.scope)
+                return rq.Notes(tuple(await notes.read_notes(forge, label, trust, scopes)))
             case rq.CreateNote():
-                return await create_note(forge, label, request)
+                return await notes.create_note(forge, label, request)
             case rq.UpdateNote():
-                return await update_note(forge, label, request)
+                return await notes.update_note(forge, await self._own_note(request.id), request)
+            case rq.ListIntegrations():
+                return integrations.listed(self._profile)
+            case rq.SearchIntegration():
+                return await integrations.search(self._profile, request)
             case _:
                 assert_never(request)
 
     async def check(self, request: rq.Request) -> None:
         """Raise the `Failure` that a write would meet, as far as that is known beforehand."""
-        self._validate(request)
+        await self._validate(request)
         match request:
             case rq.CreateDoc():
                 if any(page.title == request.title for page in await self._forge.pages()):
@@ -66,7 +76,7 @@ class RequestHandler:
             case rq.UpdateDoc():
                 await self._current_page(request)
             case rq.UpdateNote():
-                await own_note(self._forge, self._profile.label, request.id)
+                await self._own_note(request.id)
 
     async def serve_again(self, request: rq.Request, since: Time) -> object:
         """Like `serve`, but first look whether the write was already made, at `since` or later."""
@@ -74,10 +84,10 @@ class RequestHandler:
         match request:
             case rq.CreateTask():
                 if issue := await self._own_issue(request.title, request.description, since):
-                    return await _task(issue, Trust(forge, self._profile.trusted))
+                    return await self._task(issue, Trust(forge, self._profile.trusted))
             case rq.CreateNote():
                 if issue := await self._own_issue(request.title, request.content, since):
-                    return await close_note(forge, issue)
+                    return await notes.close_note(forge, issue)
             case rq.CreateDoc() | rq.UpdateDoc():
                 for page in await forge.pages():
                     is_new = (
@@ -95,34 +105,84 @@ class RequestHandler:
                 return issue
         return None
 
-    def _validate(self, request: rq.Request) -> None:
+    async def _validate(self, request: rq.Request) -> None:
+        """Refuse a request that is malformed, or that this assignment may not make."""
         rq.check_texts(request)
-        if isinstance(request, rq.CreateNote | rq.UpdateNote):
-            check_importance(request.importance)
-        if isinstance(request, rq.CreateTask) and request.assign and self._own_task is not None:
-            raise Failure("an assignment cannot assign work: a member has to label the task")
+        own = self._own_task
+        match request:
+            case rq.CreateTask(assign=True) if own is not None:
+                raise Failure("an assignment cannot assign work: a member has to label the task")
+            case rq.UpdateTask() | rq.ProposeCheckpoint() if own not in (None, request.number):
+                raise Failure(f"this assignment can update only its own task, #{own}")
+            case rq.ProposeCheckpoint():
+                checkpoints.check(request)
+            case rq.ReadTask() | rq.ListCheckpoints() if request.limit < 1:
+                raise UsageError("--limit must be 1 or more")
+            case rq.CreateNote() | rq.UpdateNote():
+                notes.check_importance(request.importance)
+                await self._scopes(request.scope)
+
+    async def _scopes(self, asked: str | None) -> Collection[str] | None:
+        """The scope asked for, or else all that the caller may use. A person may use any: None."""
+        scope = None if asked is None else notes.checked_scope(asked)
+        allowed = None
+        if self._own_task is not None:
+            allowed = notes.scopes_of(await self._forge.issue(self._own_task), self._profile)
+            if scope and scope not in allowed:
+                raise Failure(f"this assignment's scopes are {', '.join(sorted(allowed))}")
+        return [scope] if scope else allowed
+
+    async def _own_note(self, number: int) -> rq.Note:
+        note = await notes.own_note(self._forge, self._profile.label, number)
+        await self._scopes(note.scope)
+        return note
+
+    async def _list_tasks(self, request: rq.ListTasks) -> list[Issue]:
+        forge, label = self._forge, self._profile.label
+        if request.assigned_to_me and self._own_task is not None:
+            return [await forge.issue(self._own_task)]
+        issues = await forge.issues(label if request.assigned else "")
+        if request.assigned_to_me:
+            me = User(await forge.own_login())
+            return [each for each in issues if each.has_label(label) or me in each.assignees]
+        return issues
 
     async def _read_task(self, request: rq.ReadTask, trust: Trust) -> rq.TaskContext:
-        if request.limit < 1:
-            raise UsageError("--limit must be 1 or more")
-        task = await _task(await self._forge.issue(request.number), trust)
-        latest = (await self._forge.comments(request.number))[-request.limit :]
-        return rq.TaskContext(
-            task, tuple([await self._comment(each, task, trust) for each in latest])
-        )
+        task = await self._task(await self._forge.issue(request.number), trust)
+        page, cursor = _page_of(await self._forge.comments(request.number), request)
+        comments = [
+            rq.IssueComment(
+                id=each.id,
+                author=each.user.login,
+                at=each.created_at,
+                text=unmarked(each.body) if is_shown else "",
+                held_back=not is_shown,
+            )
+            for each in page
+            for is_shown in [await self._may_show(each, task, trust)]
+        ]
+        return rq.TaskContext(task, tuple(comments), cursor)
 
-    async def _comment(self, comment: Comment, task: rq.ForgeTask, trust: Trust) -> rq.IssueComment:
+    async def _list_checkpoints(
+        self, request: rq.ListCheckpoints, trust: Trust
+    ) -> rq.TaskCheckpoints:
+        task = await self._task(await self._forge.issue(request.number), trust)
+        comments = await self._forge.comments(request.number)
+        page, cursor = _page_of(filter(checkpoints.is_checkpoint, comments), request)
+        found = [
+            checkpoints.checkpoint_in(each)
+            if await self._may_show(each, task, trust)
+            else replace(checkpoints.checkpoint_in(replace(each, body="")), held_back=True)
+            for each in reversed(page)
+        ]
+        return rq.TaskCheckpoints(tuple(found), cursor)
+
+    async def _may_show(self, comment: Comment, task: rq.ForgeTask, trust: Trust) -> bool:
         """Withhold untrusted text, and agents' text on an outsider's issue that is not our own."""
         marker = marker_of(comment.body)
         is_outsiders = task.held_back and task.number != self._own_task
         is_relayed = is_notice(marker) or (marker and is_outsiders)
-        is_trusted = not is_relayed and await trust.covers(comment.user.login)
-        return rq.IssueComment(
-            author=comment.user.login,
-            at=comment.created_at,
-            text=unmarked(comment.body) if is_trusted else "",
-            held_back=not is_trusted,
-        )
+        return not is_relayed and await trust.covers(comment.user.login)
 
     async def _create_task(self, request: rq.CreateTask) -> Issue:
         label = self._profile.label if request.assign else ""
@@ -131,22 +191,29 @@ class RequestHandler:
     async def _update_task(self, request: rq.UpdateTask) -> Issue:
         if not (request.status or request.result.strip()):
             raise UsageError("give --status or --result")
-        if self._own_task not in (None, request.number):
-            raise Failure(f"this assignment can update only its own task, #{self._own_task}")
-        if self._own_task is not None and request.status:
-            raise Failure("an assignment cannot set its status: closing its issue would cancel it")
         issue = await self._forge.issue(request.number)
         # Without a marker, the runner would take this comment for a follow-up.
         if request.result.strip():
             await self._forge.post_comment(issue.number, marked(request.result, "result"))
-        if request.status:
-            state = "open" if request.status == "open" else "closed"
-            return await self._forge.edit_issue(issue.number, state=state)
-        return issue
+        return await self._set_status(issue, request.status) if request.status else issue
+
+    async def _set_status(self, issue: Issue, status: rq.Status) -> Issue:
+        """A person's `done` closes the issue. An agent's is a label: closing would stop it."""
+        forge, labels = self._forge, _status_labels(self._profile.label)
+        closes = status == "done" and self._own_task is None
+        wanted = "" if closes else labels.get(status, "")
+        if wanted and not issue.has_label(wanted):
+            await forge.add_label(issue.number, wanted)
+        for label in issue.labels:
+            if any(label.is_named(each) for each in labels.values() if each != wanted):
+                await forge.remove_label(issue.number, label)
+        if self._own_task is None:
+            return await forge.edit_issue(issue.number, state="closed" if closes else "open")
+        return await forge.issue(issue.number)
 
     async def _update_doc(self, request: rq.UpdateDoc) -> WikiPage:
         page = await self._current_page(request)
-        return await self._forge.write_page(page.id, page.title, request.content, request.summary)
+        return await self._forge.write_page(page, page.title, request.content, request.summary)
 
     async def _current_page(self, request: rq.UpdateDoc) -> WikiPage:
         page = await self._forge.page(request.id)
@@ -155,79 +222,35 @@ class RequestHandler:
             raise Failure(f"{stale}: read it again")
         return page
 
+    async def _task(self, issue: Issue, trust: Trust) -> rq.ForgeTask:
+        is_trusted = await trust.covers(issue.user.login)
+        labels = _status_labels(self._profile.label)
+        labelled = [status for status, label in labels.items() if issue.has_label(label)]
+        return rq.ForgeTask(
+            number=issue.number,
+            title=issue.title if is_trusted else "",
+            description=issue.body if is_trusted else "",
+            status="done" if issue.state != "open" else labelled[-1] if labelled else "open",
+            author=issue.user.login,
+            labels=tuple(label.name for label in issue.labels),
+            url=issue.html_url,
+            held_back=not is_trusted,
+        )
 
-async def _task(issue: Issue, trust: Trust) -> rq.ForgeTask:
-    is_trusted = await trust.covers(issue.user.login)
-    return rq.ForgeTask(
-        number=issue.number,
-        title=issue.title if is_trusted else "",
-        description=issue.body if is_trusted else "",
-        status="open" if issue.state == "open" else "done",
-        author=issue.user.login,
-        labels=tuple(label.name for label in issue.labels),
-        url=issue.html_url,
-        held_back=not is_trusted,
-    )
+
+def _status_labels(label: str) -> dict[rq.Status, str]:
+    """A forge knows only open and closed, so the other statuses are labels."""
+    return {status: f"{label}:{status}" for status in get_args(rq.Status) if status != "open"}
+
+
+def _page_of(
+    comments: Iterable[Comment], request: rq.ReadTask | rq.ListCheckpoints
+) -> tuple[list[Comment], int | None]:
+    """The latest comments before the request's cursor, and the cursor of the page before them."""
+    older = [each for each in comments if request.before is None or each.id < request.before]
+    page = older[-request.limit :]
+    return page, page[0].id if len(page) < len(older) else None
 
 
 def _doc(page: WikiPage) -> rq.Doc:
     return rq.Doc(**vars(page))
-
-
-def notes_label(label: str) -> str:
-    """The label of memory notes. No forge has an API for notes, so each is a closed issue."""
-    return f"{label}-memory"
-
-
-async def read_notes(forge: Forge, label: str, trust: Trust) -> list[Note]:
-    """Read the notes of trusted authors: the most important first, and then the newest."""
-    issues = await forge.issues(notes_label(label), "all")
-    notes = [_note(each) for each in issues if await trust.covers(each.user.login)]
-    return sorted(notes, key=lambda note: (note.importance, note.id), reverse=True)
-
-
-async def create_note(forge: Forge, label: str, request: CreateNote) -> Note:
-    body = _body(request.content, request.importance)
-    return await close_note(
-        forge, await forge.create_issue(request.title, body, notes_label(label))
-    )
-
-
-async def close_note(forge: Forge, issue: Issue) -> Note:
-    return _note(await forge.edit_issue(issue.number, state="closed"))
-
-
-async def own_note(forge: Forge, label: str, number: int) -> Note:
-    """Read a note that is to be changed. Raises `Failure` unless this account wrote it."""
-    issue = await forge.issue(number)
-    if not issue.has_label(notes_label(label)):
-        raise Failure(f"#{number} is not a note")
-    if (note := _note(issue)).author != await forge.own_login():
-        raise Failure(f"only its author, {note.author}, can change note {note.id}")
-    return note
-
-
-async def update_note(forge: Forge, label: str, request: UpdateNote) -> Note:
-    note = await own_note(forge, label, request.id)
-    importance = note.importance if request.importance is None else request.importance
-    body = _body(note.content if request.content is None else request.content, importance)
-    return _note(await forge.edit_issue(note.id, title=request.title or note.title, body=body))
-
-
-def check_importance(importance: int | None) -> None:
-    if importance not in (None, *_IMPORTANCES.values()):
-        raise UsageError("--importance must be from 1 to 5")
-
-
-def _body(content: str, importance: int) -> str:
-    return marked(content, f"importance-{importance}")
-
-
-def _note(issue: Issue) -> Note:
-    return Note(
-        id=issue.number,
-        title=issue.title,
-        content=unmarked(issue.body),
-        importance=_IMPORTANCES.get(marker_of(issue.body), USUAL_IMPORTANCE),
-        author=issue.user.login,
-    )

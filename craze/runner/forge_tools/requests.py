@@ -1,6 +1,6 @@
-"""The requests for tasks, wiki pages and notes, and their answers, which `--json` prints."""
+"""The requests for tasks, wiki pages, notes and integrations. `--json` prints their answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, Generic, Literal, TypeAlias, TypeVar, get_args
 
@@ -10,9 +10,11 @@ from protocol.text import KIB
 from protocol.times import Time
 
 A = TypeVar("A")
-Status: TypeAlias = Literal["open", "done"]
+Status: TypeAlias = Literal["open", "in-progress", "blocked", "review", "done"]
 TEXT_BYTES = 256 * KIB
 USUAL_IMPORTANCE = 3
+WHOLE_REPOSITORY = "repository"
+"""The scope of a note that every assignment is given."""
 
 
 @frozen(kw_only=True)
@@ -30,9 +32,22 @@ class ForgeTask:
 
 @frozen(kw_only=True)
 class IssueComment:
+    id: int
     author: str
     at: Time
     text: str
+    held_back: bool
+
+
+@frozen(kw_only=True)
+class TaskCheckpoint:
+    id: int
+    author: str
+    at: Time
+    summary: str
+    next_steps: tuple[str, ...]
+    questions: tuple[str, ...]
+    references: tuple[str, ...]
     held_back: bool
 
 
@@ -51,6 +66,7 @@ class Note:
     title: str
     content: str
     importance: int
+    scope: str
     author: str
 
 
@@ -63,6 +79,14 @@ class Tasks:
 class TaskContext:
     task: ForgeTask
     comments: tuple[IssueComment, ...]
+    next_cursor: int | None = None
+    """What to give as `before` to read the older ones, if there are any."""
+
+
+@frozen
+class TaskCheckpoints:
+    checkpoints: tuple[TaskCheckpoint, ...]
+    next_cursor: int | None = None
 
 
 @frozen
@@ -73,6 +97,25 @@ class Docs:
 @frozen
 class Notes:
     notes: tuple[Note, ...]
+
+
+@frozen
+class Integration:
+    name: str
+    description: str
+    ready: bool
+    """Whether the runner's machine has a server of that name."""
+
+
+@frozen
+class Integrations:
+    integrations: tuple[Integration, ...]
+
+
+@frozen
+class IntegrationResults:
+    integration: str
+    text: str
 
 
 @frozen
@@ -89,10 +132,16 @@ class ForgeRequest(Generic[A]):
     WRITES: ClassVar[bool] = False
 
 
+def texts_of(request: ForgeRequest[Any]) -> Iterator[tuple[str, str]]:
+    """Each text in a request, with the name of its field."""
+    for name, value in vars(request).items():
+        values = value if isinstance(value, tuple) else [value]
+        yield from ((name, each) for each in values if isinstance(each, str))
+
+
 def check_texts(request: ForgeRequest[Any]) -> None:
     """Raise `UsageError` for a text that is too long or not UTF-8, or for a blank title."""
-    texts = {name: each for name, each in vars(request).items() if isinstance(each, str)}
-    for name, text in texts.items():
+    for name, text in texts_of(request):
         try:
             size = len(text.encode())
         except UnicodeEncodeError:
@@ -107,6 +156,7 @@ def check_texts(request: ForgeRequest[Any]) -> None:
 class ListTasks(ForgeRequest[Tasks]):
     ROUTE = "/task/list"
     assigned: bool = False
+    assigned_to_me: bool = False
 
 
 @frozen
@@ -114,6 +164,25 @@ class ReadTask(ForgeRequest[TaskContext]):
     ROUTE = "/task/context"
     number: int
     limit: int = 20
+    before: int | None = None
+
+
+@frozen
+class ListCheckpoints(ForgeRequest[TaskCheckpoints]):
+    ROUTE = "/task/checkpoint/list"
+    number: int
+    limit: int = 20
+    before: int | None = None
+
+
+@frozen
+class ProposeCheckpoint(ForgeRequest[TaskCheckpoint]):
+    ROUTE, WRITES = "/task/checkpoint/propose", True
+    number: int
+    summary: str
+    next_steps: tuple[str, ...]
+    questions: tuple[str, ...] = ()
+    references: tuple[str, ...] = ()
 
 
 @frozen
@@ -156,6 +225,7 @@ class UpdateDoc(ForgeRequest[Doc]):
 @frozen
 class ListNotes(ForgeRequest[Notes]):
     ROUTE = "/memory/list"
+    scope: str | None = None
 
 
 @frozen
@@ -164,6 +234,7 @@ class CreateNote(ForgeRequest[Note]):
     title: str
     content: str
     importance: int = USUAL_IMPORTANCE
+    scope: str = WHOLE_REPOSITORY
 
 
 @frozen
@@ -173,6 +244,19 @@ class UpdateNote(ForgeRequest[Note]):
     title: str | None = None
     content: str | None = None
     importance: int | None = None
+    scope: str | None = None
+
+
+@frozen
+class ListIntegrations(ForgeRequest[Integrations]):
+    ROUTE = "/integration/list"
+
+
+@frozen
+class SearchIntegration(ForgeRequest[IntegrationResults]):
+    ROUTE = "/integration/search"
+    integration: str
+    query: str
 
 
 Request: TypeAlias = (
@@ -186,6 +270,10 @@ Request: TypeAlias = (
     | ListNotes
     | CreateNote
     | UpdateNote
+    | ListCheckpoints
+    | ProposeCheckpoint
+    | ListIntegrations
+    | SearchIntegration
 )
 ROUTES: dict[str, type[Request]] = {kind.ROUTE: kind for kind in get_args(Request)}
 """Every request that the proxy accepts, by path."""
@@ -194,6 +282,8 @@ ROUTES: dict[str, type[Request]] = {kind.ROUTE: kind for kind in get_args(Reques
 def with_texts(request: Request, change: Callable[[str], str]) -> Request:
     """A copy of `request` with `change` applied to each of its text fields."""
     texts: dict[str, Any] = {
-        name: change(each) for name, each in vars(request).items() if isinstance(each, str)
+        name: change(each) if isinstance(each, str) else tuple(map(change, each))
+        for name, each in vars(request).items()
+        if isinstance(each, str | tuple)
     }
     return replace(request, **texts)

@@ -66,7 +66,7 @@ class McpTool(NativeTool[AnyArgs]):
         except Failure as failure:
             why = call.env.known_keys.text(str(failure))
             raise ToolError(f"MCP server {self._server.name}: {why}") from None
-        parts = await trio.to_thread.run_sync(lambda: [_part(each) for each in result.content])
+        parts = await trio.to_thread.run_sync(lambda: [*map(content_part, result.content)])
         text = "\n".join(part for part in parts if isinstance(part, str))
         if not text and result.structured_content is not None:
             text = encode(result.structured_content).decode()
@@ -127,7 +127,7 @@ def tool_name(server: str, tool: str) -> str:
     return f"{plain[: _NAME_CHARS - 9]}_{hashlib.sha256(whole.encode()).hexdigest()[:8]}"
 
 
-def _part(content: "ContentBlock") -> str | Image:
+def content_part(content: "ContentBlock") -> str | Image:
     if content.type == "text":
         return content.text
     if content.type == "image":
