@@ -285,9 +285,7 @@ class GitHub(Loopback):
             for each in reversed(list(self.issues.values()))
             if query["state"] in ("all", each["state"])
             and wanted <= {label["name"].lower() for label in each["labels"]}
-            and (
-                "since" not in query or parse_time(each["updated_at"]) >= parse_time(query["since"])
-            )
+            and parse_time(each["updated_at"]) >= since
         ]
 
     def _pull(self, issue):

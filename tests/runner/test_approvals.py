@@ -85,7 +85,9 @@ async def test_what_could_not_be_released_is_refused_at_once(context, store, git
         rq.CreateNote("T", "x", 6): "from 1 to 5",
         rq.UpdateNote(1, content="x"): "#1 is not a note",
         rq.CreateTask("T", assign=True): "cannot assign work",
-        rq.CreateDoc("T", "x"): "GitHub has no API for wikis",
+        rq.UpdateDoc("T", 1, "x"): "the wiki has no such page",
+        rq.SearchIntegration("chat", "salaries"): "cannot use integrations",
+        rq.ProposeCheckpoint(1, "Half", ("\n".join(github.token),)): "this holds a credential",
         rq.CreateTask(github.token): "this holds a credential",
         rq.UpdateTask(1, result=github.token.encode().hex()): "this holds a credential",
     }
