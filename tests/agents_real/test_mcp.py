@@ -70,5 +70,6 @@ def test_an_agent_delegates_and_gains_no_rights(world, lab, name, prefix):
     assert "needs_input" in use("wait", session=child["id"])
 
     unlimited = user.json("new", "--wait", "--provider", "demo", "hi")["session"]
-    assert "rights" in use("send", session=unlimited, prompt="sh touch escaped")
+    refusal = use("send", session=unlimited, prompt="sh touch escaped")
+    assert "is held to --no-force" in refusal
     assert user.json("result", unlimited)["number"] == 1

@@ -87,7 +87,7 @@ OUTPUTS = {
     "result": (Result, CommandFailed),
     "race": (race.RaceResult, CommandFailed),
     "cancel": (SessionOutcome, CommandFailed),
-    "stop": SessionOutcome,
+    "stop": (SessionOutcome, CommandFailed),
     "recover": SessionOutcome,
     "routine add": _ROUTINE,
     "routine list": _ROUTINES,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from craze.cli.flags.machine import MachineFlag, chosen_locator, chosen_machine
 from craze.cli.output.json_lines import Json, json_line
-from craze.cli.session_command import SessionOutcome, open_follow_context, print_out
+from craze.cli.session_command import SessionOutcome, failure_json, open_follow_context, print_out
 from craze.cli.several_sessions import Ids, Labels, check_ids_or_labels, collect_failures
 from craze.cli.stderr import say
 from craze.client.find import checked_id
@@ -25,13 +25,15 @@ async def stop(
         say("no running session matches", _PREFIX)
         return
     with collect_failures(_PREFIX) as failures:
-        async with open_follow_context(chosen_locator(machine), math.inf) as context:
+        async with open_follow_context(chosen_locator(machine), math.inf, json=json) as context:
             for each in wanted:
                 context.live = context.address = None
                 try:
                     await stop_session(context, each)
                 except Failure as failure:
                     failures.append(failure)
+                    if json:
+                        await print_out(context, failure_json(failure))
                     if context.deadline.signals.value:
                         break
                 else:
