@@ -3,7 +3,10 @@
 import json
 from itertools import count
 
+import trio
+
 from tests.agents.acp.schema import validator
+from tests.support.waiting import DEADLINE
 
 PARAMS = {
     "session/update": "SessionNotification",
@@ -52,8 +55,10 @@ class Editor:
 
     async def until(self, holds):
         while not (found := holds()):
-            data = await self.stream.receive_some()
-            assert data, self.received
+            data = b""
+            with trio.move_on_after(DEADLINE):
+                data = await self.stream.receive_some()
+            assert data, f"nothing more came after: {self.text()!r} and {self.received[-2:]}"
             *lines, self._partial = (self._partial + data).split(b"\n")
             self.received += map(json.loads, lines)
         return found

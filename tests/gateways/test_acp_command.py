@@ -110,6 +110,7 @@ async def test_a_budget_is_a_question_and_stopping_is_an_error(world):
 
 
 async def test_a_session_on_another_machine(world):
+    world.config(CONFIG)  # The other machine gets a copy.
     with closing(start_sshd(world)) as sshd:
         world.config(CONFIG + sshd.machine("box"))
         async with open_editor(world, "--machine", "box", "--workspace", "project") as editor:
