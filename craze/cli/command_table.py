@@ -5,7 +5,7 @@ or nothing for 0, or raises `Failure`. A command with sub-commands is a `cyclopt
 A command's module is imported only when the command is run or described.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class CommandEntry(NamedTuple):
@@ -22,6 +22,12 @@ class CommandEntry(NamedTuple):
     SIGTERM and SIGHUP then mean the same to it as Ctrl+C.
     """
     reads_config: bool = True
+    elsewhere: Literal["relay", "terminal", "copy"] = "relay"
+    """What `--machine` does, unless the command has that flag itself.
+
+    The command runs there with its output relayed, or there on this terminal, or here on the
+    session's copy.
+    """
 
 
 _START = "Start or join a session"
@@ -34,6 +40,8 @@ _FORGE = "Work from GitHub, Gitea or Forgejo"
 _SET_UP = "Set up and check craze"
 _PLUMBING = "Connect other programs"
 GROUPS = (_START, _DIRECT, _WATCH, _REVIEW, _ORGANISE, _MESSAGE, _FORGE, _SET_UP, _PLUMBING)
+SESSION_GROUPS = (_WATCH, _REVIEW, _ORGANISE, _MESSAGE)
+"""Their commands take `--machine`, as does any other that has an `ID` or a `--session`."""
 
 FORGE_COMMANDS = ("runner", "forge", "task", "doc", "memory", "integration", "doctor")
 """The only commands that keep the forge's token in their environment."""
@@ -141,11 +149,14 @@ COMMANDS = {
         "Print what happens to the sessions, as it happens.",
         _WATCH,
     ),
-    "diff": CommandEntry("craze.cli.commands.diff:diff", "Show what a session changed.", _REVIEW),
+    "diff": CommandEntry(
+        "craze.cli.commands.diff:diff", "Show what a session changed.", _REVIEW, elsewhere="copy"
+    ),
     "review": CommandEntry(
         "craze.cli.commands.review:review",
         "Review a session's work, and send it your comments.",
         _REVIEW,
+        elsewhere="copy",
     ),
     "rewind": CommandEntry(
         "craze.cli.commands.rewind:rewind",
@@ -163,23 +174,27 @@ COMMANDS = {
         "Bring the target branch's new commits into a session's worktree.",
         _REVIEW,
         interrupt_exit=3,
+        elsewhere="copy",
     ),
     "land": CommandEntry(
         "craze.cli.commands.land:land",
         "Check sessions' work, and put it on their target branch.",
         _REVIEW,
         interrupt_exit=3,
+        elsewhere="copy",
     ),
     "pr": CommandEntry(
         "craze.cli.commands.pr:pr",
         "Push a session's work, and open or update its pull request.",
         _REVIEW,
         interrupt_exit=3,
+        elsewhere="copy",
     ),
     "open": CommandEntry(
         "craze.cli.commands.open:open_session_directory",
         "Open a shell or your editor in a session's directory.",
         _REVIEW,
+        elsewhere="terminal",
     ),
     "update": CommandEntry(
         "craze.cli.commands.update:update",
@@ -206,6 +221,7 @@ COMMANDS = {
         "craze.cli.commands.purge:purge",
         "Remove sessions and all their records, for good.",
         _ORGANISE,
+        elsewhere="copy",
     ),
     "msg": CommandEntry(
         "craze.cli.commands.msg:msg", "Send and read messages between sessions.", _MESSAGE
@@ -292,8 +308,12 @@ COMMANDS = {
         "Relay stdin and stdout to a session.",
         _PLUMBING,
         usage_exit=1,
+        elsewhere="terminal",
     ),
     "hub": CommandEntry("craze.cli.commands.hub:hub", "Be the hub. Other commands start it."),
+    "transfer": CommandEntry(
+        "craze.cli.commands.transfer:transfer", "Answer the craze of another machine."
+    ),
     "frame": CommandEntry(
         "craze.cli.commands.frame:frame", "Play keys into the interface and print it."
     ),

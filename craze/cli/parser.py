@@ -12,6 +12,7 @@ from itertools import pairwise, takewhile
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from craze import __version__
+from craze.cli.any_machine import routed
 from craze.cli.command_table import COMMANDS, DEFAULT, GROUPS
 from craze.cli.usage_errors import UsageFault, describe_fault
 from craze.errors import UsageError
@@ -52,7 +53,7 @@ def build_app(only: str = "") -> App:
     for order, (name, command) in enumerate(COMMANDS.items()):
         if only in ("", name):
             app.command(
-                command.target,
+                f"craze.cli.any_machine:{name}",
                 name=name,
                 help=command.summary,
                 group=groups.get(command.group, ()),
@@ -89,7 +90,7 @@ def parse(words: Sequence[str]) -> tuple[Callable[[], object], str]:
     if command.reads_config and call.func is target.default_command:
         refuse_craze_config()
         refuse_in_sandbox()
-    return call, prefix
+    return (routed(call, command, list(words)) if is_named else call), prefix
 
 
 def _parsed_call(app: App, words: list[str]) -> partial[object]:

@@ -104,13 +104,20 @@ async def print_known_result(
         say(cut.trouble, prefix)
     text = json_line(cut.result) if json else plain_result(cut.result, context.followed, cut.mark)
     await print_out(context, text)
-    if (
-        whole.number
-        and whole.status not in ("running", "needs_input")
-        and not context.locator.flags
-    ):
-        mark_read(whole.session, turn=whole.number)
+    if whole.number and whole.status not in ("running", "needs_input"):
+        await _mark_read(context.locator, whole.session, whole.number)
     return EXIT_CODES[whole.status]
+
+
+async def _mark_read(locator: SessionLocator, session_id: str, turn: int) -> None:
+    if not locator.flags:
+        mark_read(session_id, turn=turn)
+        return
+    from craze.client.machines.remote_sessions import RemoteLocator  # These load git.
+    from craze.fleet.remote_steps import mark_read_there
+
+    assert isinstance(locator, RemoteLocator)
+    await mark_read_there(locator.machine, session_id, turn)
 
 
 async def print_receipt(context: FollowContext, receipt: Receipt, *, json: bool) -> int:

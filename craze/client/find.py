@@ -87,12 +87,14 @@ def no_such_session(wanted: str) -> NoSession:
 
 
 def no_local_session(wanted: str) -> NoSession:
-    """The same, for a command that cannot reach the sessions of other machines."""
+    """The same, with a hint for a user who has other machines."""
     from craze.store.config import load_config
 
     error = no_such_session(wanted)
     return (
-        NoSession(f"{error}; this works on this machine only") if load_config().machines else error
+        NoSession(f"{error}; --machine NAME looks on another machine")
+        if load_config().machines
+        else error
     )
 
 

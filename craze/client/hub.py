@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import trio
 
@@ -86,6 +86,8 @@ class Hub:
                 "session runs and no client is connected, or stop it now with "
                 f"kill {endpoint.pid} (no session ends)"
             )
+        if isinstance(call, Create) and not self.welcome.capabilities.name_from:
+            call = cast(Call[R], replace(call, name_from=""))  # A name is no reason to refuse.
         seconds = _START_SECONDS if isinstance(call, Create | Reopen) else _ANSWER_SECONDS
         if isinstance(call, Create) and call.task:
             seconds += WORKTREE_SETUP_SECONDS

@@ -8,6 +8,7 @@ from pathlib import Path
 import trio
 
 from craze.agents.stored_files import StoredConversations
+from craze.client.machines.carry import purge_there
 from craze.errors import Failure
 from craze.fleet.deletion import OnRefused, remove_in_batches
 from craze.fleet.host_calls import is_in_a_turn
@@ -17,6 +18,7 @@ from craze.fleet.purge_traces import erase_shared_traces
 from craze.fleet.search.index import SEARCH, erase_traces, forget_sessions, lock_index
 from craze.fleet.sessions import Fleet, KnownSession
 from craze.store.ci_records import forget_ci
+from craze.store.copies import forget_copy
 from craze.store.deferred import DeferredStore
 from craze.store.fleet_events import forget_fleet_events, post_deletion
 from craze.store.index import remove_sessions
@@ -70,6 +72,8 @@ async def purge_sessions(
         if session.is_deleted and not read_metadata(session.id).deleted_at:
             raise Failure(f"session {session.short} was restored or purged meanwhile")
         try:
+            if session.copy:
+                await purge_there(session.copy, force=force)
             of_workspace[session.id] = await purge_workspace(session.id, force=force)
         except Failure as failure:
             outcome = "was stopped, but not purged" if session.host else "was not purged"
@@ -147,6 +151,7 @@ def _remove_records(sessions: Sequence[KnownSession]) -> dict[str, list[str]]:
     for session in sessions:
         DeferredStore().withdraw(session.id, keep_start=False)
         forget_metadata(session.id)
+        forget_copy(session.id)
         if not session.is_deleted:
             post_deletion(session.id, "")
     return {each: _counts(len(runs_of[each]), len(transcripts[each])) for each in ids}

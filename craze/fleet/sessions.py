@@ -15,6 +15,7 @@ from craze.client.find import (
 )
 from craze.client.waiting import waiting_sessions
 from craze.errors import Failure
+from craze.store.copies import SessionCopy, all_copies, copied_sessions, copy_of
 from craze.store.index import ensure_craze_id, read_index, rows_mentioning
 from craze.store.index_rules import IndexRow, newest_first
 from craze.store.metadata_rules import SessionMetadata, children_by_parent, descendants_in
@@ -41,6 +42,8 @@ class KnownSession:
     host: HostEntry | None = None
     rows: tuple[IndexRow, ...] = ()
     """The session's index rows, newest first. A session of `craze prompt` has none."""
+    copy: SessionCopy | None = None
+    """Set if the session runs on another machine. `workspace` is then its copy here."""
 
     @property
     def short(self) -> str:
@@ -48,7 +51,7 @@ class KnownSession:
 
     @property
     def title(self) -> str:
-        return self.rows[0].title if self.rows else ""
+        return self.rows[0].title if self.rows else self.copy.title if self.copy else ""
 
     @property
     def is_deleted(self) -> bool:
@@ -63,6 +66,8 @@ class KnownSession:
         """Say whether `name` is this session's title or its worktree's name."""
         if self.rows:
             return self.rows[0].is_called(name)
+        if self.copy:
+            return name in (self.copy.title, self.copy.worktree)
         return self.host is not None and name == worktree_name(self.workspace)
 
 
@@ -95,22 +100,26 @@ class Fleet:
 
     def __getitem__(self, session_id: str) -> KnownSession:
         """Return a session that an earlier call has found."""
-        return self._found[session_id]
+        if (found := self.get(session_id)) is None:
+            raise KeyError(session_id)
+        return found
 
     def get(self, session_id: str) -> KnownSession | None:
         """Look a session up by its whole id."""
         if session_id and session_id not in self._found and not self._has_all:
             self._found |= {s.id: s for s in self._mentioning(session_id) if s.id == session_id}
-        return self._found.get(session_id)
+        if (found := self._found.get(session_id)) is None and (copy := copy_of(session_id)):
+            return self._of_copy(copy)
+        return found
 
     def add(self, session: KnownSession) -> KnownSession:
         """Add a session unless its id is known, and return the one that the fleet now has."""
         return self.get(session.id) or self._found.setdefault(session.id, session)
 
     def add_journaled(self, runs: Iterable[Run]) -> None:
-        known = self.sessions
+        known, copied = self.sessions, copied_sessions()
         for run in runs:
-            if run.session_id not in known:
+            if run.session_id not in known and run.session_id not in copied:
                 metadata = self.all_metadata.get(run.session_id, SessionMetadata())
                 known[run.session_id] = KnownSession(
                     run.session_id, run.provider, run.workspace, metadata
@@ -128,6 +137,7 @@ class Fleet:
         are preferred. None prefers neither.
         """
         found = matching(self._mentioning(checked_id(wanted)), wanted)
+        found = found or matching(map(self._of_copy, all_copies()), wanted)
         if not found:
             self.add_all_journaled()
             found = matching(self.sessions.values(), wanted)
@@ -168,6 +178,11 @@ class Fleet:
         """List a session's runs, oldest first."""
         names = self._journals_in(session.workspace).get(session.id, ())
         return read_runs(journal_dir(session.workspace) / name for name in names)
+
+    def _of_copy(self, copy: SessionCopy) -> KnownSession:
+        """Its own machine lists it, so it is found by name but is not among `sessions`."""
+        metadata = self.all_metadata.get(copy.session_id, SessionMetadata())
+        return KnownSession(copy.session_id, copy.provider, copy.workspace, metadata, copy=copy)
 
     @cached_property
     def _children(self) -> dict[str, list[str]]:

@@ -77,10 +77,12 @@ class IntegrationConfig:
 
 @frozen(kw_only=True)
 class MachineConfig(ConfigTable):
-    """`[machines.NAME]`: the SSH destination, options for `ssh`, and craze's path over there."""
+    """`[machines.NAME]`: how to run a command there, and craze's path over there."""
 
     ssh: str = ""
     args: tuple[str, ...] = ()
+    command: tuple[str, ...] = ()
+    """A prefix that takes the place of `ssh`, such as `docker exec -i NAME`."""
     craze: str = "craze"
 
 
@@ -173,6 +175,12 @@ def read_integration(name: str, value: object) -> IntegrationConfig:
 
 def read_machine(name: str, value: object) -> MachineConfig:
     machine = _read_table(MachineConfig, value)
+    if machine.command and (machine.ssh or machine.args):
+        raise ValueError("command takes the place of ssh and args")
+    if isinstance(value, dict) and "command" in value:
+        if not (machine.command and all(machine.command)) or "\0" in "".join(machine.command):
+            raise ValueError("command must be a list of words")
+        return machine
     destination = machine.ssh or name
     if destination.startswith("-") or destination.split() != [destination]:
         raise ValueError("ssh must be a host or user@host; options go in args")

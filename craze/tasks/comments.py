@@ -16,7 +16,6 @@ from actors import Latest
 from craze.client.follow.context import Deadline, FollowContext
 from craze.client.follow.results import Receipt
 from craze.client.follow.send import send_only
-from craze.client.locator import LocalLocator
 from craze.errors import Failure
 from craze.fleet.sessions import KnownSession
 from craze.store.callers import own_session_id
@@ -25,6 +24,7 @@ from craze.system.ids import short_id
 from craze.system.locks import take_lock
 from craze.system.terminal_text import row_text, strip_controls
 from craze.system.units import counted
+from craze.tasks.bring_home import locator_of
 from craze.tasks.comment_places import PlacedComment, place_comments
 from craze.tasks.review import Review, load_review
 from craze.tasks.session_diff import checkout_root, present_content, shown_sides
@@ -136,7 +136,7 @@ async def send_comments(
     """
     store = ReviewStore(session.id)
     deadline = Deadline(Latest(0), trio.current_time() + _SEND_SECONDS)
-    context = context or FollowContext(LocalLocator(str), deadline)
+    context = context or FollowContext(locator_of(session), deadline)
     # Two clients that send at once must not both send the same comments.
     with await take_lock(store.folder / "send.lock", within=_SEND_SECONDS):
         if not (comments := await list_comments(session)):

@@ -23,6 +23,7 @@ from craze.fleet.sessions import KnownSession
 from craze.session.check_rules import NOT_FOUND
 from craze.store.callers import require_no_limit
 from craze.store.config import load_config
+from craze.store.copies import carried_dir, copy_of
 from craze.store.deferred import DeferredStore, task_id
 from craze.store.fleet_events import post_fleet_event
 from craze.store.landings import (
@@ -33,7 +34,9 @@ from craze.store.landings import (
     save_intended_landing,
 )
 from craze.store.turn_results import ResultStore
+from craze.system.terminal_text import row_text
 from craze.system.units import counted, listed
+from craze.tasks.bring_home import has_own_clone, run_there, stop_there
 from craze.tasks.session_work import (
     TRAILER,
     OnProgress,
@@ -43,6 +46,7 @@ from craze.tasks.session_work import (
     is_caller,
     open_work,
     require_idle,
+    up_to_date,
     wait_for_lock,
     worktree_to_work_in,
 )
@@ -82,6 +86,13 @@ class LandOptions:
     message: str = ""
     keep: bool = False
     """Leave the session running."""
+
+    def words(self) -> list[str]:
+        """The same, as the flags of `craze land`."""
+        values = {"--into": self.into, "--check": self.check, "--message": self.message}
+        switches = {"--no-squash": not self.squash, "--keep": self.keep}
+        given = [f"{flag}={value}" for flag, value in values.items() if value]
+        return given + [flag for flag, is_on in switches.items() if is_on]
 
 
 @frozen(kw_only=True)
@@ -127,6 +138,8 @@ async def land(session: KnownSession, options: LandOptions, report: OnProgress) 
     require_no_limit("land")
     result, work = LandResult(status="not_landed", session=session.id, short=session.short), None
     try:
+        if has_own_clone(session := await up_to_date(session, report)):
+            return await run_there(session, ["land", *options.words()], LandResult, report)
         worktree = worktree_to_work_in(session)
         target = await find_local_target(worktree, options.into)
         result = replace(result, target=target.name, check=options.check or default_check(session))
@@ -154,6 +167,8 @@ async def land(session: KnownSession, options: LandOptions, report: OnProgress) 
 
 async def find_local_target(worktree: Worktree, into: str) -> TargetBranch:
     """The branch to land on. Raises `Blocked`."""
+    if Path(worktree.git_dir).is_relative_to(carried_dir()):  # The next carry would undo it.
+        raise Blocked("no_target", "its checkout is on another machine: land it from there")
     if not (target := await find_target(worktree, into)).is_local:
         text = f"only a remote has {target.name}: check it out, or name a branch with --into"
         raise Blocked("no_target", text)
@@ -164,6 +179,7 @@ def default_check(session: KnownSession) -> str:
     """The session's latest `--check`, or else the config's, or nothing. Raises `Failure`."""
     for _, result in ResultStore(session.id).results_after(0):
         if result.check:
+            _refuse_foreign_check(session, result.check.command)
             return result.check.command
     config = load_config()
     # A check that cannot be read must not pass for no check.
@@ -171,6 +187,13 @@ def default_check(session: KnownSession) -> str:
         if config.broken or re.search(r" land\b", problem):
             raise Failure(config.broken or problem)
     return config.land_check
+
+
+def _refuse_foreign_check(session: KnownSession, command: str) -> None:
+    """Another machine wrote those results, and it must not choose what runs on this one."""
+    if (copy := copy_of(session.id)) and copy.is_carried and command not in copy.checks:
+        shown = row_text(command, 200)
+        raise Failure(f"its check was not given from this machine; name one with --check: {shown}")
 
 
 class _StartOver(Exception):
@@ -347,6 +370,9 @@ async def _stop(work: SessionWork) -> None:
     if is_caller(work.session):
         return
     try:
+        if work.session.copy:
+            await stop_there(work.session.id)
+            return
         await require_idle(work.session)
         (await stopped_and_claimed(work.session)).release()
     except ExpectedError as error:

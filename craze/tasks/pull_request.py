@@ -25,6 +25,7 @@ from craze.forge.types import PullRequest
 from craze.store.callers import require_no_limit
 from craze.store.ci_records import read_ci
 from craze.system.units import counted
+from craze.tasks.bring_home import has_own_clone, run_there
 from craze.tasks.push import ForgeBranch
 from craze.tasks.session_work import (
     OnProgress,
@@ -32,6 +33,7 @@ from craze.tasks.session_work import (
     WorkResult,
     find_target,
     open_work,
+    up_to_date,
     worktree_to_work_in,
 )
 from craze.tasks.work_account import account_of, public_text_of
@@ -76,6 +78,8 @@ async def open_pull_request(
     result = PullResult(status="not_opened", session=session.id, short=session.short)
     opener = None
     try:
+        if has_own_clone(session := await up_to_date(session, report)):
+            return await run_there(session, ["pr", *["--draft"] * draft], PullResult, report)
         worktree = worktree_to_work_in(session)
         target = await find_target(worktree)
         result = replace(result, target=target.name)

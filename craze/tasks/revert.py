@@ -29,6 +29,8 @@ async def revert(
 
     Raises `Failure`, also if the file is no longer as the review shows it.
     """
+    if session.copy:
+        raise Failure(f"its files are on {session.copy.machine}: comment, or rewind the turn")
     if (header := saved_header(session.id)) is None:
         raise Failure("a revert needs checkpoints, so that it can be undone, and there are none")
     if SUBMODULE_MODE in (file.old_mode, file.new_mode):

@@ -9,12 +9,15 @@ from functools import partial
 
 import trio
 
+from craze.client.machines.transfer import is_reachable, machine_of
+from craze.fleet.remote_steps import mark_read_there
 from craze.fleet.sessions import KnownSession
 from craze.store.read_marks import mark_read
 from craze.store.reviews import LastLook, ReviewRecord, ReviewStore, ViewedMark
 from craze.system.terminal_text import row_text
 from craze.tasks.comment_places import PlacedComment, place_comments
 from craze.tasks.session_diff import SINCE_LAST_LOOK, WHOLE, Scope, SessionDiff, read_diff
+from craze.tasks.session_work import up_to_date
 from craze.workspace.checkpoints.changes import path_shown
 from craze.workspace.diffs.patch import LINK_MODE, SUBMODULE_MODE, FileDiff, parse_patch
 from protocol.control.workspace import DiffResult, ShowDiff
@@ -49,8 +52,11 @@ class Review(SessionDiff):
 
 
 async def load_review(session: KnownSession, scope: Scope = WHOLE) -> Review:
+    session = await up_to_date(session)
     diff, look = await read_diff(session.id, scope, keeps_files=True)
     await trio.to_thread.run_sync(partial(mark_read, session.id, has_host=bool(session.host)))
+    if session.copy and is_reachable(session.copy):
+        await mark_read_there(machine_of(session.copy), session.id)
     return await refresh_marks(session, Review(**vars(diff), scope=scope, look=look))
 
 

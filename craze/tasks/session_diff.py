@@ -4,12 +4,14 @@ The whole work of a session with a worktree is that worktree's own work. For any
 is what its turns changed, since the checkout holds other people's work as well.
 """
 
+import base64
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Final, Literal, TypeAlias
 
+from craze.store.copies import copy_of
 from craze.store.reviews import LastLook, ReviewStore
 from craze.system.files import read_bytes
 from craze.workspace.checkpoints.changes import path_on_disk
@@ -31,8 +33,10 @@ from craze.workspace.git import GitFailed
 from craze.workspace.repository import find_repository, real_path
 from craze.workspace.worktrees.own_work import objects_git, open_own_work
 from craze.workspace.worktrees.record import worktree_of
+from protocol.codec import decode
 from protocol.control.workspace import ShowDiff, TurnSummary
 from protocol.frozen import frozen
+from protocol.transfer import Blobs, ReadBlobs, ReadTurn
 
 Scope: TypeAlias = int | Literal["last look"]
 """`WHOLE`, a turn's number, or `SINCE_LAST_LOOK`."""
@@ -65,6 +69,9 @@ async def read_diff(
     """
     is_since_look = scope == SINCE_LAST_LOOK
     turn = scope if isinstance(scope, int) else WHOLE
+    if _is_read_there(session_id, turn):
+        answer = await _ask_there(session_id, ReadTurn(session_id, turn))
+        return decode(SessionDiff, answer), LastLook("", "")
     async with _open(session_id, turn, keeps_files=keeps_files or is_since_look) as opened:
         comparison, notice = opened.comparison, opened.notice
         if is_since_look and (newer := await _since_last_look(session_id, comparison)):
@@ -93,6 +100,10 @@ async def write_diff(
     binary: bool = False,
 ) -> Patch:
     """Pass git's own patch to `write` in pieces, however long it is. Raises `Failure`."""
+    if _is_read_there(session_id, call.turn):
+        from craze.tasks.bring_home import write_diff_there
+
+        return Patch(not await write_diff_there(session_id, call, write), (), "")
     if call.turn or not worktree_of(session_id):
         return await write_patch(session_id, call, write, binary=binary)
     async with _open(session_id, WHOLE, keeps_files=False) as opened:
@@ -110,6 +121,9 @@ async def shown_contents(session_id: str, scope: Scope, blob_ids: Iterable[str])
     """The contents of files that a diff with `keeps_files` has shown. Raises `Failure`."""
     if scope in (WHOLE, SINCE_LAST_LOOK) and (worktree := worktree_of(session_id)):
         return await read_blobs(objects_git(worktree, ReviewStore(session_id).objects), blob_ids)
+    if copy_of(session_id):
+        answer = await _ask_there(session_id, ReadBlobs(session_id, tuple(blob_ids)))
+        return [*map(base64.b64decode, decode(Blobs, answer).contents)]
     if (header := saved_header(session_id)) is None:
         raise NoCheckpoints
     return await read_blobs(turns_git(session_id, header), blob_ids)
@@ -139,6 +153,19 @@ def present_content(root: Path, path: str) -> bytes | None:
     return None
 
 
+def _is_read_there(session_id: str, turn: int) -> bool:
+    """Checkpoints stay on the session's own machine. Only a worktree's whole work comes home."""
+    return bool(copy_of(session_id) and (turn or not worktree_of(session_id)))
+
+
+async def _ask_there(session_id: str, request: ReadTurn | ReadBlobs) -> bytes:
+    from craze.client.machines.transfer import machine_of, send_request
+
+    copy = copy_of(session_id)
+    assert copy
+    return await send_request(machine_of(copy), request)
+
+
 @frozen
 class _OpenDiff:
     comparison: Comparison
@@ -152,9 +179,11 @@ class _OpenDiff:
 async def _open(session_id: str, turn: int, *, keeps_files: bool) -> AsyncIterator[_OpenDiff]:
     if turn == WHOLE and (worktree := worktree_of(session_id)):
         objects = ReviewStore(session_id).objects if keeps_files else None
-        turns = await turn_summaries(session_id)
+        copy = copy_of(session_id)
+        turns = copy.turns if copy else await turn_summaries(session_id)
         async with open_own_work(worktree, objects=objects) as work:
-            yield _OpenDiff(work.comparison, turns, work.notice, work.target, work.base)
+            notice = "; ".join(filter(None, (work.notice, copy.left_out if copy else "")))
+            yield _OpenDiff(work.comparison, turns, notice, work.target, work.base)
     else:
         async with open_turn_changes(session_id, turn, keeps_files=keeps_files) as changes:
             yield _OpenDiff(changes.comparison, changes.turns, changes.notice)

@@ -20,12 +20,14 @@ from craze.agents.known_keys import known_keys
 from craze.client.find import running_sessions
 from craze.client.follow.context import Deadline, FollowContext
 from craze.client.follow.send import send_and_follow
-from craze.client.locator import LocalLocator
+from craze.client.machines.carry import remember_session
+from craze.client.machines.machine import find_machine
 from craze.errors import Failure
 from craze.fleet.host_calls import is_in_a_turn, roster_row
-from craze.fleet.sessions import KnownSession
+from craze.fleet.sessions import KnownSession, read_fleet
 from craze.store.callers import current_rights, own_session_id
 from craze.store.config import load_config
+from craze.store.copies import copy_of
 from craze.store.index import saved_row
 from craze.store.paths import cache_dir, display_path
 from craze.store.process_groups import GroupFile, reap_dead_hosts
@@ -33,6 +35,7 @@ from craze.system.ids import host_id, short_id
 from craze.system.locks import Lock, LockFailed, read_holder, take_lock
 from craze.system.redaction import Redactor
 from craze.system.terminal_text import row_text
+from craze.tasks.bring_home import exchange_work, locator_of, run_setup_once, settle_there
 from craze.workspace.landing.blocked import Blocked, BlockReason
 from craze.workspace.landing.commits import commit_staged, stage_all, user_hooks_path, user_identity
 from craze.workspace.landing.merging import (
@@ -52,9 +55,10 @@ from craze.workspace.repository import find_repository, real_path
 from craze.workspace.sandbox.confinement import Sandbox, open_sandbox
 from craze.workspace.sandbox.needs import ProviderNeeds
 from craze.workspace.sandbox.policy_builder import SandboxRequest
+from craze.workspace.sandbox.private_git import has_private_git
 from craze.workspace.worktrees.creation import update_submodules
 from craze.workspace.worktrees.ports import port_variables, prepare_for_session
-from craze.workspace.worktrees.record import Worktree, admin_dir, worktree_of
+from craze.workspace.worktrees.record import Worktree, admin_dir, checkout_of, worktree_of
 from craze.workspace.worktrees.target import TargetBranch, target_of
 from protocol.control.launch import LaunchSpec
 from protocol.errors import ExpectedError
@@ -68,6 +72,7 @@ ROUNDS = 3
 TRAILER = "Craze-Session"
 _SUBJECT_CELLS = 72
 _UNANNOUNCED_WAIT_SECONDS = 0.1
+_EXCHANGE_WAIT_SECONDS = 3
 
 
 @frozen(kw_only=True)
@@ -129,6 +134,8 @@ class SessionWork:
         try:
             while True:
                 await require_idle(self.session)
+                if self.session.copy:
+                    await exchange_work(self.session.id, self.notes.append, self.shell, whole=True)
                 await self.shell.sync()
                 await require_own_branch(self.shell)
                 try:
@@ -214,8 +221,10 @@ class SessionWork:
         self.rounds += 1
         cause = self.redactor.text(str(blocked))
         self.report(f"{cause}; sent back to the session (round {self.rounds} of {ROUNDS})")
-        context = FollowContext(LocalLocator(str), Deadline(Latest(0)))
         try:
+            context = FollowContext(locator_of(self.session), Deadline(Latest(0)))
+            if self.session.copy:
+                await exchange_work(self.session.id, self.notes.append, self.shell, whole=True)
             result = await send_and_follow(
                 context, self.session.id, self.redactor.text(blocked.prompt)
             )
@@ -253,7 +262,55 @@ async def open_work(
         if not worktree.port:
             await prepare_for_session(worktree.path, is_sandboxed=is_sandboxed(session))
         async with open_shell(session, worktree_to_work_in(session)) as shell:
-            yield SessionWork(session, shell, message, report)
+            work = SessionWork(session, shell, message, report)
+            if not session.copy:
+                yield work
+                return
+            await run_setup_once(session.id, shell, report)
+            try:
+                yield work
+            except ExpectedError:
+                await settle_there(shell, work.notes.append)
+                raise
+            await settle_there(shell, work.notes.append)
+
+
+async def find_with_work(wanted: str, machine: str = "") -> KnownSession:
+    """Find a session, for a review or a landing. One of another machine takes its whole id."""
+    if machine:
+        remember_session(find_machine(machine, load_config()), wanted)
+    return await up_to_date(await trio.to_thread.run_sync(lambda: read_fleet().find(wanted)))
+
+
+async def up_to_date(session: KnownSession, report: OnProgress = lambda _: None) -> KnownSession:
+    """The session, with its work brought home if it runs on another machine. Raises `Failure`.
+
+    While another craze works on the copy, that is newer than the session's own files, and stays.
+    """
+    if session.copy is None:
+        return session
+    await bring_home(session.id, report)
+    copy = copy_of(session.id) or session.copy
+    return replace(session, workspace=copy.workspace, provider=copy.provider, copy=copy)
+
+
+async def bring_home(session_id: str, report: OnProgress = lambda _: None) -> None:
+    """Bring a session's branch, files, journal and results here. It must be remembered already."""
+    try:
+        lock = await take_lock(_lock_path(f"work-{session_id}"), within=_EXCHANGE_WAIT_SECONDS)
+    except LockFailed:
+        if worktree_of(session_id):
+            return
+        lock = await take_lock(_lock_path(f"work-{session_id}"))
+    with lock:
+        worktree = worktree_of(session_id)
+        checkout = worktree and checkout_of(worktree)
+        if not (worktree and checkout and has_private_git(checkout.git_dir)):
+            await exchange_work(session_id, report)
+            return
+        session = await trio.to_thread.run_sync(lambda: read_fleet().find(session_id))
+        async with open_shell(session, worktree) as shell:
+            await exchange_work(session_id, report, shell)
 
 
 def worktree_to_work_in(session: KnownSession) -> Worktree:
@@ -337,7 +394,7 @@ def saved_launch(session: KnownSession) -> LaunchSpec:
 
 async def wait_for_lock(name: str, session: KnownSession, report: OnProgress) -> Lock:
     """Take the lock `name` on behalf of `session`, and say so if that means waiting."""
-    path = cache_dir("landings") / f"{name}.lock"
+    path = _lock_path(name)
     try:
         lock = await take_lock(path, within=_UNANNOUNCED_WAIT_SECONDS)
     except LockFailed:
@@ -349,6 +406,10 @@ async def wait_for_lock(name: str, session: KnownSession, report: OnProgress) ->
         lock = await take_lock(path)
     lock.sign(session.id)
     return lock
+
+
+def _lock_path(name: str) -> Path:
+    return cache_dir("landings") / f"{name}.lock"
 
 
 def is_caller(session: KnownSession) -> bool:

@@ -6,7 +6,15 @@ from typing import Literal
 from craze.fleet.sessions import KnownSession
 from craze.store.callers import require_no_limit
 from craze.system.units import counted
-from craze.tasks.session_work import OnProgress, SessionWork, WorkResult, find_target, open_work
+from craze.tasks.bring_home import has_own_clone, run_there
+from craze.tasks.session_work import (
+    OnProgress,
+    SessionWork,
+    WorkResult,
+    find_target,
+    open_work,
+    up_to_date,
+)
 from craze.workspace.landing.commits import sign_branch
 from craze.workspace.landing.merging import is_merging
 from protocol.errors import ExpectedError
@@ -36,6 +44,9 @@ async def sync(session: KnownSession, report: OnProgress, *, message: str = "") 
     require_no_limit("sync a session")
     result, work = SyncResult(status="not_synced", session=session.id, short=session.short), None
     try:
+        if has_own_clone(session := await up_to_date(session, report)):
+            flags = [f"--message={message}"] if message else []
+            return await run_there(session, ["sync", *flags], SyncResult, report)
         async with open_work(session, report, message) as work:
             target = await find_target(work.shell.worktree)
             result = replace(result, target=target.name)

@@ -21,6 +21,7 @@ from craze.store.landings import landing_of
 from craze.system.ids import short_id
 from craze.system.redaction import Redactor
 from craze.system.units import counted, listed
+from craze.tasks.bring_home import has_own_clone
 from craze.tasks.culprits import find_culprits
 from craze.tasks.land import LandOptions, default_check, find_local_target
 from craze.tasks.session_work import (
@@ -28,6 +29,7 @@ from craze.tasks.session_work import (
     is_sandboxed,
     open_shell,
     saved_launch,
+    up_to_date,
     worktree_to_work_in,
 )
 from craze.tasks.trial_trees import CheckCommand, FailedCheck, Merger, TrialTrees, take_snapshot
@@ -157,6 +159,8 @@ class _Trial:
 
     async def _enter(self, session: KnownSession) -> list[_Entry]:
         """The session's entry, or none if it has landed already. Raises `Failure`."""
+        if has_own_clone(session := await up_to_date(session, self._report)):
+            raise Blocked("no_target", "it lands in its own machine's clone, so try it there alone")
         worktree = worktree_to_work_in(session)
         target = await self._common_target(worktree)
         await _require_own_branch(session, worktree)
@@ -167,7 +171,7 @@ class _Trial:
         work = await take_snapshot(worktree, target.name, squash=squash)
         if work.notice:
             self._note(f"{session.short}: {work.notice}")
-        if await is_in_a_turn(session):
+        if await is_in_a_turn(session) or (session.copy and session.copy.is_in_a_turn):
             self._note(f"{session.short} is in the middle of a turn, so its files may change")
         if work.marked:
             text = f"unresolved conflict in {listed(work.marked)}"

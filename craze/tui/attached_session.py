@@ -9,6 +9,9 @@ from typing import TypeAlias
 import trio
 
 from actors import Started, move_on_when, open_tasks
+from craze.fleet.remote_steps import mark_read_there
+from craze.client.machines.machine import find_machine
+from craze.store.config import load_config
 from craze.client.host_starter import StartedHost
 from craze.client.mirror import SessionLost, Update
 from craze.client.session import RemoteSession, SessionOver, open_session
@@ -103,6 +106,7 @@ class AttachedSession:
         async with open_tasks() as tasks:
             self.controller = controller = SessionController(self.view, self._actions, tasks)
             self.screen = controller.screen = SessionScreen(controller)
+            controller.machine = self.target.machine
             controller.shares_files = controller.is_local and self.target.shares_files
             self._read_branch()
             started(None)
@@ -128,9 +132,13 @@ class AttachedSession:
             with trio.CancelScope(shield=True):  # The user may leave in the same moment.
                 await trio.to_thread.run_sync(mark_read, session_id)
 
-        mirror = self.view.mirror
-        if mirror and self.controller.is_local and self._screens.current is self.screen:
-            self.controller.tasks.start_soon(mark, mirror.info.session_id)
+        async def mark_there(session_id: str) -> None:
+            with suppress(Failure):
+                await mark_read_there(find_machine(self.target.machine, load_config()), session_id)
+
+        if (mirror := self.view.mirror) and self._screens.current is self.screen:
+            marking = mark_there if self.target.machine else mark
+            self.controller.tasks.start_soon(marking, mirror.info.session_id)
 
     async def end(self) -> str | None:
         """Ask the host to stop. Return a warning for the user if it may still be running.

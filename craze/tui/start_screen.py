@@ -5,6 +5,7 @@ from functools import partial
 
 import trio
 
+from craze.client.machines.remote_sessions import RemoteLauncher
 from craze.client.tui_launcher import Launcher
 from craze.errors import Failure
 from craze.store.index_rules import IndexRow
@@ -91,6 +92,9 @@ async def open_first(switcher: SessionSwitcher, first_screen: FirstScreen) -> No
 def _named(launcher: Launcher) -> SessionTarget:
     """Return the target for the session that the command line named."""
     named = launcher.named
+    if isinstance(launcher, RemoteLauncher) and isinstance(named, HostEntry):
+        there = launcher.machine.name
+        return SessionTarget(launcher.first, named.workspace, named.provider, machine=there)
     if isinstance(named, HostEntry):
         is_ours = shares_files(named)
         return SessionTarget(launcher.first, named.workspace, named.provider, shares_files=is_ours)

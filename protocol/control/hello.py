@@ -49,6 +49,7 @@ class EndpointCapabilities:
     saved_results: bool = False
     keep_default: bool = False
     create_task: bool = False
+    name_from: bool = False
 
 
 @frozen

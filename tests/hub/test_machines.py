@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
+from craze.client.machines.link import bridge_script, link_command
 from craze.client.machines.machine import LOCAL, find_machine
-from craze.client.machines.ssh import bridge_script, ssh_command
 from craze.client.transport import Unreachable
 from craze.errors import UsageError
 from craze.store.config import Config
@@ -105,7 +105,7 @@ def test_a_machine_that_fails_is_one_line_and_hides_no_other(inline, world, sshd
     ["box", "me@box.example", "me@corp@box", "ssh://me@[::1]:2222", "fe80::1%eth0", "10.0.0.1"],
 )
 def test_a_destination_comes_after_every_option(name):
-    assert ssh_command(find_machine(name, Config()).route, "true")[-3:-1] == ["--", name]
+    assert link_command(find_machine(name, Config()).route, "true")[-3:-1] == ["--", name]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_what_could_be_an_option_or_a_shell_word_is_no_destination(name):
     with pytest.raises(UsageError):
         find_machine(name, Config())
     with pytest.raises(Unreachable):
-        ssh_command(MachineConfig(ssh=name), "true")
+        link_command(MachineConfig(ssh=name), "true")
 
 
 def test_local_is_this_machine_unless_the_config_says_otherwise():
@@ -126,7 +126,7 @@ def test_local_is_this_machine_unless_the_config_says_otherwise():
 def test_the_path_of_craze_is_one_word_over_there(home):
     (program := home / "it's $here; now").write_text('#!/bin/sh\necho "$@"\n')
     program.chmod(0o755)
-    command = ssh_command(
+    command = link_command(
         MachineConfig(ssh="box"), bridge_script(f"~/{program.name}", start=False)
     )[-1]
     assert subprocess.check_output(["sh", "-c", command]) == b"bridge --hub --no-start\n"

@@ -5,9 +5,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from craze.cli.any_machine import MachineFlag
 from craze.cli.commands.asks import connect_by_id
 from craze.cli.flags.checks import exclusive
-from craze.cli.flags.machine import MachineFlag, chosen_machine
+from craze.cli.flags.machine import chosen_machine
 from craze.cli.flags.waiting import SessionId
 from craze.cli.output.json_lines import Json, json_line
 from craze.client.find import checked_id, checked_token

@@ -7,8 +7,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from craze.cli.any_machine import MachineFlag
 from craze.cli.flags.checks import exclusive
-from craze.cli.flags.machine import MachineFlag, chosen_locator, chosen_machine, every_machine
+from craze.cli.flags.machine import chosen_locator, chosen_machine, every_machine
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.stderr import say
 from craze.client.find import checked_id

@@ -7,10 +7,11 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from craze.cli.any_machine import MachineFlag
 from craze.cli.find_session import find_session
 from craze.cli.flags.checks import workspace_path
 from craze.cli.flags.launch import NO_SCREEN_FLAGS, ScreenFlags
-from craze.cli.flags.machine import MachineFlag, chosen_machine
+from craze.cli.flags.machine import chosen_machine
 from craze.cli.open_tui import check_screen, run_interface
 from craze.cli.stderr import say, say_line
 from craze.client import find

@@ -2,7 +2,8 @@
 
 import math
 
-from craze.cli.flags.machine import MachineFlag, chosen_locator
+from craze.cli.any_machine import MachineFlag
+from craze.cli.flags.machine import chosen_locator
 from craze.cli.flags.waiting import SessionId
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.session_command import SessionOutcome, open_follow_context, print_out

@@ -3,6 +3,7 @@
 import codecs
 import sys
 from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -11,7 +12,9 @@ from craze.cli.find_session import find_session
 from craze.cli.flags.waiting import SessionId
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.stderr import say
+from craze.client.find import NoSession
 from craze.errors import UsageError
+from craze.store.copies import copied_sessions
 from craze.store.read_marks import mark_read
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import ControlStripper, strip_controls
@@ -30,7 +33,7 @@ async def diff(
 ) -> None:
     if turn is not None and turn < 1:
         raise UsageError("--turn counts from 1")
-    session_id, call = find_session(session).session_id, ShowDiff(turn or 0, stat)
+    session_id, call = await _up_to_date_id(session), ShowDiff(turn or 0, stat)
     mark_read(session_id, turn=call.turn)
     if json:
         typed, _ = await read_diff(session_id, call.turn)
@@ -50,3 +53,16 @@ async def diff(
         await write_stdout(strip_controls("".join(f"{turn_line(each)}\n" for each in patch.turns)))
     for remark in filter(None, ("no changes" if patch.is_empty else "", patch.notice)):
         say(remark, "craze diff")
+
+
+async def _up_to_date_id(wanted: str) -> str:
+    """The session's id. If it runs on another machine, its work is brought home first."""
+    try:
+        return find_session(wanted).session_id
+    except NoSession:
+        if not copied_sessions():
+            raise
+    from craze.fleet.sessions import read_fleet  # A session of this machine needs no SQLite.
+    from craze.tasks.session_work import up_to_date
+
+    return (await up_to_date(read_fleet().find(wanted), partial(say, prefix="craze diff"))).id

@@ -14,9 +14,10 @@ from typing import Annotated, TypeAlias
 from cyclopts import Parameter
 
 from craze.agents.providers import refuse_launch, resolve_provider
+from craze.cli.any_machine import MachineFlag
 from craze.cli.flags.checks import exclusive, local_directory
 from craze.cli.flags.launch import NO_START_FLAGS, NO_WORKTREE_FLAGS, StartFlags, WorktreeFlags
-from craze.cli.flags.machine import MachineFlag, chosen_locator, chosen_machine
+from craze.cli.flags.machine import chosen_locator, chosen_machine, machine_to_start_on
 from craze.cli.flags.prompt_source import read_prompt
 from craze.cli.flags.waiting import (
     NO_CHECK_FLAGS,
@@ -37,7 +38,7 @@ from craze.client.follow.hub_task import follow_submitted, submit_task, wait_aga
 from craze.client.follow.send import NewTask, start_and_follow, start_only
 from craze.client.hub import HubRefusal, create_call, create_session, reopen_session
 from craze.client.machines.machine import Machine
-from craze.client.machines.remote_sessions import RemoteLocator
+from craze.client.machines.remote_sessions import RemoteLocator, create_on, placed_on
 from craze.client.roster.row_status import list_state
 from craze.client.roster.saved import known_providers
 from craze.client.trust import start_note
@@ -120,6 +121,9 @@ async def new(
         raise UsageError(f"{misplaced[0]} needs --wait")
     if tree.worktree and len(words) != 1 and source == NO_PROMPT_FLAGS:
         _say_name_taken(tree.worktree, words)
+    machine = await machine_to_start_on(machine, _PREFIX)
+    if land and directory is None and not chosen_machine(machine).is_local:
+        raise UsageError("--land on another machine needs -C: its hub cannot reach this checkout")
     spec = replace(spec, unattended=wait or unattended)
     is_followed = wait or unattended or checking.wanted() is not None
     if after or land or (is_followed and _has_slots(machine)):
@@ -252,11 +256,12 @@ async def _hand_to_hub(
 async def _create_call(
     machine: Machine, directory: str | None, spec: LaunchSpec, title: str, prompt: str
 ) -> Create:
-    if machine.is_local:
-        _check_provider(spec)
-    cwd = local_directory(directory) if machine.is_local else await machine.remote_path(directory)
-    call = create_call(cwd, spec, title, prompt if prompt.strip() else "")
-    return replace(call, environment=machine.environment_to_send())
+    call = create_call("", spec, title, prompt if prompt.strip() else "")
+    if not machine.is_local:
+        with machine.named_in_errors():
+            return await placed_on(machine, directory, call)
+    _check_provider(spec)
+    return replace(call, cwd=local_directory(directory), environment=machine.environment_to_send())
 
 
 async def create(
@@ -273,7 +278,7 @@ async def create(
     async with _reporting_errors(machine_name, as_json) as machine:
         call = await _create_call(machine, directory, spec, title, prompt)
         call = replace(call, keep_default=keep_default)
-        created = await create_session(machine.hub_dialer(), call)
+        created = await create_on(machine, call)
     hold = hold_of_row(created.session)
     lines = _line(hold.state if hold else "started", machine, created.session)
     if created.prompt == "unknown":

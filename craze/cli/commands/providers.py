@@ -6,8 +6,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from craze.agents.availability import provider_states
+from craze.cli.any_machine import MachineFlag
 from craze.cli.flags.checks import exclusive
-from craze.cli.flags.machine import MachineFlag, chosen_machine
+from craze.cli.flags.machine import chosen_machine
 from craze.cli.output.json_lines import json_line
 from craze.cli.output.table import aligned
 from craze.cli.stderr import say

@@ -7,7 +7,8 @@ from typing import Annotated
 import trio
 from cyclopts import Parameter
 
-from craze.cli.flags.machine import MachineFlag, chosen_locator
+from craze.cli.any_machine import MachineFlag
+from craze.cli.flags.machine import chosen_locator
 from craze.cli.flags.waiting import ResultFlags, SessionId
 from craze.cli.output.json_lines import Json
 from craze.cli.session_command import open_follow_context, print_result

@@ -11,12 +11,12 @@ from craze.cli.flags.waiting import SessionId
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.session_command import open_follow_context, print_out
 from craze.client.follow.text import plain_receipt
-from craze.client.locator import LocalLocator
 from craze.errors import UsageError
 from craze.fleet.sessions import KnownSession, read_fleet
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text, strip_controls
 from craze.system.units import counted
+from craze.tasks.bring_home import locator_of
 from craze.tasks.comment_places import PlacedComment
 from craze.tasks.comments import (
     add_comment_at,
@@ -25,6 +25,7 @@ from craze.tasks.comments import (
     remove_comments,
     send_comments,
 )
+from craze.tasks.session_work import up_to_date
 from protocol.frozen import frozen
 
 _ACTIONS = "add PATH:LINE[-LINE] TEXT, list, rm NUMBER..., or send"
@@ -50,28 +51,28 @@ async def review(
         case ["add", place, *text] if text:
             path, first, last = _parse_place(place)
             comment = await add_comment_at(
-                _found(session), path, "old" if old else "new", first, last, " ".join(text)
+                await _found(session), path, "old" if old else "new", first, last, " ".join(text)
             )
             await write_stdout(json_line(comment) if json else f"{_heading(comment)}\n")
         case [] if os.isatty(0) and os.isatty(1) and not json:
             from craze.tui.run import run_review  # The other actions do without this slow import.
 
-            await run_review(_found(session).id)
+            await run_review(read_fleet().find(session).id)
         case ["list"] | []:
-            await _list(_found(session), json=json)
+            await _list(await _found(session), json=json)
         case ["rm", *numbers] if numbers and all(re.fullmatch(r"#?[0-9]{1,9}", n) for n in numbers):
             ids = tuple(sorted({int(number.removeprefix("#")) for number in numbers}))
-            await remove_comments(_found(session), ids)
+            await remove_comments(await _found(session), ids)
             said = f"removed {counted(len(ids), 'comment')}\n"
             await write_stdout(json_line(RemovedComments(ids)) if json else said)
         case ["send"]:
-            await _send(_found(session), json=json)
+            await _send(await _found(session), json=json)
         case _:
             raise UsageError(f"after the session, give one of: {_ACTIONS}")
 
 
-def _found(wanted: str) -> KnownSession:
-    return read_fleet().find(wanted)
+async def _found(wanted: str) -> KnownSession:
+    return await up_to_date(read_fleet().find(wanted))
 
 
 def _parse_place(place: str) -> tuple[str, int, int]:
@@ -92,7 +93,7 @@ async def _list(session: KnownSession, *, json: bool) -> None:
 
 
 async def _send(session: KnownSession, *, json: bool) -> None:
-    async with open_follow_context(LocalLocator(str), _SEND_SECONDS, json=json) as context:
+    async with open_follow_context(locator_of(session), _SEND_SECONDS, json=json) as context:
         done = await send_comments(session, context)
         rest = f"; {done.left} more did not fit, and wait for the next send" if done.left else ""
         said = f"sent {counted(done.sent, 'comment')}{rest}\n"

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from craze.cli.any_machine import MachineFlag
 from craze.cli.flags.checks import local_directory
-from craze.cli.flags.machine import MachineFlag, chosen_locator
+from craze.cli.flags.machine import chosen_locator
 from craze.cli.flags.prompt_source import read_prompt
 from craze.cli.flags.waiting import (
     NO_CHECK_FLAGS,

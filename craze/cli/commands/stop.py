@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from craze.cli.flags.machine import MachineFlag, chosen_locator, chosen_machine
+from craze.cli.any_machine import MachineFlag
+from craze.cli.flags.machine import chosen_locator, chosen_machine
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.session_command import SessionOutcome, failure_json, open_follow_context, print_out
 from craze.cli.several_sessions import Ids, Labels, check_ids_or_labels, collect_failures

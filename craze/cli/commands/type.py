@@ -3,7 +3,8 @@
 import math
 from contextlib import suppress
 
-from craze.cli.flags.machine import MachineFlag, chosen_locator
+from craze.cli.any_machine import MachineFlag
+from craze.cli.flags.machine import chosen_locator
 from craze.cli.flags.prompt_source import read_prompt
 from craze.cli.flags.waiting import NO_PROMPT_FLAGS, PromptFlags, SessionId, Words
 from craze.cli.output.json_lines import Json, json_line

@@ -6,8 +6,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from craze.cli.any_machine import MachineFlag
 from craze.cli.flags.checks import exclusive
-from craze.cli.flags.machine import MachineFlag, chosen_locator, chosen_machine
+from craze.cli.flags.machine import chosen_locator, chosen_machine
 from craze.cli.flags.waiting import (
     NO_CHECK_FLAGS,
     NO_RESULT_FLAGS,

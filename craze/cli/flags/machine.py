@@ -1,20 +1,11 @@
 """The `--machine` flag, and the machine or the session locator that it chooses."""
 
-from typing import Annotated
-
-from cyclopts import Parameter
-
 from craze.cli.flags.checks import local_directory
 from craze.cli.stderr import say
 from craze.client.locator import LocalLocator, SessionLocator
-from craze.client.machines.machine import LOCAL, Machine, all_machines, find_machine
+from craze.client.machines.machine import AUTO, LOCAL, Machine, all_machines, find_machine
 from craze.errors import Failure
 from craze.store.config import load_config
-
-MachineFlag = Annotated[
-    str | None,
-    Parameter(help="A machine of the config, or an SSH destination.", metavar="NAME"),
-]
 
 
 def chosen_machine(name: str | None) -> Machine:
@@ -30,6 +21,16 @@ def chosen_machine(name: str | None) -> Machine:
         if name not in config.machines and (config.broken or f" machines.{name} " in problem):
             raise Failure(problem)
     return find_machine(name, config)
+
+
+async def machine_to_start_on(name: str | None, prefix: str) -> str | None:
+    """Return `name`, or for `auto` the name of the configured machine with most room."""
+    if name != AUTO or AUTO in load_config().machines:
+        return name
+    from craze.client.machines.room import machine_with_most_room
+
+    others = every_machine(prefix)[1:]
+    return (await machine_with_most_room(others, lambda line: say(line, prefix))).name
 
 
 def every_machine(prefix: str) -> list[Machine]:

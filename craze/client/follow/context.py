@@ -15,6 +15,7 @@ from craze.client.follow.results import FollowedSession
 from craze.client.locator import HostAddress, SessionLocator
 from craze.client.session import open_session
 from craze.errors import Failure
+from craze.store.copies import note_check
 from protocol.control.results import Check
 from protocol.control.tools import RUNNING_STATUSES
 from protocol.frozen import frozen
@@ -141,6 +142,8 @@ class FollowContext:
         self.address, self.live = address, None
         self.note_session(address.session_id)
         async with open_session(address.dialer, "cli") as session:
+            if self.check and self.locator.flags:
+                note_check(session.row.session_id, self.check.command)
             if self.check and not session.row.capabilities.results:
                 raise Failure(
                     f"the host of session {self.known.short} is of an earlier release and cannot "

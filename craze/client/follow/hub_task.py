@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import trio
 
+from craze.client.machines.remote_sessions import create_on
 from craze.client.follow.context import FollowContext, TimedOutOrInterrupted
 from craze.client.follow.handles import Handle, parse_handle
 from craze.client.follow.results import FollowedSession, Receipt, Result, bare_result
@@ -30,7 +31,7 @@ async def submit_task(context: FollowContext, machine: Machine, call: Create) ->
     try:
         with machine.named_in_errors():
             async with context.deadline.enforce():
-                row = (await create_session(machine.hub_dialer(), call)).session
+                row = (await create_on(machine, call)).session
     except HubRefusal as refusal:
         raise Failure(refusal.advice) from None
     except TimedOutOrInterrupted as cut_off:

@@ -1,1 +1,1 @@
-"""The machines that run sessions: this one, and others through OpenSSH. Start at `machine`."""
+"""The machines that run sessions: this one, and others through a link. Start at `machine`."""

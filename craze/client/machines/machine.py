@@ -1,4 +1,4 @@
-"""A machine that sessions run on: this one, or one that `ssh` reaches."""
+"""A machine that sessions run on: this one, or one that a link reaches."""
 
 import posixpath
 import re
@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from craze.client.connection import ConnectionLost
 from craze.client.hub import spliced_dialer
 from craze.client.hub_finder import NoHubRunning, local_hub_dialer
-from craze.client.machines.ssh import DESTINATION_FORMS, bridge_dialer, is_destination, remote_home
+from craze.client.machines.link import DESTINATION_FORMS, bridge_dialer, is_destination, remote_home
 from craze.client.transport import Dialer, Unreachable, socket_dialer
 from craze.errors import Failure, UsageError
 from craze.store.config import Config
-from craze.store.config_tables import MachineConfig as SshRoute
+from craze.store.config_tables import MachineConfig as Route
+from craze.store.copies import all_copies
 from craze.store.registry import live_host
 from craze.system.environment import caller_environment
 from craze.system.terminal_text import row_text
@@ -23,7 +24,7 @@ from protocol.frozen import frozen
 @frozen
 class Machine:
     name: str
-    route: SshRoute | None = None
+    route: Route | None = None
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -70,16 +71,27 @@ class Machine:
 
 
 LOCAL = Machine("local")
+AUTO = "auto"
+"""As the name of a new session's machine: the one with most room."""
 
 
 def find_machine(name: str | None, config: Config) -> Machine:
     """A machine of the config, else `local`, else an SSH destination. Raises `UsageError`."""
     if name is None or (name == LOCAL.name and name not in config.machines):
         return LOCAL
-    route = config.machines.get(name) or SshRoute(ssh=name)
-    if not is_destination(route.ssh):
+    if name == AUTO and name not in config.machines:
+        raise UsageError("--machine auto is for starting a session; name the session's machine")
+    route = config.machines.get(name) or _remembered_route(name) or Route(ssh=name)
+    if not (route.command or is_destination(route.ssh)):
         raise UsageError(f"--machine takes a name from [machines], or {DESTINATION_FORMS}")
     return Machine(row_text(name, 64), route)
+
+
+def _remembered_route(name: str) -> Route | None:
+    """A machine that the config does not list is known for as long as it has a session of ours."""
+    return next(
+        (each.route for each in all_copies() if each.machine == name and not each.is_gone), None
+    )
 
 
 def all_machines(config: Config) -> list[Machine]:

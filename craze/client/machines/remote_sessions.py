@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import trio
 
+from craze.store.copies import note_check
 from craze.client import find
 from craze.client.host_starter import StartedHost
 from craze.client.hub import (
@@ -18,8 +19,8 @@ from craze.client.hub import (
     reopen_session,
 )
 from craze.client.locator import HostAddress, NotRunning
+from craze.client.machines.link import run_craze
 from craze.client.machines.machine import Machine
-from craze.client.machines.ssh import run_craze
 from craze.client.roster.row_status import as_entry
 from craze.client.tui_launcher import Launcher
 from craze.client.waiting import NotStarted, hold_of_row
@@ -31,6 +32,8 @@ from craze.system.ids import shown_id
 from protocol.codec import DecodeError, decode
 from protocol.control.hub import (
     MAX_SAVED,
+    Create,
+    Created,
     GetSavedResult,
     ListRoster,
     ListSaved,
@@ -45,6 +48,7 @@ from protocol.frozen import frozen
 _CONFIRM_SECONDS = 5
 _INFO_SECONDS = 60
 _WHOLE_ID_CHARS = 36
+_NAME_CHARS = 500
 
 
 @frozen
@@ -52,11 +56,37 @@ class _Info:
     id: str
 
 
+async def placed_on(machine: Machine, directory: str | None, call: Create) -> Create:
+    """`call`, for a session in `directory` on another machine.
+
+    A worktree with no directory starts from this process's checkout, whose commit is carried there.
+    """
+    if directory is not None or call.spec is None or call.spec.worktree is None:
+        return replace(call, cwd=await machine.remote_path(directory))
+    from craze.client.machines.carry import carry_commit  # It loads git.
+
+    carried = await carry_commit(machine, ".", call.spec.base)
+    return replace(call, cwd=carried.directory, spec=replace(call.spec, base=carried.base))
+
+
+async def create_on(machine: Machine, call: Create) -> Created:
+    """Start a session. One that starts from a carried commit is remembered here."""
+    created = await create_session(machine.hub_dialer(), call)
+    if not machine.is_local and call.spec and call.spec.base:
+        from craze.client.machines.carry import is_carried_base, remember_session
+
+        if is_carried_base(call.spec.base):
+            remember_session(machine, created.session.session_id, call.title or "")
+            if call.task and call.task.check:
+                note_check(created.session.session_id, call.task.check.command)
+    return created
+
+
 class RemoteLocator:
     """The `SessionLocator` of another machine."""
 
     def __init__(self, machine: Machine) -> None:
-        self._machine, self._hub = machine, machine.hub_dialer()
+        self.machine, self._hub = machine, machine.hub_dialer()
         self.flags = f" --machine {shlex.quote(machine.name)}"
 
     async def running(self) -> list[HostEntry]:
@@ -82,7 +112,7 @@ class RemoteLocator:
                 raise NotRunning(row_to_load(rows, wanted).id) from None
             if saved.more and len(wanted) == _WHOLE_ID_CHARS:  # It may be older than those listed.
                 raise NotRunning(wanted) from None
-            raise find.NoSession(f"no session {shown_id(wanted)} on {self._machine.name}") from None
+            raise find.NoSession(f"no session {shown_id(wanted)} on {self.machine.name}") from None
         for row in roster:
             if row.host_id == entry.host_id and (hold := hold_of_row(row)):
                 raise NotStarted(row.session_id, hold)
@@ -103,8 +133,11 @@ class RemoteLocator:
         self, directory: str | None, spec: LaunchSpec, title: str, prompt: str
     ) -> HostAddress:
         with self._as_failures():
-            call = create_call(await self._machine.remote_path(directory), spec, title)
-            return self._of_row((await create_session(self._hub, call)).session)
+            call = create_call(directory or "", spec, title)
+            if spec.worktree == "":
+                call = replace(call, name_from=prompt.strip().partition("\n")[0][:_NAME_CHARS])
+            call = await placed_on(self.machine, directory, call)
+            return self._of_row((await create_on(self.machine, call)).session)
 
     async def stored_result(self, session_id: str, query: ResultQuery) -> FoundResult:
         with self._as_failures(), suppress(CapabilityMissing):
@@ -112,9 +145,9 @@ class RemoteLocator:
         return FoundResult()
 
     async def withdraw(self, session_id: str) -> bool:
-        assert self._machine.route
+        assert self.machine.route
         with self._as_failures():
-            await run_craze(self._machine.route, ["stop", "--", session_id])
+            await run_craze(self.machine.route, ["stop", "--", session_id])
         return True
 
     async def confirm_death(self, lost: HostAddress) -> bool:
@@ -124,22 +157,22 @@ class RemoteLocator:
 
     async def _resolve_remotely(self, wanted: str) -> str:
         """Have `craze info` there find the id, as a hub lists only the newest saved sessions."""
-        assert self._machine.route
+        assert self.machine.route
         with self._as_failures(), trio.move_on_after(_INFO_SECONDS), suppress(DecodeError):
-            output = await run_craze(self._machine.route, ["info", "--json", "--", wanted])
+            output = await run_craze(self.machine.route, ["info", "--json", "--", wanted])
             return decode(_Info, output).id
-        raise Failure(f"machine {self._machine.name} did not say which session that is")
+        raise Failure(f"machine {self.machine.name} did not say which session that is")
 
     def _of_row(self, row: RosterRow) -> HostAddress:
         return self._address(row.session_id, row.host_id)
 
     def _address(self, session_id: str, host_id: str) -> HostAddress:
-        return HostAddress(session_id, host_id, self._machine.session_dialer(host_id))
+        return HostAddress(session_id, host_id, self.machine.session_dialer(host_id))
 
     @contextmanager
     def _as_failures(self) -> Iterator[None]:
         try:
-            with self._machine.named_in_errors():
+            with self.machine.named_in_errors():
                 yield
         except HubRefusal as refusal:
             raise Failure(refusal.advice) from None

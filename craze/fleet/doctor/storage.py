@@ -10,6 +10,7 @@ from pathlib import Path
 
 import trio
 
+from craze.store.copies import copied_sessions
 from craze.client.hub_finder import reach_hub
 from craze.errors import Failure
 from craze.fleet.doctor.findings import DoctorFinding, DoctorReport
@@ -139,7 +140,7 @@ def _known_sessions() -> set[str]:
     running = {host.craze_session_id for host in live_hosts(strict=True)}
     saved = {row.id for row in (*read_index(), *deleted_rows(), *read_index())}
     set_aside = named_in_set_aside({*sessions_with_worktrees(), *sessions_with_checkpoints()})
-    return {*running, *saved, *set_aside, *all_journals(), *waiting}
+    return {*running, *saved, *set_aside, *all_journals(), *waiting, *copied_sessions()}
 
 
 def _journal_findings(paths: Sequence[Path], whole: bool) -> Iterator[DoctorFinding]:

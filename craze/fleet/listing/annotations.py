@@ -1,4 +1,4 @@
-"""Extra facts for the list's local rows: each one's next step, summary and file collisions."""
+"""Extra facts for the list's rows: the next step, and for a local one its summary and collisions."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -7,6 +7,7 @@ from dataclasses import field, replace
 import trio
 
 from actors import Latest
+from craze.fleet.remote_steps import RemoteStep, remote_steps
 from craze.errors import Failure
 from craze.fleet.listing.feed import Feed
 from craze.fleet.listing.items import CollisionNote, ListItem
@@ -19,6 +20,7 @@ from craze.workspace.collisions import Collision, CollisionFinder
 from protocol.frozen import frozen
 
 _POLL_SECONDS = 1
+_REMOTE_SECONDS = 60
 _GATHER_SECONDS = 0.05
 _NAME_CELLS = 28
 _MEASURED_AT_ONCE = 2
@@ -27,6 +29,8 @@ _MEASURED_AT_ONCE = 2
 @frozen(kw_only=True)
 class _Facts:
     steps: Mapping[str, tuple[NextStep, PullState | None]] = field(default_factory=dict)
+    remote: Mapping[tuple[str, str], RemoteStep] = field(default_factory=dict)
+    """By machine and session."""
     summaries: Mapping[str, str] = field(default_factory=dict)
     collisions: Sequence[Collision] = ()
 
@@ -51,6 +55,12 @@ class Annotations:
             await trio.sleep(_POLL_SECONDS)
 
     async def follow_steps(self) -> None:
+        async with trio.open_nursery() as tasks:
+            tasks.start_soon(self._follow_local_steps)
+            for name in filter(None, self._feed.machines):
+                tasks.start_soon(self._follow_remote_steps, name)
+
+    async def _follow_local_steps(self) -> None:
         """Keep the next steps current. Worktrees are measured a few at a time, the selected first.
 
         An edit by hand changes no record. So the selected row is also measured when the cursor
@@ -73,6 +83,24 @@ class Annotations:
             with trio.move_on_after(_POLL_SECONDS):
                 await self._wait_for_new_states(items)
 
+    async def _follow_remote_steps(self, name: str) -> None:
+        """Ask another machine for its rows' steps whenever one of those rows changes state."""
+
+        def states() -> dict[str, tuple[str, bool]]:
+            items = (each for each in self._feed.items.value if each.machine == name)
+            return {each.session_id: (each.state, each.is_busy) for each in items}
+
+        while True:
+            seen, refreshes = states(), self._feed.refreshes
+            with suppress(Failure), trio.move_on_after(_REMOTE_SECONDS):  # The list says why.
+                is_busy = {each: busy for each, (_, busy) in seen.items()}
+                steps = await remote_steps(self._feed.machines[name], is_busy) if seen else {}
+                new, known = {(name, each): step for each, step in steps.items()}, self.known.value
+                self._publish(replace(known, remote={**known.remote, **new}))
+            with trio.move_on_after(_REMOTE_SECONDS):
+                while (states(), self._feed.refreshes) == (seen, refreshes):
+                    await trio.sleep(_POLL_SECONDS)
+
     def apply_to(self, items: tuple[ListItem, ...]) -> list[ListItem]:
         """Return `items` with the latest facts filled in."""
         known = self.known.value
@@ -94,7 +122,11 @@ class Annotations:
             summary = known.summaries.get(own, "")
             return replace(item, summary=summary, collisions=notes, next=step, pull=pull)
 
-        return [item if item.machine else annotated(item) for item in items]
+        def with_remote_step(item: ListItem) -> ListItem:
+            step = known.remote.get((item.machine, item.session_id))
+            return replace(item, next=step.next, pull=step.pull) if step else item
+
+        return [with_remote_step(item) if item.machine else annotated(item) for item in items]
 
     async def _wait_for_new_states(self, seen: Sequence[ListItem]) -> None:
         """A working row changes with each tool call, which has no bearing on its next step."""

@@ -52,9 +52,15 @@ class ActionRunner:
             yield
 
     def run(
-        self, name: str, session_id: str, argument: str = "", then: OnOutcome = lambda _: None
+        self,
+        name: str,
+        session_id: str,
+        argument: str = "",
+        then: OnOutcome = lambda _: None,
+        *,
+        machine: str = "",
     ) -> None:
-        """Begin the command `name` on a session of this machine, without waiting.
+        """Begin the command `name` on a session of `machine`, or of this one, without waiting.
 
         Raises `Failure` for a bad `argument`. `then` gets the outcome, if there is one.
         """
@@ -80,7 +86,9 @@ class ActionRunner:
                 action.earlier_failure = earlier.outcome
         action.changed_at = self.screens.now()
         self.screens.open(dialog := ActionDialog(self.screens.keys, action))
-        propose = partial(table.propose, action, flags, self._launcher, must_keep=self._must_keep)
+        propose = partial(
+            table.propose, action, flags, self._launcher, must_keep=self._must_keep, machine=machine
+        )
         self._tasks.start_soon(self._ask_and_run, dialog, propose, then)
 
     async def may_quit(self) -> bool:

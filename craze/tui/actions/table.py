@@ -4,15 +4,13 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
-import trio
-
 from craze.client.tui_launcher import Launcher
 from craze.errors import Failure
-from craze.fleet.sessions import KnownSession, read_fleet
 from craze.store.prompt_history import add_to_history
 from craze.system.stdio import write_all
 from craze.system.terminal_text import row_text
 from craze.tasks.open_workspace import run_in_workspace
+from craze.tasks.session_work import find_with_work
 from craze.tui.actions import finishing, fork, recovery, removal
 from craze.tui.actions.request import WORDS, ActionRequest
 from craze.tui.screens import ScreenManager
@@ -72,19 +70,24 @@ def parse_flags(name: str, text: str) -> dict[str, str]:
 
 
 async def propose(
-    action: SessionAction, flags: dict[str, str], launcher: Launcher | None, *, must_keep: bool
+    action: SessionAction,
+    flags: dict[str, str],
+    launcher: Launcher | None,
+    *,
+    must_keep: bool,
+    machine: str = "",
 ) -> Proposal:
     """Work out what the action would do, and give it its title. Raises `Failure`."""
     if words := flags.get(WORDS):  # A prompt outlasts an action that is refused or cancelled.
         add_to_history(words, action.session_id)
-    session = await _find(action.session_id)
+    session = await find_with_work(action.session_id, machine)
     action.title = row_text(session.title, _TITLE_CELLS) or session.short
     return await _ACTIONS[action.name].propose(ActionRequest(session, flags, launcher, must_keep))
 
 
 async def run_program(name: str, session_id: str, screens: ScreenManager) -> None:
     """Suspend the TUI while the user's shell or editor runs. Raises `Failure`."""
-    session = await _find(session_id)
+    session = await find_with_work(session_id)
     assert screens.display
     async with screens.display.suspended():
         if name == "shell":  # Otherwise it would look as if craze had quit.
@@ -92,7 +95,3 @@ async def run_program(name: str, session_id: str, screens: ScreenManager) -> Non
         status = await run_in_workspace(session, editor=name == "edit")
     if status and name == "edit":  # A shell's status is only that of its last command.
         raise Failure(f"the editor exited with status {status}")
-
-
-async def _find(session_id: str) -> KnownSession:
-    return await trio.to_thread.run_sync(lambda: read_fleet().find(session_id))

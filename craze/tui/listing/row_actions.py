@@ -20,6 +20,7 @@ from craze.client.machines.remote_sessions import RemoteLocator
 from craze.client.session import RemoteSession, open_session
 from craze.errors import Failure
 from craze.fleet.listing.items import SAVED, ListItem
+from craze.fleet.remote_steps import mark_read_there
 from craze.store.read_marks import mark_read
 from craze.store.registry import live_host
 from craze.system.ids import short_id
@@ -62,18 +63,18 @@ def open_selected(controller: ListController) -> None:
 
 
 def review_selected(controller: ListController) -> None:
-    async def review(session_id: str) -> None:
+    async def review(session_id: str, machine: str) -> None:
         from craze.tui.review.opening import open_review  # The list opens sooner without it.
 
-        await open_review(controller.switcher.actions, session_id)
+        await open_review(controller.switcher.actions, session_id, machine=machine)
         controller.feed.refresh_now()
 
     if (item := controller.view.current) is None:
         raise Failure("select a session to review")
-    if item.machine:
-        raise Failure(f"that session is on {item.machine}: open it, and /diff shows its changes")
     controller.screens.expect_screen()
-    controller.spawn(partial(review, item.session_id), f"could not review {item.name}")
+    controller.spawn(
+        partial(review, item.session_id, item.machine), f"could not review {item.name}"
+    )
 
 
 def stop_selected(controller: ListController) -> None:
@@ -123,7 +124,10 @@ def _go_to_next_ask(view: ListView, answered: ListItem, keys: Sequence[str]) -> 
 
 
 def _mark_read(controller: ListController, item: ListItem) -> None:
-    if not item.machine:
+    if item.machine:
+        there = partial(mark_read_there, controller.feed.machines[item.machine], item.session_id)
+        controller.spawn(there, "could not mark it as read")
+    else:
         mark = partial(mark_read, item.session_id, has_host=bool(item.host_id))
         controller.spawn(partial(trio.to_thread.run_sync, mark), "could not mark it as read")
 

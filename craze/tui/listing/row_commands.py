@@ -6,7 +6,7 @@ from craze.tui.listing.controller import ListController
 from craze.tui.listing.overrides import COMMANDS
 from craze.tui.listing.row_actions import review_selected
 from craze.tui.state.draft import Draft
-from craze.tui.state.slash import typed_command, unknown_command_text
+from craze.tui.state.slash import ON_ANY_MACHINE, typed_command, unknown_command_text
 
 _NAMES = [row.name for row in (REVIEW, *ACTION_COMMANDS)]
 
@@ -21,7 +21,7 @@ def run_row_command(controller: ListController) -> bool:
     if name.lower() in _NAMES:
         if (item := view.current) is None:
             raise Failure(f"/{name} acts on the selected session, and none is selected")
-        if item.machine:
+        if item.machine and name.lower() not in (REVIEW.name, *ON_ANY_MACHINE):
             raise Failure(f"/{name} cannot act on a session of {item.machine}: run it there")
         argument = text[len(name) + 1 :]
         if name.lower() == REVIEW.name:
@@ -30,7 +30,11 @@ def run_row_command(controller: ListController) -> bool:
             review_selected(controller)
         else:
             controller.switcher.actions.run(
-                name.lower(), item.session_id, argument, lambda _: controller.feed.refresh_now()
+                name.lower(),
+                item.session_id,
+                argument,
+                lambda _: controller.feed.refresh_now(),
+                machine=item.machine,
             )
         view.draft = Draft()
         return True

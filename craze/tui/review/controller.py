@@ -41,7 +41,7 @@ _Job: TypeAlias = Callable[[], Awaitable[str | None]]
 """It returns the message to show, if any."""
 _POLL_SECONDS = 1
 _MOST_JOBS = 512
-_READ_ONLY = "this session is on another machine, so its changes can only be read here"
+_READ_ONLY = "this session has another craze folder, so its changes can only be read here"
 
 
 @frozen

@@ -3,11 +3,9 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-import trio
-
 from craze.errors import Failure
-from craze.fleet.sessions import read_fleet
 from craze.tasks.review import WHOLE, Scope, load_hosts_review, load_review
+from craze.tasks.session_work import find_with_work
 from craze.tui.actions.runner import ActionRunner
 from craze.tui.events import Key
 from craze.tui.review.controller import ReviewController, ReviewSource
@@ -17,13 +15,15 @@ from craze.tui.screens import ScreenManager
 from protocol.control.workspace import DiffResult, ShowDiff
 
 
-async def open_review(actions: ActionRunner, session_id: str, scope: Scope = WHOLE) -> None:
-    """Show the review of a session of this machine, and return when the user has left it.
+async def open_review(
+    actions: ActionRunner, session_id: str, scope: Scope = WHOLE, *, machine: str = ""
+) -> None:
+    """Show the review of a session, and return when the user has left it.
 
     A key handler calls `expect_screen` first. Raises `Failure` if the changes cannot be read.
     """
     try:
-        session = await trio.to_thread.run_sync(lambda: read_fleet().find(session_id))
+        session = await find_with_work(session_id, machine)
     except Failure:
         if current := actions.screens.current:
             actions.screens.show(current)  # It gets the input that was held back for the review.
@@ -35,7 +35,7 @@ async def open_review(actions: ActionRunner, session_id: str, scope: Scope = WHO
 async def open_hosts_diff(
     screens: ScreenManager, title: str, call: Callable[[ShowDiff], Awaitable[DiffResult]], turn: int
 ) -> None:
-    """Show what a host says its turns changed. This is for a session on another machine."""
+    """Show what a host says its turns changed. This is for one with another craze folder."""
 
     await _show(screens, title, ReviewSource(partial(load_hosts_review, call)), turn)
 

@@ -49,7 +49,7 @@ class ReviewView:
         """What the diff leaves out."""
         self.is_loading = True
         self.can_edit = False
-        """False if the changes can only be read, as those on another machine."""
+        """False if the changes can only be read, as those under another craze folder."""
         self.can_land = False
         self.sections: list[FileSection] = []
         self.comments: dict[str, tuple[PlacedComment, ...]] = {}

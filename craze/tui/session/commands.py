@@ -102,7 +102,9 @@ def _act(controller: SessionController, name: str, argument: str) -> None:
 
     if controller.view.phase != "ready":
         raise Failure(f"/{name} has to wait until the session is ready")
-    controller.actions.run(name, controller.session_id, argument, open_started)
+    controller.actions.run(
+        name, controller.session_id, argument, open_started, machine=controller.machine
+    )
 
 
 def _clear(controller: SessionController) -> None:

@@ -45,6 +45,8 @@ class SessionController:
         self.session = Latest[RemoteSession | None](None)
         self.exit_reason = Latest[ExitReason | None](None)
         self.screen: Screen | None = None
+        self.machine = ""
+        """The name of the session's machine, unless that is this one."""
         self.shares_files = True
         """The host can read this terminal's attachments."""
         self.history, self.shell = PromptHistory(), ShellState()

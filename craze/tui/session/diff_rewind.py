@@ -57,8 +57,10 @@ def _turn_named(word: str, usage: str) -> int:
 async def _open_review(controller: SessionController, turn: int) -> None:
     from craze.tui.review.opening import open_hosts_diff, open_review  # It loads git and SQLite.
 
-    if controller.shares_files:
-        await open_review(controller.actions, controller.session_id, turn)
+    if controller.shares_files or controller.machine:
+        await open_review(
+            controller.actions, controller.session_id, turn, machine=controller.machine
+        )
     else:
         title = controller.view.listed_title
         await open_hosts_diff(controller.screens, title, controller.call, turn)

@@ -54,6 +54,10 @@ def unknown_command_text(name: str, known: Sequence[str]) -> str | None:
     return f"there is no /{name}" + (f"; did you mean /{nearest[0]}?" if nearest else " here.")
 
 
+ON_ANY_MACHINE = ("land", "sync", "pr")
+"""The actions that also take a session of another machine."""
+
+
 def unknown_command(view: SessionView, text: str) -> str | None:
     """Return what to tell the user if `text` begins with a command that this session lacks."""
     rows = available_commands(view)
@@ -99,6 +103,7 @@ def _is_available(row: SlashRow, view: SessionView) -> bool:
     local = {"sessions": view.has_list, "new": view.may_start_others, "detach": view.is_detached}
     local |= dict.fromkeys(("review", "diff", "rewind"), view.can.checkpoints)
     local |= dict.fromkeys((row.name for row in ACTION_COMMANDS), view.is_local)
+    local |= dict.fromkeys(ON_ANY_MACHINE, True)
     local |= dict.fromkeys(("fork", "delete", "purge"), view.is_local and view.has_list)
     local["permissions"] = view.can.permissions
     is_local = row.run is not None and row.run.kind == "local"

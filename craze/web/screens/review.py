@@ -9,6 +9,7 @@ from functools import partial
 
 import trio
 
+from craze.tasks.session_work import find_with_work
 from craze.client.locator import NotRunning
 from craze.client.machines.remote_sessions import RemoteLocator
 from craze.client.session import open_session
@@ -70,7 +71,7 @@ class ChangesScreen(WebScreen):
         super().__init__(address, listing, memory)
         self._id = address.session_id
         self._session: KnownSession | None = None
-        """None for another machine's session, whose changes can only be read."""
+        """None until it has been found."""
         self._review: Review | None = None
         self._landing: LandingPreview | None = None
         self._pull_summary: tuple[str, ...] = ()
@@ -116,7 +117,6 @@ class ChangesScreen(WebScreen):
             more_lines=OPEN_LINES,
             elsewhere=[c for c in review.comments if c.path not in paths] if review else [],
             remarks_on=remarks_on,
-            can_edit=self._session is not None,
             selected=selected,
             editing=self.memory.get("editing", ""),
             is_behind=self._turns_ended != self._turns_read,
@@ -169,7 +169,7 @@ class ChangesScreen(WebScreen):
     @property
     def _scope(self) -> Scope:
         wanted = self.memory.get("scope", "")
-        if wanted == SINCE_LAST_LOOK and not self.address.machine:
+        if wanted == SINCE_LAST_LOOK:
             return SINCE_LAST_LOOK
         return int(wanted) if wanted.isdecimal() else WHOLE
 
@@ -185,7 +185,7 @@ class ChangesScreen(WebScreen):
 
     def _editable(self) -> tuple[KnownSession, Review]:
         if self._session is None or self._review is None:
-            raise Failure(self._trouble or "another machine's changes can only be read here")
+            raise Failure(self._trouble or "the changes have not been read yet")
         return self._session, self._review
 
     def _select(self, tapped: LineRange | None) -> None:
@@ -195,15 +195,16 @@ class ChangesScreen(WebScreen):
 
     async def _load(self, *, is_asked_for: bool = False) -> None:
         try:
-            self._review = await (self._read_remote if self.address.machine else self._read_local)()
+            self._review = await self._read()
             self._trouble = ""
         except ExpectedError as error:
             self._review, self._trouble = None, str(error)
         if self._shown_work and (is_asked_for or "seen" not in self.memory):
             self.memory["seen"] = self._shown_work
 
-    async def _read_local(self) -> Review:
-        session = await trio.to_thread.run_sync(lambda: read_fleet().find(self._id))
+    async def _read(self) -> Review:
+        machine = self.machine_named(self.address.machine)
+        session = await find_with_work(self._id, "" if machine.is_local else machine.name)
         self._session, self._id = session, session.id
         self._turns_read = self._turns_ended = await self._count_turns()
         review = await load_review(session, self._scope)
@@ -215,15 +216,6 @@ class ChangesScreen(WebScreen):
             except ExpectedError as error:
                 self._why_no_landing = str(error)
         return review
-
-    async def _read_remote(self) -> Review:
-        machine = self.machine_named(self.address.machine)
-        try:
-            host = await RemoteLocator(machine).find(self._id)
-        except NotRunning:
-            raise Failure("another machine's session must be running to show its changes") from None
-        async with open_session(host.dialer, "web") as session:
-            return await load_hosts_review(session.call, self._scope)
 
     async def _count_turns(self) -> int:
         return (await trio.to_thread.run_sync(ResultStore(self._id).state)).count
@@ -284,4 +276,4 @@ class ChangesScreen(WebScreen):
                 keep=not form.get("stop"),
             )
             self.listing.finisher.begin(session.id, "Landing", partial(land, session, options))
-        return ActionDone(go=session_url(session.id, page="review"))
+        return ActionDone(go=session_url(session.id, self.address.machine, page="review"))

@@ -21,6 +21,7 @@ from craze.client.mirror import Mirror, Reconnecting, Update
 from craze.client.session import RemoteSession, SessionOver, open_session
 from craze.client.transport import Unreachable
 from craze.errors import Failure
+from craze.fleet.remote_steps import mark_read_there
 from craze.fleet.sessions import read_fleet
 from craze.store.earlier_runs import earlier_runs, session_runs
 from craze.store.read_marks import mark_read
@@ -179,7 +180,9 @@ class LiveSessionScreen(WebScreen):
             self._model_without_host = await trio.to_thread.run_sync(read, abandon_on_cancel=True)
 
     async def _mark_read(self, *, has_host: bool) -> None:
-        if not self.address.machine:
+        if self.address.machine:
+            await mark_read_there(self.machine_named(self.address.machine), self._id)
+        else:
             await trio.to_thread.run_sync(partial(mark_read, self._id, has_host=has_host))
 
     def _look_at(self, model: SessionModel) -> None:

@@ -14,17 +14,18 @@ import trio
 from cyclopts import Parameter
 
 from actors import fan_out
+from craze.cli.any_machine import MachineFlag
 from craze.cli.commands.ps.flags import DetailFlags, ListFlags, check_flags
 from craze.cli.commands.ps.tables import running_table, saved_table
 from craze.cli.flags.checks import exclusive
-from craze.cli.flags.machine import MachineFlag, chosen_machine, every_machine
+from craze.cli.flags.machine import chosen_machine, every_machine
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.output.table import terminal_width
 from craze.cli.stderr import say
 from craze.client.hub import CapabilityMissing, ask_hub
 from craze.client.hub_finder import NoHubRunning
+from craze.client.machines.link import run_craze
 from craze.client.machines.machine import Machine
-from craze.client.machines.ssh import run_craze
 from craze.client.roster.actor import read_roster
 from craze.client.roster.saved import held_sessions, list_saved
 from craze.client.transport import Unreachable

@@ -1,0 +1,345 @@
+"""Bringing home the work of a session that runs on another machine.
+
+The session gets a copy here: a worktree under its own id, with its journals and results. A diff, a
+review, a landing and a pull request then work on that as on any worktree, also once the other
+machine is gone. What they change in the copy, such as a merge with conflicts, is sent back.
+
+Both sides remember nothing but the state in which they last agreed. So after a crash, whichever
+side differs from that state is the newer one. If both do, the session's own files count, and a ref
+keeps the copy's.
+
+A session that works in a clone of its machine's own is copied to a mirror, only to be reviewed. It
+lands in that clone, so `run_there` has its machine do that.
+"""
+
+import base64
+import os
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from time import time
+from typing import TypeAlias, TypeVar
+
+from craze.client.locator import LocalLocator, SessionLocator
+from craze.client.machines.carry import lock_pushes, target_refspecs
+from craze.client.machines.link import relay_craze, run_craze
+from craze.client.machines.machine import Machine
+from craze.client.machines.transfer import (
+    ask_machine,
+    fetch_refs,
+    is_reachable,
+    machine_of,
+    push_refs,
+    send_request,
+)
+from craze.errors import Failure
+from craze.fleet.sessions import KnownSession
+from craze.store.config import load_config
+from craze.store.copies import SessionCopy, checkout_named, copy_of, mirror_dir, save_copy
+from craze.store.paths import display_path, journal_dir
+from craze.store.runs import journals_of
+from craze.store.turn_results import ResultStore
+from craze.system.directories import make_directories
+from craze.system.files import replace_file
+from craze.system.terminal_text import clean_title, row_text
+from craze.workspace.git import Git
+from craze.workspace.landing.blocked import Blocked
+from craze.workspace.landing.work_state import apply_state, keep_state, read_state
+from craze.workspace.landing.worktree_shell import WorktreeShell
+from craze.workspace.repository import Repository, find_repository, real_path
+from craze.workspace.worktrees.creation import create_worktree
+from craze.workspace.worktrees.record import (
+    Worktree,
+    checkout_of,
+    save_record,
+    source_checkout,
+    worktree_of,
+)
+from craze.workspace.worktrees.setup import run_command
+from craze.workspace.worktrees.target import target_of
+from protocol.codec import DecodeError, decode
+from protocol.control.workspace import ShowDiff
+from protocol.transfer import (
+    ExportedWork,
+    ExportedWorktree,
+    ExportWork,
+    ImportWork,
+    RecordPart,
+    WorkState,
+)
+
+T = TypeVar("T")
+OnNote: TypeAlias = Callable[[str], object]
+_OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_RECORD_NAME = re.compile(r"journal/\w[\w.:+-]*\.jsonl|results/(state|\d+-turn-\d+)\.json")
+
+
+async def exchange_work(
+    session_id: str, note: OnNote, shell: WorktreeShell | None = None, *, whole: bool = False
+) -> None:
+    """Make the copy and the session's worktree agree. The caller holds the session's work lock.
+
+    With `whole`, it raises `Blocked` unless the copy then has all the work of an idle session.
+    """
+    copy = _copy(session_id)
+    if is_reachable(copy):
+        await _exchange(copy, note, shell, whole=whole)
+    if not whole:
+        return
+    if (copy := _copy(session_id)).left_out:
+        raise Blocked("error", f"not all its files came from {copy.machine}: {copy.left_out}")
+    if copy.is_in_a_turn:
+        note(f"its files were copied from {copy.machine} in the middle of a turn")
+
+
+async def _exchange(
+    copy: SessionCopy, note: OnNote, shell: WorktreeShell | None, *, whole: bool
+) -> None:
+    machine = machine_of(copy)
+    work = await ask_machine(machine, ExportWork(copy.session_id, _sizes(copy)), ExportedWork)
+    if not work.is_known:
+        save_copy(replace(copy, is_gone=True))
+        return
+    if whole and work.busy:
+        raise Blocked("needs_input" if work.is_asking else "busy", row_text(work.busy, 400))
+    if there := work.worktree:
+        if whole and there.off_branch:
+            raise Blocked("off_branch", row_text(there.off_branch, 400))
+        copy = await _exchange_files(machine, copy, there, note, shell, may_send=not work.busy)
+    copy = replace(
+        copy,
+        title=clean_title(work.title),
+        provider=row_text(work.provider, 64),
+        turns=work.turns,
+        is_in_a_turn=bool(work.busy),
+        checks=_copy(copy.session_id).checks,
+    )
+    save_copy(copy)
+    _store_records(copy, work.records)
+    while work.has_more_records and work.records:
+        work = await ask_machine(machine, ExportWork(copy.session_id, _sizes(copy)), ExportedWork)
+        _store_records(copy, work.records)
+
+
+async def _exchange_files(
+    machine: Machine,
+    copy: SessionCopy,
+    there: ExportedWorktree,
+    note: OnNote,
+    shell: WorktreeShell | None,
+    *,
+    may_send: bool,
+) -> SessionCopy:
+    theirs = there.state
+    ids = (
+        theirs.tip,
+        theirs.tree,
+        there.base,
+        *filter(None, (theirs.merging, there.target_commit)),
+    )
+    if not all(map(_OBJECT_ID.fullmatch, ids)):
+        raise Failure(f"machine {machine.name}: its answer names no commit")
+    copy = replace(copy, git_dir=there.git_dir, worktree=there.name)
+    copy = replace(copy, left_out=row_text(there.left_out, 400))
+    if (worktree := worktree_of(copy.session_id)) is None or copy.agreed is None:
+        copy, worktree = await _make_worktree(machine, copy, there, worktree)
+    elif not copy.is_carried:
+        await _fetch(machine, copy, there, Path(worktree.git_dir))
+    shell = shell or plain_shell(worktree)
+    ours, left_out = await read_state(shell)
+    if ours != theirs == copy.agreed and copy.is_carried:
+        if not may_send:
+            return copy
+        if left_out:
+            raise Blocked("error", f"its copy cannot go back to {machine.name}: {left_out}")
+        await _send(machine, copy, worktree, theirs, ours)
+        return replace(copy, agreed=ours)
+    if ours != theirs:
+        if copy.is_carried:
+            await _fetch(machine, copy, there, Path(worktree.git_dir))
+        if copy.agreed not in (None, ours):
+            kept = await keep_state(worktree, ours, f"replaced-{ours.tree[:12]}")
+            note(f"its copy here had changes that {machine.name} lacks; {kept} keeps them")
+        await apply_state(shell, theirs)
+    return replace(copy, agreed=theirs)
+
+
+async def _make_worktree(
+    machine: Machine, copy: SessionCopy, there: ExportedWorktree, begun: Worktree | None
+) -> tuple[SessionCopy, Worktree]:
+    """Make the copy's worktree at the commit that the session started from, or finish `begun`."""
+    carried = checkout_named(there.repository)
+    copy = replace(copy, is_carried=carried is not None, agreed=None, is_set_up=False)
+    if carried is None:
+        make_directories(source := mirror_dir(copy))
+        await Git(source).run("init", "--quiet", "--template=", "--initial-branch=no-checkout")
+        await _fetch(machine, copy, there, source / ".git")
+    elif not find_repository(source := Path(carried.checkout)):
+        raise Failure(f"the checkout that it started from, {display_path(source)}, is gone")
+    elif not await Git(source).commit_of(there.base):  # A fork starts from its session's commits.
+        await _fetch(machine, copy, there, source)
+    if (worktree := begun) is None:
+        worktree, _ = await create_worktree(
+            str(source), copy.session_id, suggestion=there.name, base=there.base
+        )
+    worktree = replace(worktree, target=there.target, sandboxed=there.is_sandboxed)
+    save_record(worktree)
+    folder = real_path(Path(worktree.path, there.folder))
+    workspace = str(folder) if folder.is_relative_to(worktree.path) else worktree.path
+    return replace(copy, workspace=workspace), worktree
+
+
+async def _fetch(machine: Machine, copy: SessionCopy, there: ExportedWorktree, into: Path) -> None:
+    """The ref only has to last until the branch and the index have what it leads to."""
+    git, ref = Git(into), f"refs/craze-incoming/{copy.session_id}"
+    refspecs = [f"+{there.ref}:{ref}"]
+    if not copy.is_carried and there.target_commit:
+        refspecs += target_refspecs(there.target, there.target_commit)
+    await fetch_refs(machine, into, there.git_dir, refspecs, is_mirror=not copy.is_carried)
+    await git.run("update-ref", "-d", ref)
+
+
+async def _send(
+    machine: Machine, copy: SessionCopy, worktree: Worktree, old: WorkState, new: WorkState
+) -> None:
+    """Send the copy's state, and the target as it is now, which the session's diffs start from."""
+    git_dir, ref = Path(worktree.git_dir), await keep_state(worktree, new, "outgoing")
+    refspecs = [f"+{ref}:refs/craze/{copy.worktree}/incoming"]
+    with await lock_pushes(machine, Repository(git_dir, git_dir, git_dir).key):
+        with suppress(Failure):
+            target = await target_of(worktree)
+            refspecs += target_refspecs(target.name, target.commit)
+        await push_refs(machine, git_dir, copy.git_dir, refspecs)
+    await send_request(machine, ImportWork(session_id=copy.session_id, old=old, new=new))
+
+
+async def settle_there(shell: WorktreeShell, note: OnNote) -> None:
+    """Send back what a landing, a sync or a push did to the copy. A failure only costs a note."""
+    try:
+        copy, (ours, _) = _copy(shell.worktree.session_id), await read_state(shell)
+        if is_reachable(copy) and copy.is_carried and copy.agreed not in (None, ours):
+            assert copy.agreed
+            await _send(machine_of(copy), copy, shell.worktree, copy.agreed, ours)
+            save_copy(replace(copy, agreed=ours))
+    except Failure as failure:
+        note(f"its own worktree was not brought up to date: {failure}")
+
+
+def _sizes(copy: SessionCopy) -> dict[str, int]:
+    """What is here of the session's records. `state.json` is left out, so that it always comes."""
+    journals = journals_of(copy.workspace, copy.session_id)
+    results = ResultStore(copy.session_id).folder.glob("*-turn-*.json")
+    sizes = {f"journal/{path.name}": path.stat().st_size for path in journals}
+    return sizes | {f"results/{path.name}": 0 for path in results}
+
+
+def _store_records(copy: SessionCopy, parts: Sequence[RecordPart]) -> None:
+    folders = {
+        "journal": journal_dir(copy.workspace),
+        "results": ResultStore(copy.session_id).folder,
+    }
+    for part in parts:
+        if not _RECORD_NAME.fullmatch(part.name):
+            raise Failure(f"machine {copy.machine}: {row_text(part.name)} is no record's name")
+        kind, _, name = part.name.partition("/")
+        make_directories(folders[kind])
+        path, data = folders[kind] / name, base64.b64decode(part.data)
+        if not part.offset:
+            replace_file(path, data)
+            continue
+        with path.open("r+b") as file:
+            file.seek(min(part.offset, file.seek(0, os.SEEK_END)))
+            file.write(data)
+
+
+def plain_shell(worktree: Worktree) -> WorktreeShell:
+    """A shell for a worktree in which no sandbox has been opened. Raises `Failure`."""
+    if (checkout := checkout_of(worktree)) is None or not Path(worktree.path).is_dir():
+        raise Failure(f"the worktree {display_path(worktree.path)} is gone")
+    return WorktreeShell(worktree=worktree, git_dir=checkout.git_dir)
+
+
+async def run_setup_once(session_id: str, shell: WorktreeShell, report: OnNote) -> None:
+    """Hooks and checks need the worktree's setup. A copy that is only read is spared it."""
+    if _copy(session_id).is_set_up or not (command := load_config().worktree_setup):
+        return
+    report("setting up its copy")
+    worktree, confine = shell.worktree, shell.sandbox.confine if shell.sandbox else list
+    await run_command("setup", command, worktree, source_checkout(worktree), confine, shell.watcher)
+    save_record(replace(worktree, set_up_at=time()))
+    save_copy(replace(_copy(session_id), is_set_up=True))
+
+
+def has_own_clone(session: KnownSession) -> bool:
+    """Whether the session works in a repository of its own machine's, which is where it lands."""
+    return session.copy is not None and not session.copy.is_carried
+
+
+def locator_of(session: KnownSession) -> SessionLocator:
+    """The locator that reaches the session, wherever it runs. Raises `Failure`."""
+    if session.copy is None:
+        return LocalLocator(str)
+    from craze.client.machines.remote_sessions import RemoteLocator
+
+    return RemoteLocator(_machine(session.id))
+
+
+async def run_there(
+    session: KnownSession, words: Sequence[str], result: type[T], report: OnNote
+) -> T:
+    """Run a command on the session there, and return the `result` that it prints as JSON."""
+    output, said = bytearray(), [""]
+
+    async def collect(data: bytes) -> None:
+        output.extend(data)
+
+    def on_line(line: str) -> None:
+        said[0] = row_text(line.removeprefix(f"{session.short}: "), 400)
+        report(said[0])
+
+    machine = _machine(session.id)
+    assert machine.route
+    with machine.named_in_errors():
+        await relay_craze(machine.route, [*words, "--json", session.id], collect, on_line)
+    try:
+        return decode(result, bytes(output))
+    except DecodeError:
+        raise Failure(f"machine {machine.name}: {said[0] or 'it gave no result'}") from None
+
+
+async def write_diff_there(
+    session_id: str, call: ShowDiff, write: Callable[[bytes], Awaitable[object]]
+) -> bool:
+    """Pass on what `craze diff` prints there, and return whether it printed anything."""
+    machine = _machine(session_id)
+    assert machine.route
+    flags = [*([f"--turn={call.turn}"] if call.turn else []), *["--stat"] * call.stat]
+    with machine.named_in_errors():
+        patch = await run_craze(machine.route, ["diff", *flags, session_id])
+    await write(patch)
+    return bool(patch)
+
+
+async def stop_there(session_id: str) -> None:
+    """Stop a session whose work has landed, unless it has been given more. Raises `Failure`."""
+    if not is_reachable(copy := _copy(session_id)):
+        return
+    machine = machine_of(copy)
+    assert machine.route
+    work = await ask_machine(machine, ExportWork(session_id), ExportedWork)
+    if work.busy or (work.worktree and work.worktree.state != copy.agreed):
+        raise Failure(row_text(work.busy, 400) or "it has newer work")
+    with machine.named_in_errors():
+        await run_craze(machine.route, ["stop", session_id])
+
+
+def _copy(session_id: str) -> SessionCopy:
+    if (copy := copy_of(session_id)) is None:
+        raise Failure("the session was purged meanwhile")
+    return copy
+
+
+def _machine(session_id: str) -> Machine:
+    return machine_of(_copy(session_id))

@@ -1,0 +1,164 @@
+"""What craze asks of the craze on another machine, apart from what that machine's hub answers.
+
+`craze transfer` reads one request on stdin, and prints its answer. Commits do not go this way: git
+fetches and pushes them over the same link.
+"""
+
+from collections.abc import Mapping
+from dataclasses import field
+from typing import ClassVar, TypeAlias
+
+from protocol.control.workspace import TurnSummary
+from protocol.frozen import frozen
+
+
+@frozen(kw_only=True)
+class WorkState:
+    """All of a worktree that git would keep."""
+
+    tip: str
+    tree: str
+    """Its files, committed or not."""
+    merging: str = ""
+    """The commit that is being merged in, if a merge is under way."""
+    unmerged: tuple[str, ...] = ()
+    """The index entries, in base64, of the conflicts that nobody has touched."""
+
+
+@frozen
+class GetRoom:
+    TAG: ClassVar = ("type", "room")
+
+
+@frozen(kw_only=True)
+class Room:
+    cores: int
+    load: float
+    free_bytes: int
+    sessions: int
+
+
+@frozen(kw_only=True)
+class OpenRepository:
+    """Make the repository that a checkout's commits are carried to, unless it is there."""
+
+    TAG: ClassVar = ("type", "open")
+    name: str
+    folder: str = ""
+    """The folder in it that the session is to work in."""
+    user: Mapping[str, str] = field(default_factory=dict)
+    """The `name` and `email` for the agent's commits."""
+
+
+@frozen
+class OpenedRepository:
+    path: str
+
+
+@frozen
+class ExportWork:
+    TAG: ClassVar = ("type", "export")
+    session_id: str
+    sizes: Mapping[str, int] | None = None
+    """How many bytes the asker has of each of the session's records. None asks for no records."""
+
+
+@frozen(kw_only=True)
+class ExportedWorktree:
+    name: str
+    git_dir: str
+    repository: str = ""
+    """The name given to `OpenRepository`, or nothing if this is a clone of the machine's own."""
+    folder: str = ""
+    base: str
+    target: str = ""
+    target_commit: str = ""
+    is_sandboxed: bool = False
+    state: WorkState
+    ref: str
+    """The ref to fetch, which leads to all that `state` names."""
+    left_out: str = ""
+    """What `state` lacks, such as a file that is too large."""
+    off_branch: str = ""
+    """Why the worktree is not simply on its branch, if it is not."""
+
+
+@frozen
+class RecordPart:
+    name: str
+    """`journal/FILE` or `results/FILE`."""
+    offset: int
+    data: str
+    """In base64."""
+
+
+@frozen(kw_only=True)
+class ExportedWork:
+    is_known: bool = True
+    title: str = ""
+    provider: str = ""
+    busy: str = ""
+    """Why its files may be changing, if they may."""
+    is_asking: bool = False
+    turns: tuple[TurnSummary, ...] = ()
+    worktree: ExportedWorktree | None = None
+    records: tuple[RecordPart, ...] = ()
+    has_more_records: bool = False
+
+
+@frozen(kw_only=True)
+class ImportWork:
+    """Put a worktree in the state `new`. It is refused unless it is in the state `old`."""
+
+    TAG: ClassVar = ("type", "import")
+    session_id: str
+    old: WorkState
+    new: WorkState
+
+
+@frozen
+class ReadTurn:
+    """Answered with the JSON of `craze diff`. The files stay readable for `ReadBlobs`."""
+
+    TAG: ClassVar = ("type", "turn")
+    session_id: str
+    turn: int
+
+
+@frozen
+class ReadBlobs:
+    TAG: ClassVar = ("type", "blobs")
+    session_id: str
+    ids: tuple[str, ...]
+
+
+@frozen
+class Blobs:
+    contents: tuple[str, ...]
+    """In base64."""
+
+
+@frozen
+class GetNextSteps:
+    TAG: ClassVar = ("type", "steps")
+    session_ids: tuple[str, ...]
+    busy: tuple[str, ...] = ()
+
+
+@frozen
+class MarkRead:
+    TAG: ClassVar = ("type", "read")
+    session_id: str
+    turn: int = 0
+
+
+TransferRequest: TypeAlias = (
+    GetRoom
+    | OpenRepository
+    | ExportWork
+    | ImportWork
+    | ReadTurn
+    | ReadBlobs
+    | GetNextSteps
+    | MarkRead
+)

@@ -1,0 +1,157 @@
+"""Work that is carried to another machine and comes home. The machine is a second home."""
+
+import inspect
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from cyclopts import App
+
+from craze.cli import any_machine
+from craze.cli.command_table import COMMANDS
+from craze.cli.routing import without_machine_flag
+from craze.client.machines.room import sessions_that_fit
+from craze.store.config_tables import read_machine
+from craze.store.copies import SessionCopy, copy_of
+from craze.store.private_records import read_rebuildable
+from protocol.transfer import Room
+from tests.hub.conftest import CONFIG
+from tests.support.repository import commit, git, repository
+
+BOX = ("--machine", "box")
+GIB = 2**30
+
+
+@pytest.fixture
+def far(craze, world):
+    """The other machine's home. This one's workspace is a repository."""
+    (home := world.root / "far away").joinpath(".craze").mkdir(0o700, parents=True)
+    (home / ".craze/config.toml").write_text(CONFIG)
+    world.config(CONFIG + f"[machines.box]\ncommand = {json.dumps(['env', f'HOME={home}'])}\n")
+    repository(world.workspace, {"a.txt": "one\n", "b.bin": b"\0one"})
+    git(world.workspace, "config", "user.name", "Test")
+    git(world.workspace, "config", "user.email", "test@example.invalid")
+    return home
+
+
+def start(inline, command, *more):
+    return inline.json("new", *BOX, "--worktree", "--wait", *more, f"mend the roof\nsh {command}")
+
+
+@pytest.mark.long
+def test_carried_work_is_reviewed_mended_there_and_landed_here(inline, world, far):
+    here = world.workspace
+    short = start(inline, "echo two > a.txt; echo new > n.txt")["short"]
+    [there] = far.glob(".craze/worktrees/*/mend-roof")
+    assert "+two" in inline("diff", short, *BOX)
+    assert "+new" in inline("diff", short, "--turn", "1")
+    inline("update", short, *BOX, "--title", "It's a\\ $roof")
+    assert inline.json("info", short)["name"] == "It's a\\ $roof"
+    inline("review", short, *BOX, "add", "a.txt:1", "Why two?")
+    assert inline("review", short, "send").startswith("sent 1 comment")
+    assert "Why two?" in inline("wait", short)
+
+    commit(here, {"c.txt": "theirs\n"})
+    assert inline.json("sync", short)["commits"] == 1
+    assert (there / "c.txt").read_text() == "theirs\n"
+
+    inline("send", short, "--wait", "sh echo broken > n.txt")
+    check = "grep -q mended n.txt || { printf 'sh echo mended > n.txt'; false; }"
+    landed = inline.json("land", short, *BOX, "--check", check)
+    assert (landed["status"], landed["rounds"], landed.get("notes")) == ("landed", 1, None)
+    assert [(here / name).read_text() for name in ("a.txt", "n.txt")] == ["two\n", "mended\n"]
+    assert git(there, "rev-parse", "HEAD") == git(here, "rev-parse", "main")
+    assert inline.json("ps", *BOX)["sessions"] == []
+    inline("purge", short)
+    assert (there.exists(), git(here, "branch", "--list", "craze/*")) == (False, "")
+    assert copy_of(landed["session"]) is None
+
+
+@pytest.mark.long
+def test_a_conflict_goes_there_and_work_lands_once_the_machine_is_gone(inline, world, far):
+    here = world.workspace
+    short = start(inline, r"printf '\0ours' > b.bin", "--check", "test -e a.txt")["short"]
+    before = git(here, "rev-parse", "HEAD")
+    commit(here, {"b.bin": b"\0theirs"})
+    git(here, "commit", "-q", "--amend", "-m", "Leave it alone")
+    refused = json.loads(inline.outcome("land", short, "--json")[1])
+    assert (refused["reason"], refused["files"], refused["rounds"]) == ("conflict", ["b.bin"], 3)
+
+    git(here, "commit", "-q", "--amend", "-m", r"sh printf '\0both' > b.bin")
+    assert inline.json("sync", short)["rounds"] == 1
+    inline("stop", short)
+    shutil.rmtree(far / ".craze/carried")
+    world.config(CONFIG + '[machines.box]\ncommand = ["false"]\n')
+    assert inline.outcome("land", short)[0] == 3
+    landed = inline.json("land", short, "--machine", "local")
+    assert (landed["check"], (here / "b.bin").read_bytes()) == ("test -e a.txt", b"\0both")
+    assert git(here, "rev-parse", "main~2") == before
+    assert "mend the roof" in inline("logs", short, "--machine", "local")
+
+
+@pytest.mark.long
+def test_work_in_the_machines_own_clone_is_reviewed_here_and_lands_there(inline, world, far):
+    clone = far / "shop"
+    git(far, "clone", "-q", world.workspace, clone)
+    git(clone, "config", "user.name", "Test")
+    git(clone, "config", "user.email", "test@example.invalid")
+    words = ("--machine", "auto", "-C", "shop", "--worktree", "--wait", "sh echo two > a.txt")
+    short = inline.json("new", *words)["short"]
+    inline("review", short, *BOX, "add", "a.txt:1", "Why two?")
+    assert "│ two" in inline("review", short, "list")
+    assert inline.json("land", short, *BOX)["status"] == "landed"
+    assert [(each / "a.txt").read_text() for each in (clone, world.workspace)] == ["two\n", "one\n"]
+
+
+def functions_of(name):
+    command = getattr(any_machine, name)
+    if not isinstance(command, App):
+        return [command]
+    return [*filter(None, (command[w].default_command for w in command if w[0] != "-"))]
+
+
+def test_every_command_that_takes_a_session_takes_a_machine():
+    with_flag, lacking = set(), set()
+    for name, entry in COMMANDS.items():
+        for function in functions_of(name):
+            parameters = inspect.signature(function).parameters
+            if "machine" in parameters:
+                with_flag.add(name)
+            elif entry.reads_config and {"session", "ids", "wanted"} & parameters.keys():
+                lacking.add(name)
+    assert lacking == set()
+    assert with_flag >= {"land", "logs", "status", "msg", "fork", "open", "sandbox", "search"}
+    assert not with_flag & {"version", "auth", "serve", "task"}
+
+
+@pytest.mark.parametrize(
+    ("words", "sent"),
+    [
+        ("logs --machine box abc", "logs abc"),
+        ("logs abc --machine=box -f", "logs abc -f"),
+        ("status abc --machine box -- --machine x", "status abc -- --machine x"),
+    ],
+)
+def test_the_other_machine_gets_every_word_but_the_flag(words, sent):
+    assert without_machine_flag(words.split()) == sent.split()
+
+
+@pytest.mark.parametrize(
+    ("cores", "load", "free", "sessions", "fit"),
+    [(8, 0, 64, 0, 16), (8, 6, 64, 0, 4), (8, 0, 64, 10, 6), (8, 0, 1, 0, 2)],
+)
+def test_room_is_the_scarcer_of_cores_and_memory(cores, load, free, sessions, fit):
+    room = Room(cores=cores, load=load, free_bytes=free * GIB, sessions=sessions)
+    assert sessions_that_fit(room) == fit
+
+
+@pytest.mark.parametrize("table", [{"command": []}, {"command": ["a"], "ssh": "b"}])
+def test_a_command_is_the_whole_link(table):
+    with pytest.raises(ValueError, match="command"):
+        read_machine("box", table)
+
+
+def test_the_first_version_of_a_copy_opens():
+    copy = read_rebuildable(SessionCopy, Path(__file__).with_name("copy-1.json"))
+    assert (copy.route.command, copy.agreed.tip, copy.checks) == (("env",), "a" * 40, ("make",))
