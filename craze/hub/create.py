@@ -8,65 +8,42 @@ second session. The actor remembers outcomes for a while, and gives a repeat the
 remembers nothing, but finds the id in the host's registry entry, and takes that create over.
 """
 
-from actors import Child
-from actors import Mailbox
-from actors import Ref
-from actors import Reply
-from actors import Started
-from actors import Supervisor
-from actors import open_supervisor
-from actors import open_tasks
-from collections.abc import Awaitable
-from collections.abc import Callable
+import hashlib
+import math
+import os
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
-from craze.agents.providers import find_provider
-from craze.agents.providers import refuse_launch
-from craze.client.spawn import HostRefused
-from craze.client.spawn import SpawnedHost
-from craze.errors import Failure
-from craze.errors import UsageError
-from craze.hub.first_prompt import await_start_and_prompt
-from craze.hub.first_prompt import start_failed
-from craze.hub.first_prompt import started_row
-from craze.hub.hosts import Hosts
-from craze.hub.hosts import known_hosts
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TypeAlias, TypeVar, assert_never
+
+import trio
+
+from actors import Child, Mailbox, Ref, Reply, Started, Supervisor, open_supervisor, open_tasks
+from craze.agents.providers import find_provider, refuse_launch
+from craze.client.spawn import HostRefused, SpawnedHost
+from craze.errors import Failure, UsageError
+from craze.hub.first_prompt import await_start_and_prompt, start_failed, started_row
+from craze.hub.hosts import Hosts, known_hosts
 from craze.hub.reopen import reopen
 from craze.hub.scheduler import DeferredWork
 from craze.store.config import load_config
 from craze.store.deferred import StartSession
 from craze.store.paths import namespace
-from craze.store.registry import HostEntry
-from craze.store.registry import reserved_host_id
+from craze.store.registry import HostEntry, reserved_host_id
 from craze.system import ids
-from craze.system.terminal_text import clean_title
-from craze.system.terminal_text import row_text
+from craze.system.terminal_text import clean_title, row_text
 from craze.workspace.worktrees.names import suggested_name
-from dataclasses import dataclass
-from dataclasses import field
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
 from protocol import jsonrpc
 from protocol.codec import encode
 from protocol.control.environment import Environment
-from protocol.control.errors import Reason
-from protocol.control.errors import Refusal
-from protocol.control.hub import Create
-from protocol.control.hub import Created
-from protocol.control.hub import NO_DEFAULT_PROVIDER
-from protocol.control.hub import Reopened
-from protocol.control.hub import TaskTerms
+from protocol.control.errors import Reason, Refusal
+from protocol.control.hub import NO_DEFAULT_PROVIDER, Create, Created, Reopened, TaskTerms
 from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
 from protocol.errors import ExpectedError
 from protocol.frozen import frozen
-from typing import TypeAlias
-from typing import TypeVar
-from typing import assert_never
-import hashlib
-import math
-import os
-import trio
 
 START_SECONDS = 60
 _TAKEN_OVER = "another hub started this session, and may or may not have sent the prompt"
@@ -112,7 +89,13 @@ def params_of(call: Create) -> CreateParams:
         permission_mode=call.permission_mode or given.permission_mode,
     )
     return CreateParams(
-        os.path.normpath(call.cwd), spec, call.prompt or "", title, call.keep_default, call.task, call.name_from
+        os.path.normpath(call.cwd),
+        spec,
+        call.prompt or "",
+        title,
+        call.keep_default,
+        call.task,
+        call.name_from,
     )
 
 

@@ -1,54 +1,40 @@
 """The hub's answer to each call but `session.connect`, which takes over its connection."""
 
-from actors import ActorGone
-from actors import Ref
-from actors import StopRequest
+import logging
+import os
 from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
+from json import JSONDecoder
+from typing import assert_never
+
+import trio
+
+from actors import ActorGone, Ref, StopRequest
 from craze import __version__
-from craze.agents.availability import OUTSIDE_LOGIN
-from craze.agents.availability import ProviderState
-from craze.agents.availability import provider_states
+from craze.agents.availability import OUTSIDE_LOGIN, ProviderState, provider_states
 from craze.agents.providers import find_provider
 from craze.client.roster.actor import RosterHandle
-from craze.client.roster.saved import as_utc
-from craze.client.roster.saved import list_saved
+from craze.client.roster.saved import as_utc, list_saved
 from craze.errors import Failure
-from craze.hub.create import BeginCreate
-from craze.hub.create import BeginReopen
-from craze.hub.create import CreatesMessage
-from craze.hub.create import hub_closing
-from craze.hub.create import params_of
-from craze.hub.hosts import Hosts
-from craze.hub.hosts import known_hosts
+from craze.hub.create import BeginCreate, BeginReopen, CreatesMessage, hub_closing, params_of
+from craze.hub.hosts import Hosts, known_hosts
 from craze.hub.subscription import RosterSubscription
 from craze.session.authority import forbidden
 from craze.store.callers import why_cannot_direct
 from craze.store.config import load_config
-from craze.store.index import read_index
-from craze.store.index import rows_mentioning
+from craze.store.index import read_index, rows_mentioning
 from craze.store.turn_results import ResultStore
-from dataclasses import replace
-from json import JSONDecoder
 from protocol import jsonrpc
 from protocol.control import hub as calls
 from protocol.control.errors import Refusal
-from protocol.control.hello import Endpoint
-from protocol.control.hello import EndpointCapabilities
-from protocol.control.hello import Hello
-from protocol.control.hello import Welcome
-from protocol.control.hub import CreateOptions
-from protocol.control.hub import ProviderOption
-from protocol.control.hub import RecentDir
+from protocol.control.hello import Endpoint, EndpointCapabilities, Hello, Welcome
+from protocol.control.hub import CreateOptions, ProviderOption, RecentDir
 from protocol.control.launch import LaunchSpec
 from protocol.control.results import FoundResult
 from protocol.frozen import frozen
-from typing import assert_never
-import logging
-import os
-import trio
 
 RECENT_DIRS = 20
 

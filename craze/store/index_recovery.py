@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+from craze.store.copies import copied_sessions
 from craze.store.index_rules import IndexRow, merged, retitled
 from craze.store.journal_lines import (
     DiagNote,
@@ -34,11 +35,11 @@ _RELEVANT = re.compile(rb'"type":"(session|prompt|diag)"|"eventType":"(meta|turn
 
 
 def lost_rows(saved: Collection[str]) -> list[IndexRow]:
-    """Rows for the sessions that have journals and are not `saved`, running or deleted.
+    """Rows for the sessions that have journals and are not `saved`, running, deleted or elsewhere.
 
     Raises `Failure`.
     """
-    known = {*saved, *(host.craze_session_id for host in live_hosts())}
+    known = {*saved, *(host.craze_session_id for host in live_hosts()), *copied_sessions()}
     journals = {each: paths for each, paths in all_journals().items() if each not in known}
     rows = [row for each, paths in journals.items() if (row := _row_from(each, paths))]
     if not rows:

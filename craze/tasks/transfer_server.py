@@ -175,7 +175,7 @@ def _new_records(
     session: KnownSession, sizes: Mapping[str, int]
 ) -> tuple[tuple[transfer.RecordPart, ...], bool]:
     """What the asker lacks, and whether there is more. A journal only grows."""
-    parts, room = [], _RECORD_BYTES
+    parts, room = list[transfer.RecordPart](), _RECORD_BYTES
     for name, path in _record_files(session):
         is_journal = name.startswith("journal/")
         if room <= 0:

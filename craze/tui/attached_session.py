@@ -9,14 +9,14 @@ from typing import TypeAlias
 import trio
 
 from actors import Started, move_on_when, open_tasks
-from craze.fleet.remote_steps import mark_read_there
-from craze.client.machines.machine import find_machine
-from craze.store.config import load_config
 from craze.client.host_starter import StartedHost
+from craze.client.machines.machine import find_machine
 from craze.client.mirror import SessionLost, Update
 from craze.client.session import RemoteSession, SessionOver, open_session
 from craze.client.tui_launcher import Opened
 from craze.errors import Failure
+from craze.fleet.remote_steps import mark_read_there
+from craze.store.config import load_config
 from craze.store.index import saved_row
 from craze.store.paths import namespace
 from craze.store.read_marks import mark_read

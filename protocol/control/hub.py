@@ -1,33 +1,21 @@
 """The hub's methods: listing, reaching, creating and reopening sessions."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import field
 from functools import cached_property
-from protocol.codec import DecodeError
-from protocol.codec import from_json
-from protocol.codec import leftovers
-from protocol.codec import member
-from protocol.control.calls import Call
-from protocol.control.calls import Empty
-from protocol.control.environment import Environment
-from protocol.control.environment import environment_fault
+from typing import ClassVar, Literal, TypeAlias, get_args
+
+from protocol.codec import DecodeError, from_json, leftovers, member
+from protocol.control.calls import Call, Empty
+from protocol.control.environment import Environment, environment_fault
 from protocol.control.hello import Hello
-from protocol.control.launch import LaunchSpec
-from protocol.control.launch import PermissionMode
-from protocol.control.results import Check
-from protocol.control.results import FoundResult
-from protocol.control.results import NEWEST
-from protocol.control.results import ResultQuery
-from protocol.control.session_info import Hold
-from protocol.control.session_info import SessionRow
+from protocol.control.launch import LaunchSpec, PermissionMode
+from protocol.control.results import NEWEST, Check, FoundResult, ResultQuery
+from protocol.control.session_info import Hold, SessionRow
 from protocol.frozen import frozen
 from protocol.text import size
 from protocol.times import Time
-from typing import ClassVar
-from typing import Literal
-from typing import TypeAlias
-from typing import get_args
-import re
 
 PATH_CHARS = 4096
 SAVED_ID_BYTES = 512

@@ -1,11 +1,10 @@
 """Start-up is imports, so what each command may import is pinned here."""
 
+from craze.cli.command_table import COMMANDS
+from craze.cli.command_table import DEFAULT
 import json
-import sys
-
 import pytest
-
-from craze.cli.command_table import COMMANDS, DEFAULT
+import sys
 
 HEAVY = {
     *("PIL", "cattrs", "cryptography", "cyclopts", "httpx", "markdown_it", "psutil", "pygments"),
@@ -27,7 +26,7 @@ MAY_IMPORT = {
             "events info logs search usage status update delete restore purge msg doctor land sync",
             {*CLIENT, "sqlite3"},
         ),
-        ("acp routine service race review fork open recover", {*CLIENT, "sqlite3"}),
+        ("acp routine service race transfer review fork open recover", {*CLIENT, "sqlite3"}),
         # httpx brings in its own command line, where click happens to be installed.
         (
             "runner forge pr task doc memory integration",

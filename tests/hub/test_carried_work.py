@@ -118,10 +118,20 @@ def test_every_command_that_takes_a_session_takes_a_machine():
             parameters = inspect.signature(function).parameters
             if "machine" in parameters:
                 with_flag.add(name)
-            elif entry.reads_config and {"session", "ids", "wanted"} & parameters.keys():
+            elif entry.reads_config and {"session", "sessions", "ids"} & parameters.keys():
                 lacking.add(name)
     assert lacking == set()
-    assert with_flag >= {"land", "logs", "status", "msg", "fork", "open", "sandbox", "search"}
+    assert with_flag >= {
+        "land",
+        "info",
+        "logs",
+        "status",
+        "msg",
+        "fork",
+        "open",
+        "sandbox",
+        "search",
+    }
     assert not with_flag & {"version", "auth", "serve", "task"}
 
 

@@ -36,7 +36,7 @@ from craze.cli.stderr import say
 from craze.client.find import checked_id
 from craze.client.follow.hub_task import follow_submitted, submit_task, wait_again
 from craze.client.follow.send import NewTask, start_and_follow, start_only
-from craze.client.hub import HubRefusal, create_call, create_session, reopen_session
+from craze.client.hub import HubRefusal, create_call, reopen_session
 from craze.client.machines.machine import Machine
 from craze.client.machines.remote_sessions import RemoteLocator, create_on, placed_on
 from craze.client.roster.row_status import list_state

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import trio
 
-from craze.client.machines.remote_sessions import create_on
 from craze.client.follow.context import FollowContext, TimedOutOrInterrupted
 from craze.client.follow.handles import Handle, parse_handle
 from craze.client.follow.results import FollowedSession, Receipt, Result, bare_result
 from craze.client.follow.wait_cancel_stop import wait_for_result, withdraw_unstarted
 from craze.client.follow.wait_for_task import wait_for_start
-from craze.client.hub import HubRefusal, create_session
+from craze.client.hub import HubRefusal
 from craze.client.hub_finder import reach_hub
 from craze.client.machines.machine import Machine
+from craze.client.machines.remote_sessions import create_on
 from craze.client.waiting import NotStarted, find_waiting, hold_of_row
 from craze.errors import Failure
 from craze.store.callers import own_session_id, why_cannot_direct

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 import trio
 
-from craze.store.copies import note_check
 from craze.client import find
 from craze.client.host_starter import StartedHost
 from craze.client.hub import (
@@ -25,6 +24,7 @@ from craze.client.roster.row_status import as_entry
 from craze.client.tui_launcher import Launcher
 from craze.client.waiting import NotStarted, hold_of_row
 from craze.errors import Failure
+from craze.store.copies import note_check
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import NoSavedSession, row_to_load
 from craze.store.registry import HostEntry

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import trio
 
-from craze.store.copies import copied_sessions
 from craze.client.hub_finder import reach_hub
 from craze.errors import Failure
 from craze.fleet.doctor.findings import DoctorFinding, DoctorReport
 from craze.fleet.search.index import SEARCH, lock_index
+from craze.store.copies import copied_sessions
 from craze.store.database import DamagedDatabase, Database
 from craze.store.deferred import DeferredStore, LandSession, StartSession
 from craze.store.fleet_events import FLEET_EVENTS

@@ -1,4 +1,4 @@
-"""Extra facts for the list's rows: the next step, and for a local one its summary and collisions."""
+"""Extra facts for the list's rows: the next step, and a local one's summary and collisions."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -7,12 +7,12 @@ from dataclasses import field, replace
 import trio
 
 from actors import Latest
-from craze.fleet.remote_steps import RemoteStep, remote_steps
 from craze.errors import Failure
 from craze.fleet.listing.feed import Feed
 from craze.fleet.listing.items import CollisionNote, ListItem
 from craze.fleet.next_step import NextStep
 from craze.fleet.next_step_finder import NextStepFinder
+from craze.fleet.remote_steps import RemoteStep, remote_steps
 from craze.fleet.summaries import read_summaries
 from craze.store.ci_records import PullState
 from craze.system.terminal_text import row_text
@@ -99,7 +99,8 @@ class Annotations:
                 self._publish(replace(known, remote={**known.remote, **new}))
             with trio.move_on_after(_REMOTE_SECONDS):
                 while (states(), self._feed.refreshes) == (seen, refreshes):
-                    await trio.sleep(_POLL_SECONDS)
+                    with trio.move_on_after(_POLL_SECONDS):
+                        await self._wait_for_new_states(self._feed.items.value)
 
     def apply_to(self, items: tuple[ListItem, ...]) -> list[ListItem]:
         """Return `items` with the latest facts filled in."""

@@ -9,12 +9,8 @@ from functools import partial
 
 import trio
 
-from craze.tasks.session_work import find_with_work
-from craze.client.locator import NotRunning
-from craze.client.machines.remote_sessions import RemoteLocator
-from craze.client.session import open_session
 from craze.errors import Failure
-from craze.fleet.sessions import KnownSession, read_fleet
+from craze.fleet.sessions import KnownSession
 from craze.store.turn_results import ResultStore
 from craze.system.units import counted
 from craze.tasks.comments import (
@@ -32,13 +28,13 @@ from craze.tasks.review import (
     WHOLE,
     Review,
     Scope,
-    load_hosts_review,
     load_review,
     mark_looked,
     refresh_marks,
     scope_names,
     set_viewed,
 )
+from craze.tasks.session_work import find_with_work
 from craze.web.listing import SharedListing
 from craze.web.rendering import render
 from craze.web.screen import (
@@ -50,12 +46,7 @@ from craze.web.screen import (
     session_url,
     unknown_action,
 )
-from craze.web.screens.review_files import (
-    OPEN_LINES,
-    LineRange,
-    file_with_key,
-    shown_files,
-)
+from craze.web.screens.review_files import OPEN_LINES, LineRange, file_with_key, shown_files
 from protocol.errors import ExpectedError
 
 _POLL_SECONDS = 1
