@@ -27,7 +27,7 @@ def __getattr__(name: str) -> object:
     command = pkgutil.resolve_name(entry.target)
     if not isinstance(command, App):
         return _with_machine_flag(command, entry)
-    for each in (command[word] for word in command if not word.startswith("-")):
+    for each in (command, *(command[word] for word in command if not word.startswith("-"))):
         if each.default_command:
             each.default_command = _with_machine_flag(each.default_command, entry)
     return command
@@ -35,15 +35,13 @@ def __getattr__(name: str) -> object:
 
 def session_parameters(function: Callable[..., object]) -> list[str]:
     """The parameters that name sessions: those that the help shows as `ID`, and `--session`."""
-    return [
-        name
-        for name, parameter in inspect.signature(function).parameters.items()
-        if name == "session"
-        or any(
-            isinstance(each, Parameter) and each.name == ("ID",)
-            for each in get_args(parameter.annotation)
-        )
-    ]
+    found = []
+    for name, parameter in inspect.signature(function).parameters.items():
+        kind, *marks = get_args(parameter.annotation) or [parameter.annotation]
+        is_id = any(isinstance(each, Parameter) and each.name == ("ID",) for each in marks)
+        if is_id or (name == "session" and kind in (str, str | None)):
+            found.append(name)
+    return found
 
 
 def _with_machine_flag(

@@ -45,9 +45,9 @@ def arguments(*words):
             '(did you mean "--model"?)',
         ),
         (
-            ["land", "a", f"--machine={KEY}"],
-            "craze land: it works on this machine only, so it takes no --machine; "
-            "see craze land --help",
+            ["trust", "a", f"--machine={KEY}"],
+            "craze trust: it works on this machine only, so it takes no --machine; "
+            "see craze trust --help",
         ),
         (["completion"], "craze completion: SHELL is missing; see craze completion --help"),
     ],
