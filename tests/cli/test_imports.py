@@ -1,10 +1,11 @@
 """Start-up is imports, so what each command may import is pinned here."""
 
-from craze.cli.command_table import COMMANDS
-from craze.cli.command_table import DEFAULT
 import json
-import pytest
 import sys
+
+import pytest
+
+from craze.cli.command_table import COMMANDS, DEFAULT
 
 HEAVY = {
     *("PIL", "cattrs", "cryptography", "cyclopts", "httpx", "markdown_it", "psutil", "pygments"),

@@ -170,7 +170,16 @@ OUTPUTS = {
 
 NO_REPORT = {
     "takes over the terminal": ("sessions", "attach", "open", "frame"),
-    "serves until it is stopped": ("serve", "hub", "bridge", "acp", "mcp", "web", "runner start"),
+    "serves until it is stopped": (
+        "serve",
+        "hub",
+        "bridge",
+        "transfer",
+        "acp",
+        "mcp",
+        "web",
+        "runner start",
+    ),
     "prints text for a person or a shell": ("help", "completion", "runner invite"),
     "only changes a setting, and its exit code says whether it did": (
         *("auth login", "auth logout", "forge connect", "runner connect"),

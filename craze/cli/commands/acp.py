@@ -1,7 +1,8 @@
 """`craze acp`: be an ACP agent on stdin and stdout, for an editor."""
 
+from craze.cli.any_machine import MachineFlag
 from craze.cli.flags.launch import NO_SESSION_FLAGS, SessionFlags
-from craze.cli.flags.machine import MachineFlag, chosen_machine
+from craze.cli.flags.machine import chosen_machine
 from craze.cli.resolved_flags import resolve_flags
 from craze.cli.signals import cancel_on_signal
 from craze.errors import UsageError
