@@ -35,6 +35,8 @@ class Provider:
     """The command that installs it."""
     login: str = ""
     """The command that logs in."""
+    resume_command: str = ""
+    """The command that goes on with a conversation in the agent's own program, given its id."""
     listed: Literal["always", "installed", "with_all", "picker"] = "installed"
     """When lists show it: always, once installed, only with `--all`, or only in the picker."""
     note: str = ""

@@ -27,6 +27,7 @@ def _acp(
     *,
     install: str = "",
     login: str = "",
+    resume: str = "",
     call_delay: float | None = None,
     greets_as: str = "",
     whole_file_diffs: bool = False,
@@ -35,7 +36,11 @@ def _acp(
     install = f"npm install -g {npm}" if npm else install
     row = Provider(name, name, (program,), tuple(arguments), install=install, login=login)
     return replace(
-        row, call_delay=call_delay, greets_as=greets_as, whole_file_diffs=whole_file_diffs
+        row,
+        resume_command=resume,
+        call_delay=call_delay,
+        greets_as=greets_as,
+        whole_file_diffs=whole_file_diffs,
     )
 
 
@@ -58,6 +63,7 @@ _GROK = Provider(
     bypass_arguments=("--no-auto-update", "agent", "--always-approve", "stdio"),
     dialect="grok",
     login="grok login",
+    resume_command="grok --resume",
     call_delay=0,
     listed="always",
 )
@@ -81,13 +87,22 @@ _PI = "@earendil-works/pi-coding-agent"
 KNOWN: tuple[Provider, ...] = (
     CURSOR,
     _GROK,
-    replace(_GROK, id="gx", label="gx", programs=("gx",), login="gx login", listed="installed"),
+    replace(
+        _GROK,
+        id="gx",
+        label="gx",
+        programs=("gx",),
+        login="gx login",
+        resume_command="gx --resume",
+        listed="installed",
+    ),
     Provider("native", "native", kind="native", listed="always", call_delay=0),
     _acp(
         "claude",
         "claude-agent-acp",
         "@agentclientprotocol/claude-agent-acp",
         login="claude /login",
+        resume="claude --resume",
         call_delay=0,
     ),
     _acp(
@@ -95,8 +110,11 @@ KNOWN: tuple[Provider, ...] = (
         "codex-acp",
         "@agentclientprotocol/codex-acp",
         login="codex login",
+        resume="codex resume",
         call_delay=_CODEX_DELAY,
     ),
+    _acp("auggie", "auggie --acp", "@augmentcode/auggie", login="auggie login"),
+    _acp("cline", "cline --acp", "cline", login="cline auth"),
     _acp("copilot", "copilot --acp --stdio", "@github/copilot"),
     _acp("droid", "droid exec --output-format acp", "droid"),
     _acp("fast-agent", "fast-agent-mcp acp", install="uv tool install fast-agent-mcp"),
@@ -109,6 +127,7 @@ KNOWN: tuple[Provider, ...] = (
         greets_as="gemini-cli",
         whole_file_diffs=True,
     ),
+    _acp("goose", "goose acp", login="goose configure"),
     Provider(
         "grok-build",
         "grok-build",
@@ -116,23 +135,31 @@ KNOWN: tuple[Provider, ...] = (
         ("agent", "stdio"),
         dialect="grok",
         login="grok login",
+        resume_command=_GROK.resume_command,
         call_delay=0,
         listed="with_all",  # It is the same program as grok.
     ),
     _acp("hermes", "hermes acp", install="uv tool install 'hermes-agent[acp]'"),
     _acp("iflow", "iflow --experimental-acp"),
     _acp("kilocode", "kilo acp", "@kilocode/cli"),
-    _acp("kimi", "kimi acp"),
+    _acp("kimi", "kimi acp", "@moonshot-ai/kimi-code"),
     _acp("kiro", "kiro-cli-chat acp"),
     _acp("mux", "mux acp"),
     _acp("openclaw", "openclaw acp", "openclaw"),
     replace(
-        _acp("opencode", "opencode acp", "opencode-ai", login="opencode auth login", call_delay=0),
+        _acp(
+            "opencode",
+            "opencode acp",
+            "opencode-ai",
+            login="opencode auth login",
+            resume="opencode --session",
+            call_delay=0,
+        ),
         keeps_directory=True,
         greets_as="OpenCode",
     ),
     replace(
-        _acp("pi", "pi-acp", f"pi-acp {_PI}", login="pi", call_delay=0),
+        _acp("pi", "pi-acp", f"pi-acp {_PI}", login="pi", resume="pi --session", call_delay=0),
         needs="pi",
         greets_as="pi-acp",
         whole_file_diffs=True,
@@ -147,6 +174,7 @@ KNOWN: tuple[Provider, ...] = (
         "claude-cli",
         ("claude",),
         kind="claude-cli",
+        resume_command="claude --resume",
         call_delay=0,
         install="npm install -g @anthropic-ai/claude-code",
     ),
@@ -155,6 +183,7 @@ KNOWN: tuple[Provider, ...] = (
         "codex-cli",
         ("codex",),
         kind="codex-cli",
+        resume_command="codex resume",
         call_delay=_CODEX_DELAY,
         install="npm install -g @openai/codex",
     ),
@@ -163,6 +192,7 @@ KNOWN: tuple[Provider, ...] = (
         "pi-cli",
         ("pi",),
         kind="pi-cli",
+        resume_command="pi --session",
         call_delay=0,
         install=f"npm install -g {_PI}",
     ),

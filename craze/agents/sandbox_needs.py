@@ -121,11 +121,16 @@ NEEDS: Mapping[str, ProviderNeeds] = {
     "opencode": _OPENCODE,
     "native": ProviderNeeds(read=(*_SHARED_SKILLS, *_CLAUDE_FILES)),  # The host calls its model.
     "demo": ProviderNeeds(write=("~/.cache/craze/fake-sessions/",)),
+    "auggie": _one_vendor("~/.augment/", variables="AUGMENT_*", hosts="*.augmentcode.com"),
+    "cline": _any_vendor("${CLINE_DIR:-~/.cline}/", variables="CLINE_*", hosts="*.cline.bot"),
     "copilot": _one_vendor(
         "${COPILOT_HOME:-~/.copilot}/", variables="COPILOT_*", hosts="*.githubcopilot.com"
     ),
     "droid": _one_vendor("~/.factory/", variables="FACTORY_*", hosts="*.factory.ai"),
     "fast-agent": _any_vendor("~/.fast-agent/", variables="FAST_AGENT_*"),
+    "goose": _any_vendor(
+        *(f"{base}/goose/" for base in (_CONFIG, _DATA, _STATE)), variables="GOOSE_*"
+    ),
     "hermes": _any_vendor("${HERMES_HOME:-~/.hermes}/", variables="HERMES_*"),
     "iflow": _one_vendor("~/.iflow/", variables="IFLOW_*", hosts="*.iflow.cn"),
     "kilocode": _any_vendor(
@@ -134,7 +139,10 @@ NEEDS: Mapping[str, ProviderNeeds] = {
         hosts="*.kilo.ai",
     ),
     "kimi": _one_vendor(
-        "${KIMI_SHARE_DIR:-~/.kimi}/", variables="KIMI_*", hosts="*.kimi.com api.moonshot.ai"
+        "${KIMI_CODE_HOME:-~/.kimi-code}/",
+        "${KIMI_SHARE_DIR:-~/.kimi}/",
+        variables="KIMI_*",
+        hosts="*.kimi.com api.moonshot.ai",
     ),
     "kiro": replace(
         _one_vendor("~/.kiro/", variables="KIRO_*", hosts="*.kiro.dev q.us-east-1.amazonaws.com"),

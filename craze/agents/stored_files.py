@@ -1,7 +1,7 @@
 """The files that agents keep in craze's own directories, so that a purge can remove them.
 
 The native agent keeps transcripts and saved tool output, and the demo keeps its conversations.
-Every other agent keeps its history in its own home, which craze leaves alone.
+Every other agent keeps its history in its own home, where only that agent can delete it.
 """
 
 import re

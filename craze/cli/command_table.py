@@ -67,6 +67,11 @@ COMMANDS = {
         "craze.cli.commands.sessions:sessions", "Open the session list, and start nothing.", _START
     ),
     "attach": CommandEntry("craze.cli.commands.attach:attach", "Join a running session.", _START),
+    "import": CommandEntry(
+        "craze.cli.commands.import_:import_",
+        "Take over a conversation that began in an agent's own program.",
+        _START,
+    ),
     "web": CommandEntry(
         "craze.cli.commands.web:web", "Serve every session to a phone or a browser.", _START
     ),

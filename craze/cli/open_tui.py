@@ -1,11 +1,12 @@
 """Opens the TUI for a command line: builds its launcher, runs it, and prints its last words."""
 
 import os
-from collections.abc import AsyncIterator, Collection, Iterator, Mapping
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
 
 from craze.agents.availability import provider_states
+from craze.agents.providers import find_binary
 from craze.cli.flags.launch import ScreenFlags
 from craze.cli.resolved_flags import ResolvedFlags
 from craze.cli.stderr import diagnostics_to, say, say_line
@@ -13,7 +14,9 @@ from craze.cli.usage_errors import one_of
 from craze.client.find import host_of
 from craze.client.host_starter import HostStarter, StartedHost, open_detached_starter
 from craze.client.tui_launcher import Launcher, ProviderChoice
-from craze.errors import UsageError
+from craze.errors import Failure, UsageError
+from craze.store.index_rules import IndexRow
+from craze.store.index_selection import RESUME_ROWS, NoSavedSession
 from craze.store.registry import live_hosts
 from craze.tui.options import FirstScreen, TuiOptions
 from craze.tui.themes import NAMES, find_theme
@@ -77,6 +80,17 @@ async def open_launcher(
         say(resolved.choice.warning)
     row = resolved.row_to_continue() if continue_ else None
     notes: list[str] = []
+    saved_rows: Sequence[IndexRow] = ()
+    find_importable = partial(_importable, resolved, notes) if resume else None
+    if find_importable:
+        try:
+            saved_rows = resolved.rows_to_resume()
+        except NoSavedSession:  # With nothing to show meanwhile, the agents are asked first.
+            saved_rows, find_importable = await find_importable(), None
+            if not saved_rows:
+                for note in notes:
+                    say(note)
+                raise
     async with AsyncExitStack() as stack:
         hosting: HostStarter
         if resolved.config.detach:
@@ -90,7 +104,8 @@ async def open_launcher(
             spec=resolved.spec,
             agent_bin=resolved.agent_bin,
             named=row,
-            saved_rows=resolved.rows_to_resume() if resume else (),
+            saved_rows=saved_rows,
+            find_importable=find_importable,
             provider_choices=partial(_provider_choices, resolved),
             check_provider=resolved.check_provider,
             given_flags=resolved.flags.given(),
@@ -104,6 +119,21 @@ async def open_launcher(
         if row or (resolved.choice.explicit and not (resume or list_first)):
             launcher.start_first_early()
         yield launcher
+
+
+async def _importable(resolved: ResolvedFlags, notes: list[str]) -> list[IndexRow]:
+    """The newest conversations here that began outside craze. Problems go into `notes`."""
+    from craze.client.importing import ConversationFinder
+
+    named = resolved.choice.provider if resolved.choice.explicit else None
+    if named and not (named.kind == "acp" and named.resume_command and find_binary(named)):
+        return []
+    try:
+        finder = ConversationFinder(resolved.config, named, notes.append)
+        return (await finder.new_in(resolved.workspace))[:RESUME_ROWS]
+    except Failure as failure:
+        notes.append(str(failure))
+        return []
 
 
 def _provider_choices(resolved: ResolvedFlags) -> list[ProviderChoice]:

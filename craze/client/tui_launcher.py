@@ -15,6 +15,8 @@ from craze.client.session import open_session
 from craze.client.transport import socket_dialer
 from craze.client.trust import TrustQuestion, trust_question
 from craze.errors import Failure
+from craze.store.callers import require_no_limit
+from craze.store.index import add_row
 from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry, live_hosts
 from craze.system import ids
@@ -59,6 +61,8 @@ class Launcher:
     """The session that `--continue` or `attach` found. With None, the first session is new."""
     saved_rows: Sequence[IndexRow] = ()
     """What `--resume` offers, in order."""
+    find_importable: Callable[[], Awaitable[Sequence[IndexRow]]] | None = None
+    """Asks the agents what else it can offer, which takes seconds. `load` imports such a row."""
     provider_choices: Callable[[], Sequence[ProviderChoice]] = tuple
     """Lists the providers for the picker, and checks them again at each call."""
     check_provider: Callable[[str], None] = lambda _: None
@@ -134,6 +138,9 @@ class Launcher:
             hosted = self.starter.host(request, self._environment())
             return await stack.enter_async_context(hosted)
 
+        if row.saved_launch.imported and not row.craze_id:
+            require_no_limit("import a conversation")
+            row, _ = await trio.to_thread.run_sync(add_row, row)
         early, self._loading_early = self._loading_early, None
         async with AsyncExitStack() as stack:
             found = await join_or_load(row, load_it, look_first=row is not early)

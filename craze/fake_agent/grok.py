@@ -40,9 +40,9 @@ class GrokScript(Script):
         turn.result["_meta"] = {"promptId": prompt_id(turn)}
         ending = "error" if turn.failed else turn.result["stopReason"]
         with wire.write_lock:
+            queue_changed(turn.session)
             turn_completed(turn.session.id, prompt_id(turn), ending)
             self.end(turn)
-            queue_changed(turn.session)
         for text in turn.take_interjections():
             fall_back(turn.session, text)
 
@@ -98,8 +98,8 @@ def fall_back(session: FakeSession, text: str) -> None:
     session.open(turn)
     running(session, turn_id, text)
     turn.play(answer_interjection)
-    turn_completed(session.id, turn_id, turn.result["stopReason"])
     queue_changed(session)
+    turn_completed(session.id, turn_id, turn.result["stopReason"])
     for later in turn.take_interjections():
         fall_back(session, later)
 

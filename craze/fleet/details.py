@@ -1,5 +1,6 @@
 """Gathers all that is known of a session, for `craze info` and the longer forms of `craze ps`."""
 
+import shlex
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,7 +8,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from actors import fan_out
-from craze.agents.providers import all_providers
+from craze.agents.providers import all_providers, find_provider
 from craze.agents.usage import carried_totals
 from craze.client.find import running_sessions
 from craze.client.permission_limits import limits_of
@@ -66,6 +67,8 @@ class SessionDetails:
     starred: bool
     summary: str
     doing: str
+    resume_command: str = member("", always=True)
+    """The shell command that goes on with the conversation in the agent's own program."""
     result: ResultSummary | None = member(None, always=True)
     """The result of the turn that ended last."""
     tokens: TokenTotals | None = member(None, always=True)
@@ -110,8 +113,17 @@ def outline(fleet: Fleet, session: KnownSession, row: RosterRow | None) -> Sessi
 
 async def details_of(fleet: Fleet, session: KnownSession) -> SessionDetails:
     brief = outline(fleet, session, await roster_row(session))
+    brief = replace(brief, resume_command=_resume_command(session))
     listed = await with_work(fleet, await with_spending(fleet, [brief]))
     return (await with_next_steps(listed))[0]
+
+
+def _resume_command(session: KnownSession) -> str:
+    row = next(iter(session.rows), None)
+    provider = find_provider(row.provider, load_config()) if row else None
+    if not (row and provider and provider.resume_command) or row.saved_launch.private_history:
+        return ""
+    return f"cd {shlex.quote(row.cwd)} && {provider.resume_command} {shlex.quote(row.session_id)}"
 
 
 async def with_next_steps(listed: Sequence[SessionDetails]) -> list[SessionDetails]:

@@ -10,6 +10,7 @@ import trio
 from craze.agents.stored_files import StoredConversations
 from craze.client.machines.carry import purge_there
 from craze.errors import Failure
+from craze.fleet.agent_copies import conversations_of, delete_agent_copies
 from craze.fleet.deletion import OnRefused, remove_in_batches
 from craze.fleet.host_calls import is_in_a_turn
 from craze.fleet.journaled_usage import import_runs
@@ -22,8 +23,6 @@ from craze.store.copies import forget_copy
 from craze.store.deferred import DeferredStore
 from craze.store.fleet_events import forget_fleet_events, post_deletion
 from craze.store.index import remove_sessions
-from craze.store.journal_lines import SessionNote
-from craze.store.journal_reader import UnreadableJournal, read_journal
 from craze.store.landings import forget_landing
 from craze.store.messages import forget_messages
 from craze.store.paths import display_path, journal_dir
@@ -47,7 +46,7 @@ async def purge_sessions(
     sessions: Sequence[KnownSession],
     on_purged: Callable[[KnownSession, list[str]], Awaitable[object]],
     on_refused: OnRefused,
-    on_slow: Callable[[str], object],
+    on_note: Callable[[str], object],
     *,
     force: bool = False,
 ) -> None:
@@ -81,9 +80,13 @@ async def purge_sessions(
 
     async def finish(batch: Sequence[KnownSession]) -> None:
         purged.update(session.id for session in batch)
-        removed = await trio.to_thread.run_sync(_remove_records, batch)
+        runs = await trio.to_thread.run_sync(_runs_of, batch)
+        copies = await delete_agent_copies(batch, runs, on_note)
+        removed = await trio.to_thread.run_sync(_remove_records, batch, runs)
         for session in batch:
-            await on_purged(session, [*removed[session.id], *of_workspace[session.id]])
+            await on_purged(
+                session, [*removed[session.id], *copies[session.id], *of_workspace[session.id]]
+            )
 
     try:
         if not force:  # A pull request may have been merged since anybody looked.
@@ -91,7 +94,7 @@ async def purge_sessions(
         await remove_in_batches(fleet, sessions, on_refused, finish, check=check, begin=begin)
     finally:  # These rewrite the search index and the checkpoint stores, so they run once.
         if purged and SEARCH.path.exists():
-            await trio.to_thread.run_sync(_unindex, purged, on_slow)
+            await trio.to_thread.run_sync(_unindex, purged, on_note)
         await prune_checkpoints()
 
 
@@ -107,27 +110,35 @@ def deleted_for(fleet: Fleet, seconds: float) -> list[KnownSession]:
     return [session for each in marked if (session := fleet.get(each))]
 
 
-def _unindex(session_ids: set[str], on_slow: Callable[[str], object]) -> None:
+def _unindex(session_ids: set[str], on_note: Callable[[str], object]) -> None:
     def unindex() -> None:
         if forget_sessions(session_ids):
             if (size := SEARCH.path.stat().st_size) > _QUICK_INDEX_BYTES:
-                on_slow(f"rewriting the search index ({size / 1e6:,.0f} MB) to leave no trace")
+                on_note(f"rewriting the search index ({size / 1e6:,.0f} MB) to leave no trace")
             erase_traces()
 
     with lock_index(trio.from_thread.check_cancelled):
         SEARCH.afresh_if_damaged(unindex)
 
 
-def _remove_records(sessions: Sequence[KnownSession]) -> dict[str, list[str]]:
+def _runs_of(sessions: Sequence[KnownSession]) -> dict[str, list[Run]]:
+    ids = {session.id for session in sessions}
+    workspaces = {workspace for session in sessions for workspace in _workspaces(session)}
+    runs = [run for workspace in workspaces for run in _runs_in(workspace, ids)]
+    return {each: [run for run in runs if run.session_id == each] for each in ids}
+
+
+def _remove_records(
+    sessions: Sequence[KnownSession], runs_of: dict[str, list[Run]]
+) -> dict[str, list[str]]:
     """Remove the sessions' files and rows, and name what was removed of each.
 
     The records by which a session is found go last, so a purge that is cut short can be repeated.
     """
     ids, conversations = {session.id for session in sessions}, StoredConversations()
     workspaces = {workspace for session in sessions for workspace in _workspaces(session)}
-    runs = [run for workspace in workspaces for run in _runs_in(workspace, ids)]
-    runs_of = {each: [run for run in runs if run.session_id == each] for each in ids}
-    own_ids = {session.id: _own_ids(session, runs_of[session.id]) for session in sessions}
+    runs = [run for some in runs_of.values() for run in some]
+    own_ids = {s.id: {own for _, own in conversations_of(s, runs_of[s.id])} for s in sessions}
     transcripts = {each: conversations.transcripts(own_ids[each]) for each in ids}
     erase_shared_traces(ids, runs, [path for paths in transcripts.values() for path in paths])
     for session in sessions:
@@ -166,18 +177,6 @@ def _runs_in(workspace: str, session_ids: set[str]) -> list[Run]:
     folder = journal_dir(workspace)
     names = names_by_session(folder)
     return read_runs(folder / name for each in session_ids for name in names.get(each, ()))
-
-
-def _own_ids(session: KnownSession, runs: Sequence[Run]) -> set[str]:
-    """Collect the agent's own ids for a session. With no index row, only journals have them."""
-    found = {row.session_id for row in session.rows}
-    found.add(session.host.provider_session_id if session.host else "")
-    for run in runs:
-        with suppress(UnreadableJournal):
-            lines = read_journal(run.path, containing=b'"type":"session"')
-            notes = (line.provider_session_id for line in lines if isinstance(line, SessionNote))
-            found.add(next(notes, ""))
-    return found - {""}
 
 
 def _counts(journals: int, transcripts: int) -> list[str]:

@@ -143,6 +143,19 @@ def ensure_craze_id(row: IndexRow, *, lock_seconds: float = 2.0) -> IndexRow:
         return current
 
 
+def add_row(row: IndexRow) -> tuple[IndexRow, bool]:
+    """Add `row` with a new craze id, unless the agent's session has a row already.
+
+    Returns the row that the index has, and whether it was added. Of processes that race, one adds.
+    """
+    with _locked(_LOCK_SECONDS) as writer:
+        lines = _mentioning(read_lines(), row.session_id)
+        if there := next((line.row for line in lines if line.row.key == row.key), None):
+            return there, False
+        writer.append([added := replace(row, craze_id=uuid7())], ())
+        return added, True
+
+
 def retitle_session(session_id: str, title: str) -> bool:
     """Pin a title on every row of a session, and say whether it has any."""
     return change_session(session_id, lambda row: retitled(row, title, "user"))

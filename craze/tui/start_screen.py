@@ -5,6 +5,7 @@ from functools import partial
 
 import trio
 
+from actors import open_tasks
 from craze.client.machines.remote_sessions import RemoteLauncher
 from craze.client.tui_launcher import Launcher
 from craze.errors import Failure
@@ -125,17 +126,30 @@ async def _resume(switcher: SessionSwitcher, start_screen: StartScreen) -> None:
     """Open a saved session. If that fails, show the picker again with the error."""
     screens, launcher = switcher.screens, switcher.launcher
     picker = ResumePicker(screens.keys, launcher.saved_rows, screens.now())
-    while choice := await screens.ask(picker):
-        row = next(row for row in launcher.saved_rows if row.id == choice.id)
-        start_screen.note = f"opening {row_text(row.title)}…"
-        try:
-            target = SessionTarget(partial(launcher.load, row), row.cwd, row.provider, "restoring")
-            await switcher.switch_to(target, only_if_connected=True)
-            return
-        except ExpectedError as refusal:
-            picker = ResumePicker(screens.keys, launcher.saved_rows, screens.now(), row.id)
-            picker.error, start_screen.note = str(refusal), ""
-            start_screen.typed_ahead.clear()
+
+    async def add_importable() -> None:
+        if launcher.find_importable and (found := await launcher.find_importable()):
+            launcher.saved_rows = [*launcher.saved_rows, *found]
+            picker.choices = [
+                *picker.choices,
+                *(_saved_session_item(r, screens.now()) for r in found),
+            ]
+            screens.invalidate()
+
+    async with open_tasks() as tasks:
+        tasks.start_soon(add_importable)
+        while choice := await screens.ask(picker):
+            row = next(row for row in launcher.saved_rows if row.id == choice.id)
+            start_screen.note = f"opening {row_text(row.title)}…"
+            try:
+                load = partial(launcher.load, row)
+                target = SessionTarget(load, row.cwd, row.provider, "restoring")
+                await switcher.switch_to(target, only_if_connected=True)
+                return
+            except ExpectedError as refusal:
+                picker = ResumePicker(screens.keys, launcher.saved_rows, screens.now(), row.id)
+                picker.error, start_screen.note = str(refusal), ""
+                start_screen.typed_ahead.clear()
 
 
 class ResumePicker(Picker):
@@ -159,6 +173,8 @@ class ResumePicker(Picker):
 def _saved_session_item(row: IndexRow, now: float) -> MenuItem:
     title = cut_cells(row_text(row.title) or "(untitled)", 40)
     label = f"{title} · {row.provider} · {age(now - row.updated)}"
+    if row.saved_launch.imported and not row.craze_id:
+        return MenuItem(row.id, label, tag="import")
     is_delegated = row.unattended is not None
     return MenuItem(row.id, label, tag="sub-agent" if is_delegated else "", dim=is_delegated)
 

@@ -1,5 +1,8 @@
 """`initialize` and `authenticate`: who each side is, what it can do, and how to log in."""
 
+from collections.abc import Mapping
+from dataclasses import field
+
 from protocol.acp.calls import AcpCall, readable
 from protocol.codec import member
 from protocol.frozen import frozen
@@ -29,6 +32,7 @@ class AuthMethod:
     type: str = ""
     """`terminal` means running the agent's own command with `args` added."""
     args: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
 
 
 @frozen
@@ -58,7 +62,11 @@ class AgentCapabilities:
 
     @property
     def resume(self) -> bool:
-        return _has(self.session_capabilities, "resume")
+        return self.offers("resume")
+
+    def offers(self, name: str) -> bool:
+        """Whether it has the optional method `session/NAME`."""
+        return _has(self.session_capabilities, name)
 
 
 @frozen
@@ -72,6 +80,15 @@ class InitializeResult:
     @property
     def logins(self) -> list[AuthMethod]:
         return readable(AuthMethod, self.auth_methods)
+
+    @property
+    def terminal_logins(self) -> list[AuthMethod]:
+        return [login for login in self.logins if login.type == "terminal"]
+
+    @property
+    def names(self) -> list[str]:
+        """What reveals the agent behind a wrapper: its name, and the ids of its logins."""
+        return [self.agent_info.name, *(login.id for login in self.logins)]
 
     def offers_login(self, method_id: str) -> bool:
         return any(login.id == method_id for login in self.logins)

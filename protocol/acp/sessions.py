@@ -1,4 +1,4 @@
-"""The messages that open a session, and that set its mode, model and config options."""
+"""The messages that open, list and end sessions, and that set a mode, a model or an option."""
 
 from protocol.acp.calls import AcpCall, dig, readable
 from protocol.codec import member
@@ -48,6 +48,33 @@ class ResumeSession(LoadSession):
     """A load without the replay."""
 
     METHOD = "session/resume"
+
+
+@frozen
+class CloseSession(AcpCall):
+    METHOD = "session/close"
+    session_id: str
+
+
+@frozen
+class DeleteSession(AcpCall):
+    METHOD = "session/delete"
+    session_id: str
+
+
+@frozen
+class ListAgentSessions(AcpCall):
+    METHOD = "session/list"
+    cwd: str | None = None
+    cursor: str | None = None
+
+
+@frozen
+class ListedSession:
+    session_id: str
+    cwd: str
+    title: str = ""
+    updated_at: str = ""
 
 
 @frozen

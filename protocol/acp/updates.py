@@ -127,6 +127,27 @@ class UsageUpdate:
 
 
 @frozen
+class SubagentUpdate:
+    """A draft of ACP: a sub-agent of this session has begun, or has changed its state."""
+
+    TAG = ("sessionUpdate", "subagent_update")
+    session_id: str
+    title: str = ""
+    state: object = None
+
+
+@frozen
+class SubagentMessageUpdate:
+    """A draft of ACP: a message between a session and its sub-agent."""
+
+    TAG = ("sessionUpdate", "session_message")
+    message_id: str = ""
+    sender_session_id: str = ""
+    recipient_session_id: str = ""
+    content: tuple[object, ...] = ()
+
+
+@frozen
 class OtherUpdate:
     TAG = ("sessionUpdate", "")
 
@@ -140,6 +161,8 @@ Update: TypeAlias = (
     | OptionsUpdate
     | InfoUpdate
     | UsageUpdate
+    | SubagentUpdate
+    | SubagentMessageUpdate
     | OtherUpdate
 )
 

@@ -76,6 +76,7 @@ RULES: Mapping[str, FieldRules] = {
     "private_history": FieldRules(YES,                ALWAYS, ALWAYS,             NO,  NO),
     "budget":          FieldRules(YES,                ALWAYS, NO,                 YES, NO),
     "forked_from":     FieldRules(ALWAYS,             ALWAYS, NO,                 NO,  NO),
+    "imported":        FieldRules(ALWAYS,             ALWAYS, NO,                 NO,  NO),
 }
 # fmt: on
 

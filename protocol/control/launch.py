@@ -80,6 +80,8 @@ class LaunchSpec:
     """What the session may use together with its descendants and forks, which draw on it."""
     forked_from: str = ""
     """The session whose work this one takes over, and whose budgets it draws on."""
+    imported: bool = False
+    """The conversation began outside craze, so a purge leaves the agent's own copy alone."""
 
     @property
     def setup_seconds(self) -> float:

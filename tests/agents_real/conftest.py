@@ -11,7 +11,8 @@ import tomlkit
 
 from craze.agents.trust.table import LOADERS
 from tests.lab import real_agent
-from tests.lab.agents import AGENTS, CACHE
+from tests.lab.agents import CACHE
+from tests.lab.other_agents import ALL_AGENTS
 from tests.support.world import MARKER
 
 SCRIPT = (sys.executable, str(Path(real_agent.__file__).resolve()))
@@ -56,7 +57,7 @@ class Lab:
 
     def command(self, name):
         """The command that runs `name`, which is installed first if it is missing."""
-        if not AGENTS[name].installed:
+        if not ALL_AGENTS[name].installed:
             subprocess.run([*SCRIPT, "install", name], env=INSTALLER_ENV, check=True)
         return [*SCRIPT, "run", name]
 

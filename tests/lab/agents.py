@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,18 +20,30 @@ CACHE = Path(os.environ.get("REAL_AGENT_CACHE") or Path.home() / ".cache/real-ag
 class Setup:
     env: dict[str, str]
     files: dict[str, str] = field(default_factory=dict)  # by path under HOME
+    server: tuple[str, ...] = ()  # the arguments of a second process that the agent needs
+    port: int = 0  # where that listens
 
 
 @dataclass(frozen=True)
 class Agent:
-    packages: tuple[str, ...]  # pinned npm packages
-    program: str  # under node_modules
+    packages: tuple[str, ...]  # pinned, from npm or as `name==version` from PyPI
+    program: str  # under node_modules, or in the virtual environment's bin
     arguments: tuple[str, ...]
     setup: Callable[[str, bool], Setup]  # given the model's URL, and whether to make it ask
+    node: str = ""  # the version of Node.js, if it needs one of its own
 
     @property
     def folder(self) -> Path:
-        return CACHE / self.packages[0].lstrip("@").replace("/", "-")
+        name = re.sub(r"(\[.*\])?==", "@", self.packages[0])
+        return CACHE / name.lstrip("@").replace("/", "-")
+
+    @property
+    def is_python(self) -> bool:
+        return "==" in self.packages[0]
+
+    @property
+    def path(self) -> Path:
+        return self.folder / ("bin" if self.is_python else "node_modules") / self.program
 
     @property
     def installed(self) -> bool:

@@ -1,4 +1,4 @@
-"""Install a lab agent from npm, and Node.js if the machine lacks it."""
+"""Install a lab agent from npm or PyPI, and Node.js if the machine lacks it."""
 
 import fcntl
 import os
@@ -18,10 +18,12 @@ def install(agent: Agent) -> None:
     with installing():
         install_node()
         if not agent.installed:
-            install_packages(agent.folder, agent.packages)
-        program = agent.folder / "node_modules" / agent.program
-        if not program.exists():
-            unpack(program)
+            fetch = install_from_pypi if agent.is_python else install_packages
+            fetch(agent.folder, agent.packages)
+        if agent.node and not (agent.folder / "node").exists():
+            fetch_from_conda(agent.folder / "node", f"nodejs{agent.node}")
+        if not agent.path.exists():
+            unpack(agent.path)
 
 
 @contextmanager
@@ -48,8 +50,12 @@ def install_node() -> None:
             return
     if not shutil.which("micromamba"):
         raise LabError(f"needs Node.js {NODE_MAJOR} or newer on PATH, or micromamba to fetch it")
-    create = ["micromamba", "create", "-y", "-q", "-p", str(CACHE / "node"), "-c", "conda-forge"]
-    subprocess.run([*create, f"nodejs={NODE_MAJOR}"], check=True, stdout=sys.stderr)
+    fetch_from_conda(CACHE / "node", f"nodejs={NODE_MAJOR}")
+
+
+def fetch_from_conda(folder: Path, *packages: str) -> None:
+    create = ["micromamba", "create", "-y", "-q", "-p", str(folder), "-c", "conda-forge"]
+    subprocess.run([*create, *packages], check=True, stdout=sys.stderr)
 
 
 def install_packages(folder: Path, packages: Sequence[str]) -> None:
@@ -61,6 +67,14 @@ def install_packages(folder: Path, packages: Sequence[str]) -> None:
         stdout=sys.stderr,
         env=os.environ | {"PATH": f"{CACHE / 'node/bin'}:{os.environ['PATH']}"},
     )
+    (folder / "installed").touch()
+
+
+def install_from_pypi(folder: Path, packages: Sequence[str]) -> None:
+    """Install beside a Python of their own, since these agents need a newer one than craze."""
+    fetch_from_conda(folder, "python=3.13", "pip")
+    pip = [str(folder / "bin/python"), "-m", "pip", "install", "-q"]
+    subprocess.run([*pip, *packages], check=True, stdout=sys.stderr)
     (folder / "installed").touch()
 
 

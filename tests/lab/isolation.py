@@ -7,6 +7,8 @@ import shutil
 import signal
 import socket
 import struct
+import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -62,19 +64,32 @@ def become(agent: Agent, extra: list[str]) -> NoReturn:
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(text, encoding="utf-8")
     serve_beside(server, None if kept_home else home)
-    program = str(agent.folder / "node_modules" / agent.program)
+    program = str(agent.path)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python's SIG_IGN would outlive the exec
-    os.execve(
-        program, [program, *agent.arguments, *extra], clean_environment(agent, home) | setup.env
-    )
+    env = clean_environment(agent, home) | setup.env
+    if setup.server:
+        start_server([program, *setup.server], env, setup.port)
+    os.execve(program, [program, *agent.arguments, *extra], env)
+
+
+def start_server(argv: list[str], env: dict[str, str], port: int) -> None:
+    """Start a server in the agent's process group, and wait until it listens."""
+    server = subprocess.Popen(argv, env=env, stdin=subprocess.DEVNULL, stdout=sys.stderr)
+    while server.poll() is None:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.2)
+    raise LabError(f"the agent's server exited with status {server.returncode}")
 
 
 def clean_environment(agent: Agent, home: Path) -> dict[str, str]:
     passed = os.environ.get("REAL_AGENT_PASS", "").split(",")
+    node = (agent.folder if agent.node else CACHE) / "node"
     env = {
         "HOME": str(home),
         "TMPDIR": str(home / "tmp"),
-        "PATH": f"{CACHE}/node/bin:{agent.folder}/node_modules/.bin:/usr/local/bin:/usr/bin:/bin",
+        "PATH": f"{node}/bin:{agent.folder}/node_modules/.bin:/usr/local/bin:/usr/bin:/bin",
         "LANG": "C.UTF-8",
         "SHELL": "/bin/bash",
         "TERM": "dumb",

@@ -15,7 +15,8 @@ from typing import NoReturn
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).resolve().parents[2])
 
-from tests.lab.agents import AGENTS, CACHE, LabError
+from tests.lab.agents import CACHE, LabError
+from tests.lab.other_agents import ALL_AGENTS
 from tests.lab.install import install
 
 
@@ -23,22 +24,22 @@ def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="{list,install,run}")
     commands.add_parser("list")
-    commands.add_parser("install").add_argument("name", choices=AGENTS)
+    commands.add_parser("install").add_argument("name", choices=ALL_AGENTS)
     for command in ("run", "inside-namespace"):
         runner = commands.add_parser(command)
-        runner.add_argument("name", choices=AGENTS)
+        runner.add_argument("name", choices=ALL_AGENTS)
         runner.add_argument("extra", nargs=argparse.REMAINDER, help="passed on to the agent")
     return parser.parse_args()
 
 
 def list_agents() -> None:
-    for name, agent in AGENTS.items():
+    for name, agent in ALL_AGENTS.items():
         state = "installed" if agent.installed else "missing"
         print(f"{name:11}{state:10}{' '.join(agent.packages)}")
 
 
 def run_in_namespace(name: str, extra: list[str]) -> NoReturn:
-    if not AGENTS[name].installed:
+    if not ALL_AGENTS[name].installed:
         raise LabError(f"{name} is not in {CACHE}; run: python {sys.argv[0]} install {name}")
     unshare = ["unshare", "--net"] + (["--map-root-user"] if os.geteuid() else [])
     os.execvp("unshare", [*unshare, sys.executable, __file__, "inside-namespace", name, *extra])
@@ -51,13 +52,13 @@ def main() -> None:
             case "list":
                 list_agents()
             case "install":
-                install(AGENTS[args.name])
+                install(ALL_AGENTS[args.name])
             case "run":
                 run_in_namespace(args.name, args.extra)
             case _:
                 from tests.lab.isolation import become  # slow to import, and `run` starts twice
 
-                become(AGENTS[args.name], args.extra)
+                become(ALL_AGENTS[args.name], args.extra)
     except (LabError, OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"real_agent: {error}")
 

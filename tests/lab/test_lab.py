@@ -8,6 +8,7 @@ import pytest
 
 from tests.fake_agent.client import Client
 from tests.lab.agents import AGENTS
+from tests.lab.other_agents import ALL_AGENTS
 
 LAB = Path(__file__).parent
 PROMPT, SCHEMA = "RUN: echo hi", {"properties": {"command": {"type": "string"}}}
@@ -36,7 +37,7 @@ def test_the_model_calls_the_shell_in_every_api(world):
 
 def test_an_agent_that_is_not_installed_is_listed_and_refused(world):
     listed = world.run(sys.executable, LAB / "real_agent.py", "list").stdout.splitlines()
-    assert [line.split()[:2] for line in listed] == [[name, "missing"] for name in AGENTS]
+    assert [line.split()[:2] for line in listed] == [[name, "missing"] for name in ALL_AGENTS]
     refused = world.run(sys.executable, LAB / "real_agent.py", "run", "pi")
     [line] = refused.stderr.splitlines()
     assert (refused.returncode, line.endswith("install pi")) == (1, True)

@@ -1,6 +1,7 @@
 """`AcpAgent`: starts an ACP agent's process, and carries out the session's calls on it."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from actors import open_tasks
@@ -8,7 +9,13 @@ from craze.agents.acp.dialects.claude import ClaudeDialect
 from craze.agents.acp.dialects.cursor import CursorDialect
 from craze.agents.acp.dialects.grok import GrokDialect
 from craze.agents.acp.dialects.standard import Dialect
-from craze.agents.acp.handshake import explain_slow_start, greet, log_in, open_session
+from craze.agents.acp.handshake import (
+    close_session,
+    explain_slow_start,
+    greet,
+    log_in,
+    open_session,
+)
 from craze.agents.acp.prompts import send_prompt
 from craze.agents.acp.run import AcpRun
 from craze.agents.acp.start_settings import apply_start_settings
@@ -42,6 +49,7 @@ from craze.agents.trust.gate import NOTE_KIND, TrustTerms, check_greeting, start
 from craze.store.config import Config
 from craze.system.rpc_peer import Incoming
 from protocol.acp import updates
+from protocol.acp.prompts import Cancel
 from protocol.codec import DecodeError
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, MetaEvent, Replay, ReplayEvent
@@ -104,6 +112,7 @@ class AcpAgent(Agent):
         argv = [binary, *self._arguments(), *terms.switch.arguments]
         async with (
             open_agent_process(argv, env, launch, reports) as program,
+            self._closing_session(program),
             open_tasks() as tasks,
         ):
             self._run = run = AcpRun(provider, launch, reports, tasks, self._receive)
@@ -122,6 +131,18 @@ class AcpAgent(Agent):
                 # Cancel first, or closing the peer would fail `_start` with a second error.
                 tasks.cancel_scope.cancel()
                 run.peer.close()
+
+    @asynccontextmanager
+    async def _closing_session(self, program: AgentProcess) -> AsyncIterator[None]:
+        """Send `session/close` if it is craze that ends the block, and not the agent."""
+        try:
+            yield
+        except BaseException as ending:
+            run = self._run
+            can_close = run.session_id and run.greeting.agent_capabilities.offers("close")
+            if can_close and not isinstance(ending, Exception):  # So it is a cancellation.
+                await close_session(program, run.session_id)
+            raise
 
     async def prompt(self, prompt: AgentPrompt) -> None:
         run = self._run
@@ -157,6 +178,11 @@ class AcpAgent(Agent):
     async def interject(self, text: str) -> None:
         await self._dialect.interject(text)
 
+    async def cancel_subagent(self, agent_id: str) -> None:
+        if not self._dialect.capabilities().subagent_cancel:
+            await super().cancel_subagent(agent_id)
+        self._run.peer.notify(Cancel.METHOD, Cancel(agent_id))
+
     async def aside(self, call: AskAside, stream: Callable[[str], None]) -> AsideAnswer:
         return await self._dialect.aside(call)
 
@@ -176,8 +202,7 @@ class AcpAgent(Agent):
         async with open_tasks() as while_greeting:
             while_greeting.start_soon(explain_slow_start, run.provider.id, program, run.reports)
             run.greeting = await greet(run)
-        names = [run.greeting.agent_info.name, *(login.id for login in run.greeting.logins)]
-        await check_greeting(self._provider, self._launch, terms, names)
+        await check_greeting(self._provider, self._launch, terms, run.greeting.names)
         self._dialect = dialect = dialect_for(run)
         run.turns.quirks = QUIRKS.get(run.greeting.agent_info.name, Quirks())
         dialect.on_greeted()

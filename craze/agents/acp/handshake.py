@@ -1,4 +1,4 @@
-"""From a new process to an open session: the greeting, the login, and a new or loaded session."""
+"""From a new process to an open session and back: the greeting, the login, a load, the close."""
 
 import math
 import shlex
@@ -28,12 +28,12 @@ from protocol.acp.calls import AUTH_REQUIRED, AcpCall, dig_text
 from protocol.acp.handshake import (
     VERSION,
     Authenticate,
-    AuthMethod,
     Implementation,
     Initialize,
     InitializeResult,
 )
 from protocol.acp.sessions import (
+    CloseSession,
     LoadSession,
     McpOverHttp,
     McpOverStdio,
@@ -42,23 +42,22 @@ from protocol.acp.sessions import (
     ResumeSession,
     SessionResult,
 )
-from protocol.codec import DecodeError, from_json
+from protocol.codec import DecodeError, encode, from_json
 from protocol.control.errors import Refusal
 from protocol.control.events import Replay, ReplayEvent
 
 
 def with_login_advice(message: str, provider: Provider, greeting: InitializeResult) -> str:
     """Add to `message` how to log in to this agent. craze never opens a browser for one."""
-    return f"{message.rstrip('.')}; to log in, {_advice(provider, greeting.logins)}"
+    return f"{message.rstrip('.')}; to log in, {_advice(provider, greeting)}"
 
 
-def _advice(provider: Provider, logins: list[AuthMethod]) -> str:
+def _advice(provider: Provider, greeting: InitializeResult) -> str:
+    if greeting.terminal_logins:
+        return f"run `craze auth login --agent {shlex.quote(provider.id)}`"
     if provider.login:
         return f"run `{provider.login}`"
-    if terminal := next((login for login in logins if login.type == "terminal"), None):
-        # The configured arguments are left out, since they may hold a key.
-        own = ("…",) if provider.configured and provider.arguments else provider.arguments
-        return f"run `{provider.programs[0]} {' '.join((*own, shlex.join(terminal.args))).strip()}`"
+    logins = greeting.logins
     ways = [row_text(login.description or login.name or login.id) for login in logins[:3]]
     return f"use one of: {' / '.join(ways)}" if ways else f"see the manual of {provider.id}"
 
@@ -67,10 +66,16 @@ SILENCE_SECONDS = 90
 _CLIENT_CAPABILITIES = {
     "fs": {"readTextFile": False, "writeTextFile": False},
     "terminal": False,
+    "auth": {"terminal": True},
+    "subagents": {},
     "elicitation": {"form": {}},
     "session": {"configOptions": {"boolean": {}}},
     "_meta": {"parameterizedModelPicker": True},
 }
+
+
+def initialize_call() -> Initialize:
+    return Initialize(VERSION, Implementation("craze", __version__), _CLIENT_CAPABILITIES)
 
 
 async def greet(run: AcpRun) -> InitializeResult:
@@ -78,11 +83,14 @@ async def greet(run: AcpRun) -> InitializeResult:
 
     It has no deadline: a first run may download things, and the user can quit.
     """
-    call = Initialize(VERSION, Implementation("craze", __version__), _CLIENT_CAPABILITIES)
+    call = initialize_call()
     try:
-        greeting = await run.peer.call(call, partial(from_json, InitializeResult))
+        return checked_greeting(await run.peer.call(call, partial(from_json, InitializeResult)))
     except Refusal as refusal:
-        raise _failure(run, call, refusal) from None
+        raise failure_of(call, refusal, run.provider, run.greeting) from None
+
+
+def checked_greeting(greeting: InitializeResult) -> InitializeResult:
     if greeting.protocol_version != VERSION:
         spoken = greeting.protocol_version
         raise AgentFailed(
@@ -97,7 +105,7 @@ async def log_in(run: AcpRun, call: Authenticate | None) -> None:
     try:
         await run.peer.call(call, lambda _: None)
     except Refusal as refusal:
-        raise _failure(run, call, refusal) from None
+        raise failure_of(call, refusal, run.provider, run.greeting) from None
 
 
 async def open_session(
@@ -117,9 +125,30 @@ async def open_session(
             await run.peer.call(call, partial(_opened, run, updates))
             return
         except Refusal as refusal:
-            raise _failure(run, call, refusal) from None
+            raise failure_of(call, refusal, run.provider, run.greeting) from None
     message = f"acp: {call.METHOD}: the agent has been silent for {SILENCE_SECONDS} s"
     raise AgentFailed(message, "deadline_exceeded")
+
+
+_CLOSE_SECONDS = 2
+_CLOSE_ID = "craze-close"
+
+
+async def close_session(program: AgentProcess, session_id: str) -> None:
+    """Give the agent a moment to end its session in order, before its process is ended.
+
+    This runs under a cancellation that has ended the peer's tasks, so it uses the pipes itself.
+    """
+    call = {"id": _CLOSE_ID, "method": CloseSession.METHOD, "params": CloseSession(session_id)}
+    with (
+        trio.move_on_after(_CLOSE_SECONDS, shield=True),
+        suppress(trio.BrokenResourceError, trio.ClosedResourceError, AgentFailed),
+    ):
+        await program.stdin.send_all(encode({"jsonrpc": "2.0", **call}) + b"\n")
+        while True:
+            lines, more = await program.read_lines()
+            if not more or any(_CLOSE_ID.encode() in line for line in lines):
+                return
 
 
 def _merged(one: Mapping[str, object], other: Mapping[str, object]) -> dict[str, object]:
@@ -177,11 +206,13 @@ def _mcp_servers(run: AcpRun, config: Config) -> Iterator[McpOverStdio | McpOver
             run.reports.add(Diagnostic("mcp_unsupported", line, {"server": name}))
 
 
-def _failure(run: AcpRun, call: AcpCall, refusal: Refusal) -> AgentFailed:
+def failure_of(
+    call: AcpCall, refusal: Refusal, provider: Provider, greeting: InitializeResult
+) -> AgentFailed:
     message = f"acp: {call.METHOD}: {' '.join(str(refusal).split())}"
     code = refusal.rpc_code if isinstance(refusal, RpcError) else 0
     if code == AUTH_REQUIRED or isinstance(call, Authenticate):
-        return AgentFailed(with_login_advice(message, run.provider, run.greeting), "auth", code)
+        return AgentFailed(with_login_advice(message, provider, greeting), "auth", code)
     return AgentFailed(message, "rpc", code)
 
 

@@ -30,10 +30,15 @@ class Quirks:
     """It announces a new mode as message text that begins with this."""
     rejection_ends_turn: bool = False
     """It cancels its turn when a permission is rejected."""
+    has_subagents: bool = False
+    """It streams each sub-agent as a session, which can be cancelled. No greeting says so."""
 
 
 QUIRKS: Mapping[str, Quirks] = {
-    "@agentclientprotocol/claude-agent-acp": Quirks(replay_noise=("[Request interrupted by user",)),
+    "@agentclientprotocol/claude-agent-acp": Quirks(
+        replay_noise=("[Request interrupted by user",), has_subagents=True
+    ),
+    "@agentclientprotocol/codex-acp": Quirks(has_subagents=True),
     "codex-acp": Quirks(replays_whole_prompts=True),
     "gemini-cli": Quirks(
         replay_noise=("<session_context>", "[Function Call:", "[Function Response:"),

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import assert_never
 
 from craze.agents.acp.run import AcpRun
+from craze.agents.acp.subagents import AcpSubagents
 from craze.system.terminal_text import clean_title
 from protocol.acp.calls import dig, dig_number, dig_text, readable
 from protocol.acp.updates import (
@@ -19,6 +20,8 @@ from protocol.acp.updates import (
     PlanEntry,
     PlanUpdate,
     SessionUpdate,
+    SubagentMessageUpdate,
+    SubagentUpdate,
     ToolUpdate,
     Update,
     UsageUpdate,
@@ -106,6 +109,7 @@ class UpdateReader:
     def __init__(self, run: AcpRun) -> None:
         self._run = run
         self.chunks = TextChunks(run)
+        self._subagents = AcpSubagents(run)
         self.muted = False
         """True during a replay of what the session already has, which is then not reported."""
         self.held: deque[object] = deque(maxlen=_MOST_HELD)
@@ -132,7 +136,7 @@ class UpdateReader:
     def _apply(self, update: Update) -> None:
         run = self._run
         match update:
-            case ToolUpdate() | PlanUpdate():
+            case ToolUpdate() | PlanUpdate() | SubagentUpdate() | SubagentMessageUpdate():
                 self._show(update, "")
             case CommandsUpdate(listed):
                 run.commands.set_own(listed)
@@ -158,13 +162,15 @@ class UpdateReader:
                 assert_never(update)
 
     def _show(self, update: Update, agent: str) -> None:
-        if self.muted or not isinstance(update, ToolUpdate | PlanUpdate):
+        if self.muted:
             return
-        self.chunks.end_message()
-        self._run.turns.note_output()
+        if isinstance(update, ToolUpdate | PlanUpdate | SubagentUpdate):
+            self.chunks.end_message()
+            self._run.turns.note_output()
+        self._subagents.receive(update, agent)
         if isinstance(update, ToolUpdate):
             self._run.tools.apply(update, agent)
-        elif not agent:
+        elif isinstance(update, PlanUpdate) and not agent:
             self._run.reports.add(TodosEvent(todos_of(update.entries)))
 
     def _inform(self, update: InfoUpdate) -> None:

@@ -24,6 +24,8 @@ class ClaudeAdapter(JsonLinesAdapter):
     EFFORTS = ("low", "medium", "high", "xhigh", "max")
     _streamed = ""
     """The id of the message whose deltas were shown, so that it is not shown again in full."""
+    _last_speaker = ""
+    """The id of the message whose text is the last thing shown."""
     _context = 0
 
     def arguments(self, configured: Sequence[str]) -> list[str]:
@@ -52,9 +54,16 @@ class ClaudeAdapter(JsonLinesAdapter):
 
     def _on_delta(self, event: object) -> None:
         self._streamed = dig_text(event, "message", "id") or self._streamed
-        self.add_text(dig_text(event, "delta", "text"))
+        self._say(dig_text(event, "delta", "text"), self._streamed)
         if thought := dig_text(event, "delta", "thinking"):
+            self._last_speaker = ""
             self.reports.stream(ThoughtEvent, thought)
+
+    def _say(self, text: str, message_id: str) -> None:
+        """Keep two replies apart. A background command's end makes Claude speak a second time."""
+        if text:
+            self.add_text(text if self._last_speaker in ("", message_id) else f"\n\n{text}")
+            self._last_speaker = message_id
 
     def _on_answer(self, answer: object) -> None:
         spent = _spend(dig(answer, "usage"))
@@ -63,13 +72,14 @@ class ClaudeAdapter(JsonLinesAdapter):
             if dig_text(block, "type") == "tool_use":
                 self._on_tool_use(block)
             elif dig_text(answer, "id") != self._streamed:
-                self.add_text(dig_text(block, "text"))
+                self._say(dig_text(block, "text"), dig_text(answer, "id"))
 
     def _on_tool_use(self, block: object) -> None:
         self.has_output = True
         if (name := dig_text(block, "name")) == "TodoWrite":
             self.reports.add(TodosEvent(todos_of(dig_list(block, "input", "todos"))))
         else:
+            self._last_speaker = ""
             self.tools.apply(tool_call(dig_text(block, "id"), name, dig(block, "input")))
 
     def _on_tool_result(self, block: object) -> None:

@@ -18,7 +18,7 @@ _STATUSES: dict[str, EndStatus] = {
 
 
 class CodexAdapter(JsonLinesAdapter):
-    EFFORTS = ("low", "medium", "high", "xhigh")
+    EFFORTS = ("low", "medium", "high", "xhigh", "max")
     _just_spoke = False
 
     def arguments(self, configured: Sequence[str]) -> list[str]:

@@ -12,7 +12,7 @@ from protocol.control.tools import ToolStatus
 
 
 class PiAdapter(JsonLinesAdapter):
-    EFFORTS = ("off", "minimal", "low", "medium", "high", "xhigh")
+    EFFORTS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 
     def arguments(self, configured: Sequence[str]) -> list[str]:
         """Build the command.

@@ -100,6 +100,12 @@ async def start_terms(provider: Provider, launch: AgentLaunch) -> TrustTerms:
     return await trio.to_thread.run_sync(_terms, provider, launch, loaders, abandon_on_cancel=True)
 
 
+def switched_off(provider: Provider, launch: AgentLaunch) -> ConfigSwitch:
+    """What starts the agent without any project's configuration, whether trusted or not."""
+    loaders = loaders_of(provider, launch.agent_bin)
+    return _joined([each.off for each in loaders if each.off], provider, launch)
+
+
 async def check_greeting(
     provider: Provider, launch: AgentLaunch, terms: TrustTerms, names: Collection[str]
 ) -> None:

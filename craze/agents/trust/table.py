@@ -1,6 +1,6 @@
 """What each agent loads from a project, and how it is started with that switched off.
 
-A row with a switch was tried with the real agent. The others were never run. Native reads a
+A row with a switch was tried with the real agent. The others were not. Native reads a
 project's commands, skills and personas as text, so only its MCP servers need trust.
 """
 
@@ -209,6 +209,20 @@ LOADERS: tuple[ConfigLoader, ...] = (
         ),
         names=("cursor_login",),
     ),
+    ConfigLoader(
+        ("auggie",),
+        (*_settings(".augment/settings.json", ".augment/settings.local.json"), _MCP),
+    ),
+    ConfigLoader(
+        ("cline",),
+        tuple(
+            map(
+                CodeFiles,
+                (".clinerules/hooks", ".cline/hooks", ".cline/plugins", ".agents/plugins"),
+            )
+        ),
+    ),
+    ConfigLoader(("goose",), (CodeFiles(".agents/plugins"),)),
     ConfigLoader(
         ("copilot",),
         (

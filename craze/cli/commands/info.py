@@ -94,6 +94,7 @@ def _facts(details: SessionDetails) -> Iterator[tuple[str, str]]:
     yield "children", ", ".join(map(short_id, details.children))
     yield "tokens", _tokens_text(details.tokens)
     yield "cost", cost_text(details.cost)
+    yield "outside craze", details.resume_command
 
 
 def _tokens_text(tokens: TokenTotals | None) -> str:

@@ -18,14 +18,15 @@ class ScriptedSubagent:
         raw = {**job, "prompt": "List the files.", "background": False}
         meta = {"x.ai/tool": {"name": "spawn_subagent"}}
         call = updates.tool(f"spawn-{self.id}", "spawn_subagent", "other", rawInput=raw, _meta=meta)
-        send(self._parent, call)
-        traits = {"model": "fake-small", "role": "explore", "capability_mode": "read-only"}
-        self._announce("subagent_spawned", parent_session_id=self._parent, **job, **traits)
+        send(self._parent, *in_two_parts(call))
+        self._announce(
+            "subagent_spawned", parent_session_id=self._parent, model="fake-small", **job
+        )
 
     def work(self) -> None:
         """Every child calls its tool `tool-1`, so ids clash unless they are keyed by session."""
         send(self.id, updates.user("List the files."), updates.thought("Looking around."))
-        send(self.id, updates.command("tool-1", f"ls {self._name}"))
+        send(self.id, *in_two_parts(updates.command("tool-1", f"ls {self._name}")))
         send(self.id, updates.done("tool-1", f"{self._name}.py\n"))
         counts = {"turn_count": 1, "tool_call_count": 1, "tokens_used": 132}
         self._announce("subagent_progress", duration_ms=600, tools_used=["bash"], **counts)
@@ -44,6 +45,12 @@ class ScriptedSubagent:
     def _announce(self, kind: str, **fields: object) -> None:
         ids = {"subagent_id": self.id, "attempt_id": f"{self.id}-a", "child_session_id": self.id}
         grok.notify_session(self._parent, kind, **ids, **fields)
+
+
+def in_two_parts(call: Json) -> tuple[Json, Json]:
+    """Grok announces a call without its kind and status, which follow in an update."""
+    later = {name: call.pop(name) for name in ("kind", "status")}
+    return call, updates.tool_update(call["toolCallId"], **later)
 
 
 def send(session_id: str, *sent: Json) -> None:

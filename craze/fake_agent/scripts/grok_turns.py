@@ -42,11 +42,11 @@ def question(asked: Json) -> Json:
 
 
 def ask(turn: FakeTurn, *, wrapped: bool = False) -> None:
-    method = "x.ai/ask_user_question"
+    method = "_x.ai/ask_user_question"
     params: Json = {"sessionId": turn.session.id, "toolCallId": turn.unique_id("ask")}
     params["questions"] = [question(asked) for asked in cursor.QUESTIONS]
     if wrapped:
-        method, params = f"_{method}", {"method": method, "params": params}
+        params = {"method": method.removeprefix("_"), "params": params}
     turn.report("ask", OutgoingRequest(method, params).answer())
 
 
@@ -65,9 +65,7 @@ SCRIPTS = {
     "grok-late-complete": LateComplete("Send a turn's prompt_complete during the next turn"),
     "grok-late-reply": LateReply("Send a prompt's reply during the next turn"),
     "grok-ask": GrokScript("Ask two questions, then say `ask: ANSWER` in JSON", ask),
-    "grok-ask-wrapped": GrokScript(
-        "The same, with the underscore and wrapped params", partial(ask, wrapped=True)
-    ),
+    "grok-ask-wrapped": GrokScript("The same, with wrapped params", partial(ask, wrapped=True)),
     "grok-plan": GrokScript("Propose a plan, then say `plan: ANSWER` in JSON", plan),
     "grok-plan-blank": GrokScript("The same, with no text", partial(plan, content=None)),
     "grok-long-turn": GrokScript(

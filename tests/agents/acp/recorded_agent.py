@@ -23,4 +23,6 @@ with Path(os.environ["CRAZE_FAKE_DUMP_CALLS"]).open("a") as dump:
         else:
             assert received["id"] == recorded["id"], (received, recorded)
             assert received.get("result") == recorded.get("result"), (received, recorded)
-sys.stdin.read()
+for line in sys.stdin:
+    if (received := json.loads(line)).get("method") == "session/close":
+        print(json.dumps({"jsonrpc": "2.0", "id": received["id"], "result": {}}), flush=True)

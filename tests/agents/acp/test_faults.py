@@ -164,7 +164,7 @@ async def test_start_failures_name_their_cause(world):
     refused = {"session/new": [{"error": {"code": -32000, "message": "Log in"}}]}
     ways = {"authMethods": [{"id": "t", "type": "terminal", "args": ["--login"]}]}
     async with launched(world, canned(greeting=ways, replies=refused)) as run:
-        assert (await run.failed()).message.endswith(f"run `{sys.executable} … --login`")
+        assert (await run.failed()).message.endswith("run `craze auth login --agent other`")
 
 
 async def test_a_slow_start_shows_its_stderr_and_can_be_given_up(world, mock_clock):

@@ -36,6 +36,10 @@ SHELL_TOOLS = (
     "exec_command",
     "shell_command",
     "shell",
+    "terminal",
+    "exec",
+    "developer__shell",
+    "run_commands",
 )
 INPUT_TOKENS, OUTPUT_TOKENS = 120, 12
 TICK_SECONDS = 0.25
@@ -99,6 +103,8 @@ def shell_call(tools: dict[str, Json], command: str, escalate: bool) -> Call | N
     if name is None:
         return None
     properties = tools[name].get("properties", {})
+    if "commands" in properties:
+        return Call(name, {"commands": [command]})
     key = "cmd" if "cmd" in properties else "command"
     wants_argv = properties.get(key, {}).get("type") == "array"
     arguments: Json = {key: ["sh", "-c", command] if wants_argv else command}

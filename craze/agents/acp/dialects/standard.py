@@ -68,7 +68,11 @@ class Dialect:
         return SessionResult()
 
     def capabilities(self) -> Capabilities:
+        has_subagents = self.run.turns.quirks.has_subagents
         return Capabilities(
+            subagent_rows=has_subagents,
+            subagent_transcript=has_subagents,
+            subagent_cancel=has_subagents,
             interject=dig(self.run.greeting.meta, "steering", "supported") is True,
             modes=bool(self.run.modes.offered),
             effort=True,

@@ -59,8 +59,18 @@ async def login(
     no_browser: Annotated[
         bool, Parameter(help="For chatgpt: open no browser, and take the pasted redirect address.")
     ] = False,
+    agent: Annotated[
+        str, Parameter(help="Run this agent's own login instead.", metavar="NAME")
+    ] = "",
+    method: Annotated[str, Parameter(help="With --agent: which of its logins.", metavar="ID")] = "",
 ) -> None:
-    """Store a provider's API key, typed or piped in, or sign in with ChatGPT."""
+    """Store a provider's API key, typed or piped in, or sign in with ChatGPT or to an agent."""
+    if (agent and (provider or no_browser)) or (method and not agent):
+        raise UsageError("--agent takes only --method, and --method needs --agent")
+    if agent:
+        from craze.cli.commands.auth.agent import log_in_to_agent
+
+        await log_in_to_agent(agent, method)
     handled = [number for number in _ENDING if signal.getsignal(number) is not signal.SIG_IGN]
     with trio.open_signal_receiver(*handled or _ENDING) as signals, hidden_input() as typed:
         async with open_tasks() as tasks:
