@@ -67,8 +67,9 @@ class SessionDetails:
     starred: bool
     summary: str
     doing: str
-    resume_command: str = member("", always=True)
-    """The shell command that goes on with the conversation in the agent's own program."""
+    resume_command: str = ""
+    """The shell command that goes on with the conversation in the agent's own program. It is
+    absent if none is known, and in lists."""
     result: ResultSummary | None = member(None, always=True)
     """The result of the turn that ended last."""
     tokens: TokenTotals | None = member(None, always=True)

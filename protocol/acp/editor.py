@@ -8,7 +8,7 @@ from dataclasses import field
 from typing import Any, TypeAlias
 
 from protocol.acp.prompts import ImageBlock, TextBlock
-from protocol.acp.sessions import Pair
+from protocol.acp.sessions import ListedSession, Pair
 from protocol.codec import member
 from protocol.frozen import frozen
 
@@ -77,14 +77,6 @@ class EditorPrompt:
 
 
 # To the editor.
-
-
-@frozen
-class ListedSession:
-    session_id: str
-    cwd: str
-    title: str = ""
-    updated_at: str = ""
 
 
 @frozen

@@ -86,7 +86,7 @@ def test_a_terminal_login_runs_the_agent_with_its_arguments_and_variables(world)
     greeting = {"id": 1, "result": {"protocolVersion": 1, "authMethods": [login]}}
     world.program(
         "helper",
-        'if [ "$2" = --login ]; then echo "$1 $HOW"; exit 7; fi\n'
+        '#!/bin/sh\nif [ "$2" = --login ]; then echo "$1 $HOW"; exit 7; fi\n'
         f"read line; echo '{json.dumps({'jsonrpc': '2.0', **greeting})}'; read line",
     )
     world.config('[agents.helper]\ncommand = "helper acp"\n')

@@ -16,11 +16,11 @@ from craze.store.editor_servers import servers_variable, with_editor_servers
 from protocol.acp.editor import (
     EditorMcpServer,
     LinkBlock,
-    ListedSession,
     ResourceBlock,
     ResourceContents,
 )
 from protocol.acp.prompts import TextBlock
+from protocol.acp.sessions import ListedSession
 from protocol.control import events as ev
 from protocol.control.asks import Plan, Question, QuestionItem, QuestionOption
 from protocol.control.rights import UNLIMITED, Rights

@@ -16,8 +16,8 @@ if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).resolve().parents[2])
 
 from tests.lab.agents import CACHE, LabError
-from tests.lab.other_agents import ALL_AGENTS
 from tests.lab.install import install
+from tests.lab.other_agents import ALL_AGENTS
 
 
 def parse() -> argparse.Namespace:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from craze.cli.commands import events, race, review, routine, sandbox, service, trust, usage, web
 from craze.cli.commands.auth.command import ListedCredential
+from craze.cli.commands.import_ import AgentConversation
 from craze.cli.commands.prompt import json_output
 from craze.cli.session_command import CommandFailed, SessionOutcome
 from craze.client.follow.results import Receipt, Result, ResultJson
@@ -80,6 +81,7 @@ _CAP = Shape(used=float, limit=float)
 OUTPUTS = {
     "new": (*_STARTED, hub.Reopened),
     "fork": _STARTED,
+    "import": AgentConversation,
     "prompt": _subclasses(json_output.JsonLine),
     "send": (Result, Receipt, CommandFailed),
     "type": (Shape(ResultJson, status=Literal["interjected"]), Receipt, CommandFailed),

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal, TypeAlias
 
 from cyclopts import Parameter
 
@@ -26,6 +26,7 @@ from protocol.codec import member
 from protocol.frozen import frozen
 from protocol.times import Time
 
+_Status: TypeAlias = Literal["importable", "imported", "unchanged"]
 _say = partial(say, prefix="craze import")
 _Id = Annotated[
     str | None,
@@ -41,9 +42,10 @@ _Directory = Annotated[
 class AgentConversation:
     """A line of `craze import --json`."""
 
+    status: _Status
     provider: str
     provider_session_id: str
-    cwd: str
+    directory: str
     title: str
     updated_at: Time
     session: str | None = member(None, always=True)
@@ -71,7 +73,8 @@ async def import_(
         row, is_new = await import_conversation(await finder.find(wanted.strip(), directory))
         outcome = "imported" if is_new else "already here"
         said = f"{short_id(row.id)}  {outcome}  {row_text(row.title)}".rstrip()
-        await write_stdout(_json_line(row) if json else f"{said}\n")
+        status: _Status = "imported" if is_new else "unchanged"
+        await write_stdout(_json_line(row, status) if json else f"{said}\n")
         return
     raise Failure("interrupted")
 
@@ -95,11 +98,12 @@ async def _print_list(rows: Sequence[IndexRow], directory: str, *, json: bool) -
         _say(f"no conversation to import in {display_path(directory)}")
 
 
-def _json_line(row: IndexRow) -> str:
+def _json_line(row: IndexRow, status: _Status = "importable") -> str:
     conversation = AgentConversation(
+        status=status,
         provider=row.provider,
         provider_session_id=row.session_id,
-        cwd=row.cwd,
+        directory=row.cwd,
         title=row.title,
         updated_at=row.updated_at,
         session=row.craze_id or None,

@@ -22,7 +22,8 @@ from craze.store.registry import HostEntry
 from craze.system import ids
 from craze.system.environment import caller_environment
 from craze.system.terminal_text import row_text
-from protocol.acp.editor import ListedSession, SessionOpening
+from protocol.acp.editor import SessionOpening
+from protocol.acp.sessions import ListedSession
 from protocol.control.hub import MAX_SAVED, ListRoster, ListSaved
 from protocol.control.launch import LaunchSpec
 from protocol.control.rights import Rights, held_to, rights_of

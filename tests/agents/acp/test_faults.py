@@ -1,7 +1,6 @@
 """Agents that misbehave: noise, huge and broken text, late messages, and deaths."""
 
 import os
-import sys
 from dataclasses import replace
 
 import psutil
