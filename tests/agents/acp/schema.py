@@ -13,13 +13,15 @@ PARAMS = {
     "session/new": "NewSessionRequest",
     "session/load": "LoadSessionRequest",
     "session/resume": "ResumeSessionRequest",
-    "session/list": "ListSessionsRequest",
-    "session/close": "CloseSessionRequest",
-    "session/delete": "DeleteSessionRequest",
     "session/prompt": "PromptRequest",
     "session/cancel": "CancelNotification",
     "session/set_mode": "SetSessionModeRequest",
     "session/set_config_option": "SetSessionConfigOptionRequest",
+}
+OUTSIDE_A_SESSION = {
+    "session/list": "ListSessionsRequest",
+    "session/close": "CloseSessionRequest",
+    "session/delete": "DeleteSessionRequest",
 }
 RESULTS = {"outcome": "RequestPermissionResponse", "action": "CreateElicitationResponse"}
 
@@ -36,7 +38,7 @@ def validate(messages):
     for message in messages:
         assert message["jsonrpc"] == "2.0"
         if "method" in message:
-            name, value = PARAMS[message["method"]], message["params"]
+            name, value = (PARAMS | OUTSIDE_A_SESSION)[message["method"]], message["params"]
         elif "error" in message:
             name, value = "Error", message["error"]
         else:

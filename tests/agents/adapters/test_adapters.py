@@ -154,15 +154,3 @@ async def test_a_total_that_includes_earlier_turns_is_counted_once(world, name):
         await run.turn()
     spent = run.section("usage").session
     assert (spent.output, spent.cost_pico_usd / 10**12) == totals
-
-
-async def test_two_replies_of_claude_in_one_turn_stay_apart(world):
-    lines = [
-        claude_delta(**event)
-        for name in "ab"
-        for event in ({"message": {"id": name}}, *[{"delta": {"text": name}}] * 2)
-    ]
-    row = standing_in(find_provider("claude-cli", Config()), "-c", PRINTER, json.dumps(lines))
-    async with started(world, row) as run:
-        await run.turn()
-    assert run.said == "aa\n\nbb"

@@ -38,7 +38,6 @@ SHELL_TOOLS = (
     "shell",
     "terminal",
     "exec",
-    "developer__shell",
     "run_commands",
 )
 INPUT_TOKENS, OUTPUT_TOKENS = 120, 12
