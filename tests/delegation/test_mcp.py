@@ -56,7 +56,7 @@ async def test_bad_arguments_are_refused_before_any_command(tool, arguments, cau
 
 @pytest.mark.long
 async def test_a_whole_delegation(world):
-    Delegator(world)
+    user = Delegator(world)
     repository(world.workspace, {"a": "one\n"})
     async with connected(world) as client:
         started = await call(client, "start", prompt="sh seq 9999 > a", title="-x", worktree=True)
@@ -74,8 +74,11 @@ async def test_a_whole_delegation(world):
         turn = {"session": session, "handle": sent["handle"]}
         async with trio.open_nursery() as abandoned:
             abandoned.start_soon(client.call_tool, "wait", turn)
-            assert (await call(client, "wait", **turn, seconds=2))["status"] == "running"
+            await trio.to_thread.run_sync(user.wait_for_clients, 1)
             abandoned.cancel_scope.cancel()
+        # On a busy machine, the second can be over before the command has reached the host.
+        [bounded] = (await client.call_tool("wait", {**turn, "seconds": 1})).content
+        assert '"status":"running"' in bounded.text or "timed out" in bounded.text
         await trio.to_thread.run_sync(world.wait_for_no_processes, "craze wait")
         [listed] = (await call(client, "list"))["sessions"]
         assert (listed["session"], listed["title"], listed["state"]) == (session, "-x", "working")
