@@ -1,4 +1,5 @@
 import json
+import shutil
 import socket
 import subprocess
 from contextlib import closing
@@ -12,9 +13,12 @@ from craze.errors import UsageError
 from craze.store.config import Config
 from craze.store.config_tables import MachineConfig
 from craze.store.registry import live_hosts
+from tests.forge.github import GitHub
 from tests.hub.conftest import CONFIG
 from tests.hub.sshd import start_sshd
+from tests.runner.machine import RunnerMachine
 from tests.support.waiting import wait_until
+from tests.tasks.landing_shop import IDENTITY
 
 BOX = ("--machine", "box")
 
@@ -75,6 +79,20 @@ def test_a_turn_survives_a_killed_connection(inline, world, sshd, tmux):
     terminal.type("typed here")
     terminal.keys("Enter")
     terminal.wait_for("echo: typed here")
+
+
+@pytest.mark.long
+def test_work_from_a_machine_with_no_clone_and_no_token_becomes_a_pull_request(
+    inline, world, sshd, tmp_path
+):
+    (sshd.home / "system/git").symlink_to(shutil.which("git"))
+    (world.home / ".gitconfig").write_text(IDENTITY)
+    with GitHub(tmp_path) as github:
+        RunnerMachine(world, github).connect()
+        short = inline.json("new", *BOX, "--worktree", "--wait", "Add a\nsh echo x > a")["short"]
+        assert inline.json("pr", short)["branch"] == "craze/add"
+        (pull,) = github.pulls()
+    assert all(each in pull["body"] for each in ("sh echo x > a", "a (added)"))
 
 
 def test_a_machine_that_fails_is_one_line_and_hides_no_other(inline, world, sshd):

@@ -176,12 +176,12 @@ NO_REPORT = {
         "serve",
         "hub",
         "bridge",
-        "transfer",
         "acp",
         "mcp",
         "web",
         "runner start",
     ),
+    "answers only another craze": ("transfer",),
     "prints text for a person or a shell": ("help", "completion", "runner invite"),
     "only changes a setting, and its exit code says whether it did": (
         *("auth login", "auth logout", "forge connect", "runner connect"),
