@@ -37,6 +37,7 @@ def join_and_use_the_tools(machine):
     assert "no usable [integrations.drive]" in joined.stdout
     said = "\n".join(forge.posts(1))
     assert "finished" in said
+    assert _KEY not in said
     assert "found release blocker with [craze:redacted-credential]" in said, said
     assert "#1 done" in said
     assert machine.files_with(_KEY) == ["config.toml"]
