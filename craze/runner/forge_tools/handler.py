@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from typing import assert_never, get_args
+from typing import assert_never
 
 from craze.errors import Failure, UsageError
 from craze.forge.client import Forge
@@ -12,6 +12,7 @@ from craze.runner.approvals import is_notice
 from craze.runner.comments import marked, marker_of, unmarked
 from craze.runner.forge_tools import checkpoints, integrations, notes
 from craze.runner.forge_tools import requests as rq
+from craze.runner.forge_tools.statuses import label_status, status_of
 from craze.runner.trust import Trust
 from protocol.times import Time
 
@@ -199,14 +200,8 @@ class RequestHandler:
 
     async def _set_status(self, issue: Issue, status: rq.Status) -> Issue:
         """A person's `done` closes the issue. An agent's is a label: closing would stop it."""
-        forge, labels = self._forge, _status_labels(self._profile.label)
-        closes = status == "done" and self._own_task is None
-        wanted = "" if closes else labels.get(status, "")
-        if wanted and not issue.has_label(wanted):
-            await forge.add_label(issue.number, wanted)
-        for label in issue.labels:
-            if any(label.is_named(each) for each in labels.values() if each != wanted):
-                await forge.remove_label(issue.number, label)
+        forge, closes = self._forge, status == "done" and self._own_task is None
+        await label_status(forge, issue, self._profile.label, "open" if closes else status)
         if self._own_task is None:
             return await forge.edit_issue(issue.number, state="closed" if closes else "open")
         return await forge.issue(issue.number)
@@ -224,23 +219,16 @@ class RequestHandler:
 
     async def _task(self, issue: Issue, trust: Trust) -> rq.ForgeTask:
         is_trusted = await trust.covers(issue.user.login)
-        labels = _status_labels(self._profile.label)
-        labelled = [status for status, label in labels.items() if issue.has_label(label)]
         return rq.ForgeTask(
             number=issue.number,
             title=issue.title if is_trusted else "",
             description=issue.body if is_trusted else "",
-            status="done" if issue.state != "open" else labelled[-1] if labelled else "open",
+            status=status_of(issue, self._profile.label),
             author=issue.user.login,
             labels=tuple(label.name for label in issue.labels),
             url=issue.html_url,
             held_back=not is_trusted,
         )
-
-
-def _status_labels(label: str) -> dict[rq.Status, str]:
-    """A forge knows only open and closed, so the other statuses are labels."""
-    return {status: f"{label}:{status}" for status in get_args(rq.Status) if status != "open"}
 
 
 def _page_of(
