@@ -15,6 +15,7 @@ from craze.runner.claims import new_claim
 from craze.runner.comments import marker_of
 from craze.runner.context import LabelledIssue, RunnerContext
 from craze.runner.forge_tools.notes import notes_for
+from craze.runner.forge_tools.statuses import label_status
 from craze.runner.record import Assignment, AssignmentStore
 from craze.runner.trust import is_as_labelled, without_invisible
 from protocol.times import Time, parse_time
@@ -61,6 +62,8 @@ async def queue_first_prompt(context: RunnerContext, store: AssignmentStore) -> 
     It has the comments from before the labelling; later ones follow it.
     """
     forge, assignment, trust = context.forge, store.record, context.trust()
+    # A new session must not begin as `done` because an earlier one said so.
+    await label_status(forge, await forge.issue(assignment.issue), context.profile.label, "open")
     branch = (await forge.repository()).default_branch
     if not (base := await context.remote.fetch(branch)):
         raise Failure("the repository has no commit to start from")

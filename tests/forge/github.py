@@ -267,6 +267,7 @@ class GitHub(Loopback):
                 reviews = self.issues[int(words[2])]["_reviews"]
                 asked = {e["id"]: e for each in reviews for e in each["_remarks"]}[int(words[4])]
                 self.review("bot", int(words[2]), "", asked["path"], body["body"])
+                reviews[-1]["_remarks"][0]["in_reply_to_id"] = asked["id"]
                 return reviews[-1]["_remarks"][0]
             case "PATCH /pulls/N":
                 self.edit("bot", int(words[2]), **body)

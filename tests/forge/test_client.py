@@ -72,6 +72,15 @@ async def test_a_locked_issue_does_not_count_against_the_token(github):
             await forge.post_comment(1, "Done")
 
 
+async def test_the_answer_to_a_reply_joins_its_thread(github):
+    github.review("member", pull := github.open_pull("topic"), "", "file", "Why?")
+    async with client(github) as forge:
+        for answer in ("Because", "And also"):
+            (asked,) = await forge.review_comments(pull, (await forge.reviews(pull))[-1].id)
+            await forge.reply_on_line(pull, asked, answer)
+    assert github.line_posts(pull) == ["Because", "And also"]
+
+
 async def test_a_label_that_two_make_at_once(github):
     async with client(github) as forge:
         made = await forge.ensure_label("Craze")

@@ -10,6 +10,8 @@ from craze.errors import Failure
 from craze.forge.invitations import check_joining, join_code, settings_in
 from craze.forge.profiles import Profile
 from craze.runner.forge_tools.integrations import search_call
+from craze.runner.issue_reader import queue_first_prompt
+from craze.runner.record import AssignmentStore
 from craze.store.config_tables import IntegrationConfig
 from tests.runner import team_scenario
 from tests.support.repository import git, repository
@@ -47,6 +49,13 @@ def test_a_code_cannot_send_a_token_elsewhere_or_replace_another_profile(tmp_pat
         check_joining(Profile(), replace(here, url="https://other.example.com"))
     with pytest.raises(Failure, match="give the new one a --name"):
         check_joining(replace(TEAM, repository="team/other"), here)
+
+
+async def test_a_new_session_does_not_begin_as_done(context, concluded, github):
+    for label in ("craze", "craze:done"):
+        github.label("member", concluded.issue, label)
+    await queue_first_prompt(context, AssignmentStore(context.records, concluded))
+    assert github.issues[concluded.issue]["labels"] == [{"name": "craze"}]
 
 
 def tool(name, *required, read_only=False):
