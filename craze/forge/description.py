@@ -58,8 +58,8 @@ class PublicText:
     folders: Mapping[str, str]
     """As for `without_folders`."""
 
-    def title(self, text: str) -> str:
-        return _inert(row_text(self.cleaned(text), _TITLE_CELLS), _ACTS_IN_PROSE)
+    def title(self, text: str, cells: int = _TITLE_CELLS) -> str:
+        return _inert(row_text(self.cleaned(text), cells), _ACTS_IN_PROSE)
 
     def quoted(self, text: str, limit: int) -> str:
         """Markdown in a block quote, which ends whatever the text leaves open.

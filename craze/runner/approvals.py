@@ -13,7 +13,7 @@ from typing import cast
 
 from craze.runner import steps
 from craze.runner.forge_tools import requests as rq
-from craze.runner.record import Assignment, HeldPush, HeldWrite, Post
+from craze.runner.record import Assignment, AssignmentTurn, HeldPush, HeldWrite, Post
 from craze.runner.trust import is_visible
 from protocol.codec import decode, encode
 from protocol.text import KIB, size
@@ -112,8 +112,11 @@ def released(assignment: Assignment, held_id: str, comment_key: str) -> Assignme
     name = f"{comment_key}-{held_id}"
     post = Post(id=steps.stable_id(assignment, name), body=f"Released `{held_id}`.")
     if (push := assignment.held_push) and push.id == held_id:
-        post = replace(post, commit=push.commit, released=held_id)
-        return steps.with_post(replace(assignment, held_push=None), post)
+        approved = replace(assignment, held_push=None, approved=push.commit)
+        turn = AssignmentTurn(
+            id=name, prompt="", report=post.body, checked=push.commit, merged=True
+        )
+        return steps.with_turn(approved, replace(turn, doing="pushing the released work"))
     if write := next((each for each in waiting(assignment) if each.id == held_id), None):
         used = replace(assignment, taken=(*assignment.taken, _released_key(write)))
         return steps.with_post(used, replace(post, released=held_id))
@@ -128,7 +131,7 @@ def _with_notice(assignment: Assignment, held_id: str, what: str, text: str) -> 
         f"To let exactly this through, comment `craze release {held_id}` while the issue is open "
         "and has its label. Otherwise nothing happens."
     )
-    post = Post(id=f"{assignment.claim[:12]}{_NOTICE}{held_id}", body=body)
+    post = Post(id=steps.stable_id(assignment, f"held-{held_id}"), body=body)
     return steps.with_post(assignment, post)
 
 

@@ -1,6 +1,9 @@
 """The actor of one assignment: it runs the steps that its record calls for, one at a time."""
 
 import math
+import secrets
+import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import assert_never
 
@@ -8,18 +11,26 @@ import trio
 
 from actors import Started, Supervisor, move_on_when, open_supervisor
 from craze.errors import Failure
+from craze.fleet.host_calls import is_in_a_turn
 from craze.forge import ci_rules
 from craze.forge.ci_watch import poll_ci
-from craze.forge.errors import Revoked
+from craze.forge.errors import Missing, Revoked
 from craze.runner import approvals, issue_reader, post_delivery, sessions, steps
-from craze.runner.claims import take_claim
+from craze.runner.clean_up import clean_up
 from craze.runner.context import RunnerContext
+from craze.runner.conversation import ConversationReader
 from craze.runner.forge_tools import requests as rq
 from craze.runner.forge_tools.handler import RequestHandler
 from craze.runner.forge_tools.proxy import ProxyGrant, run_proxy
+from craze.runner.leases import LeaseKeeper, LeaseLost
+from craze.runner.progress import ProgressComment
 from craze.runner.record import Assignment, AssignmentStore
 from craze.runner.turn_driver import TurnDriver
+from craze.workspace.worktrees.record import BRANCH_PREFIX
 from protocol.errors import ExpectedError
+
+_MERGE_PAUSE = 20
+"""How many CI intervals pass after one merge of the base before the next, so that CI can finish."""
 
 
 async def run_assignment(
@@ -30,14 +41,21 @@ async def run_assignment(
     With `context.once` it ends as soon as it would have to wait, and raises any `Failure`.
     """
     started(None)
-    store = AssignmentStore(context.records, context.records.read(initial.key) or initial)
-    async with open_supervisor() as children:
-        try:
-            await _AssignmentActor(context, store, children).run()
-        except Failure as failure:
-            if isinstance(failure, Revoked):
-                raise
-            raise Failure(f"#{initial.issue}: {failure}") from None
+    saved = context.records.read(initial.key) or initial
+    store = AssignmentStore(context.records, steps.migrated(saved))
+    while True:
+        async with open_supervisor() as children:
+            try:
+                await _AssignmentActor(context, store, children).run()
+            except Failure as failure:
+                if isinstance(failure, Revoked):
+                    raise
+                raise Failure(f"#{initial.issue}: {failure}") from None
+        if steps.next_step(store.record) != "stand_by":
+            return
+        # The old proxy is closed by now, so the session that lost the lease reaches nothing.
+        claim, bearer = secrets.token_hex(20), secrets.token_urlsafe(32)
+        await store.write(steps.standing_by(store.record, claim, bearer))
 
 
 async def stop_work(context: RunnerContext, assignment: Assignment) -> None:
@@ -54,11 +72,15 @@ class _AssignmentActor:
         self._driver: TurnDriver | None = None
         self._has_slot = False
         self._last_error = ""
-        self._ci_due = -math.inf
+        self._lease = LeaseKeeper(context, store)
+        self._progress = ProgressComment(context, self._lease)
+        self._conversation = ConversationReader(context.forge)
+        self._claim_due = self._ci_due = self._merge_due = -math.inf
 
     async def run(self) -> None:
+        await self._children.start("heartbeat", self._lease.beat)
         try:
-            while (step := steps.next_step(self._store.record)) != "done":
+            while (step := steps.next_step(self._store.record)) not in ("stand_by", "done"):
                 seen = self._context.polls.value
                 if not await self._try_step(step):
                     self._release_slot()
@@ -74,8 +96,13 @@ class _AssignmentActor:
             if self._store.record.ending:
                 return await self._run_step(step)
             async with move_on_when(self._wait_until_withdrawn):
-                return await self._run_step(step)
+                async with move_on_when(self._lease.wait_until_lost):
+                    return await self._run_step(step)
+                raise LeaseLost
             await self._store.write(steps.withdrawn(self._store.record))
+            return True
+        except LeaseLost:
+            await self._store.write(steps.lost(self._store.record))
             return True
         except Revoked:
             raise
@@ -92,60 +119,126 @@ class _AssignmentActor:
         context, store = self._context, self._store
         if store.record.by_outsider is None and not store.record.ending:
             await issue_reader.migrate_record(context, store)
+        if step == "claim" and time.time() < self._claim_due:
+            return False
+        if step in ("work", "watch"):
+            await self._progress.show(store.record)
         if steps.needs_slot(step) and not self._has_slot:
             await context.slots.acquire_on_behalf_of(self)
             self._has_slot = True
         match step:
             case "claim":
-                await self._claim()
+                return await self._claim()
             case "deliver":
-                await post_delivery.deliver(context, store)
+                await post_delivery.deliver(context, store, self._lease)
             case "first_prompt":
                 await issue_reader.queue_first_prompt(context, store)
             case "work":
                 await (await self._ensure_driver()).advance_turn()
             case "watch":
                 self._release_slot()
-                driver = await self._ensure_driver()
-                if (with_notices := approvals.with_notices(store.record)) != store.record:
-                    await store.write(with_notices)
-                    return True
-                if (
-                    await issue_reader.queue_follow_up(context, store)
-                    or await driver.adopt_outside_turn()
-                ):
-                    return True
-                await self._watch_ci(driver)
-                return False
+                return await self._watch(await self._ensure_driver())
             case "stop":
                 await stop_work(context, store.record)
-                await store.write(replace(store.record, stopped=True))
+                await store.write(steps.stopped(store.record))
                 store.log(f"ended: {store.record.ending}")
-            case "done":
+            case "finish":
+                await self._finish()
+            case "stand_by" | "done":
                 return False
             case _:
                 assert_never(step)
         self._last_error = ""
         return True
 
-    async def _claim(self) -> None:
-        """Save the claim's commit, then push it: after a crash the runner still knows it."""
-        store = self._store
-        await store.write(store.record)
-        if await take_claim(self._context.remote, store.record):
-            await store.write(steps.claimed(store.record))
-            store.log("claimed")
+    async def _claim(self) -> bool:
+        """Try for the lease. If another runner holds it, try again when it would expire."""
+        store, record = self._store, self._store.record
+        self._context = replace(self._context, profile=self._context.read_profile())
+        await store.write(record)  # After a crash, the runner must know its own claim.
+        lease = await self._lease.take()
+        if lease.claim == record.claim:
+            record = replace(
+                record,
+                takeovers=lease.takeovers,
+                first_claim=lease.first_claim,
+                accounts=lease.accounts,
+                held_back=record.held_back and not lease.vouched,
+            )
+            await store.write(steps.claimed(record))
+            store.log("took over an expired claim" if lease.takeovers else "claimed")
+        elif lease.ended:
+            await store.write(replace(record, ending=steps.ENDED_ELSEWHERE))
         else:
-            await store.write(steps.lost(store.record))
+            if self._claim_due < 0:
+                store.log(steps.LOST)
+            self._claim_due = min(lease.expires_at, time.time() + self._context.lease_seconds)
+            return False
+        return True
+
+    async def _watch(self, driver: TurnDriver) -> bool:
+        """Look for the next thing to do, and return whether there is one."""
+        context, store = self._context, self._store
+        record = approvals.with_notices(store.record)
+        if record.pull:
+            pull = await context.forge.pull(record.pull)
+            ending = steps.MERGED if pull.display_state == "merged" else ""
+            declined = pull.display_state == "closed"
+            record = replace(record, ending=ending, declined=declined, base_branch=pull.base.ref)
+        if record != store.record:
+            await store.write(record)
+            return True
+        if await issue_reader.queue_follow_up(context, store, self._conversation):
+            return True
+        if record.declined:
+            return False
+        if await driver.adopt_outside_turn():
+            return True
+        if record.pull and trio.current_time() >= self._ci_due and sessions.row_of(record.session):
+            if await self._queue_merge():
+                return True
+            await self._watch_ci(driver)
+        return False
+
+    async def _queue_merge(self) -> bool:
+        """Queue a merge of the base if that has moved, and return whether it has."""
+        context, record = self._context, self._store.record
+        if (
+            trio.current_time() < self._merge_due
+            or record.held_push
+            or not context.profile.may_push
+        ):
+            return False
+        base = await context.remote.tip(f"refs/heads/{record.base_branch}")
+        if base in ("", record.base):
+            return False
+        if await is_in_a_turn(sessions.known_session(record.session)):
+            return False
+        # The base may have moved because this very pull request was merged.
+        if (await context.forge.pull(record.pull)).state != "open":
+            return True
+        self._merge_due = trio.current_time() + _MERGE_PAUSE * context.profile.ci_interval
+        await self._store.write(steps.base_moved(record, base))
+        return True
 
     async def _watch_ci(self, driver: TurnDriver) -> None:
         """Poll CI. The session's host does too, but only with a saved token and until it exits."""
         context, record = self._context, self._store.record
-        if record.pull and trio.current_time() >= self._ci_due and sessions.row_of(record.session):
-            pull = await poll_ci(context.forge, record.session, record.branch, driver.load_session)
-            self._ci_due = trio.current_time() + ci_rules.poll_delay(
-                pull, context.profile.ci_interval
-            )
+        branch = BRANCH_PREFIX + record.worktree
+        pull = await poll_ci(context.forge, record.session, branch, driver.load_session)
+        self._ci_due = trio.current_time() + ci_rules.poll_delay(pull, context.profile.ci_interval)
+
+    async def _finish(self) -> None:
+        """A merge closes the issue too, so the assignment may have ended without seeing it."""
+        context, store = self._context, self._store
+        with suppress(Missing):
+            pull = await context.forge.pull(store.record.pull) if store.record.pull else None
+            if pull and pull.display_state == "merged":
+                await store.write(replace(store.record, ending=steps.MERGED))
+                await clean_up(context, store, self._lease, pull)
+        await self._progress.show(store.record)
+        await self._lease.end()
+        await store.write(replace(store.record, finishing=False))
 
     async def _ensure_driver(self) -> TurnDriver:
         """Start the proxy and make the turn driver, once.
@@ -155,12 +248,12 @@ class _AssignmentActor:
         """
         if self._driver is None:
             context, store = self._context, self._store
-            serve = RequestGate(context, store).serve
+            serve = RequestGate(context, store, self._lease).serve
             grant = ProxyGrant(
                 store.record.bearer, store.record.port, context.profile.level != "read-only"
             )
             grant = (await self._children.start("proxy", run_proxy, serve, grant)).value
-            self._driver = TurnDriver(context, store, grant.variables)
+            self._driver = TurnDriver(context, store, self._lease, grant.variables)
             if grant.port != store.record.port:
                 await store.write(replace(store.record, port=grant.port))
         return self._driver
@@ -178,8 +271,8 @@ class _AssignmentActor:
 class RequestGate:
     """Refuses, holds or passes on each request that comes through an assignment's proxy."""
 
-    def __init__(self, context: RunnerContext, store: AssignmentStore) -> None:
-        self._context, self._store = context, store
+    def __init__(self, context: RunnerContext, store: AssignmentStore, lease: LeaseKeeper) -> None:
+        self._context, self._store, self._lease = context, store, lease
         self._handler = RequestHandler(context.forge, context.profile, own_task=store.record.issue)
 
     async def serve(self, request: rq.Request) -> object:
@@ -189,6 +282,7 @@ class RequestGate:
             raise Failure("an outsider wrote this issue, so its agent cannot use integrations")
         if not (request.WRITES or is_search):
             return await self._handler.serve(request)
+        await self._lease.confirm()
         scanner = await self._context.scanner(self._store.record)
         if scanner.found_in("\n".join(text for _, text in rq.texts_of(request))):
             self._store.log(f"refused {request.ROUTE}: it holds a credential")

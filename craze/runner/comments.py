@@ -2,15 +2,17 @@
 
 import re
 
+from craze.runner.record import Assignment
 from craze.runner.turn_outcome import TurnOutcome
 from craze.system.terminal_text import row_text, strip_controls
-from protocol.control.workspace import Checked
+from craze.system.units import counted
+from protocol.control.results import CheckReport
 from protocol.text import KIB, truncate_bytes, truncate_start
 
-STARTED = "An agent is working on this. Comments from members reach it as follow-ups."
-STARTED_WITH_LESS = (
-    f"{STARTED}\n\nIt was not given the parts of this issue that the page does not plainly show, "
-    "such as folded text. To pass one on, say it in a comment."
+STARTED = "**An agent is working on this.**"
+DECLINED = (
+    "The work was declined: its pull request was closed without a merge. To go on with it, reopen "
+    "that. To start again, remove the issue's label and put it back."
 )
 LEFT_OUT = "[left out: not plainly shown on the page]"
 IN_THE_LOG = "the runner's log says why"
@@ -50,8 +52,17 @@ def result(outcome: TurnOutcome, *remarks: str) -> str:
     message = truncate_bytes(strip_controls(outcome.message).strip(), _MESSAGE_BYTES)
     if ending := _ENDINGS.get(outcome.status):
         why = f": {row_text(outcome.error, 500)}" if outcome.error else "."
-        remarks = (f"**{ending}**{why}", "Nothing was pushed. A comment makes it go on.", *remarks)
+        remarks = (f"**{ending}**{why}", "Nothing was pushed. Mention me to go on.", *remarks)
     return "\n\n".join(filter(None, [message, *remarks])) or "The agent finished without a word."
+
+
+def partial_note(assignment: Assignment) -> str:
+    if not (assignment.by_outsider and LEFT_OUT in assignment.body):
+        return ""
+    return (
+        "It was not given the parts of this issue that the page does not plainly show, such as "
+        "folded text. To pass one on, say it in a comment."
+    )
 
 
 def not_started(why: str) -> str:
@@ -59,19 +70,16 @@ def not_started(why: str) -> str:
     return f"**No session could be started**: {row_text(why, 500)}\n\n{advice}"
 
 
-def check_remark(ran: Checked, rounds: int) -> str:
-    if not ran.exit_code:
+def check_remark(check: CheckReport) -> str:
+    if check.passed:
         return "The check passed."
-    output = "".join(
-        f"\n    {line}" for line in truncate_start(ran.output, _OUTPUT_BYTES).split("\n")
-    )
-    return (
-        f"**The check still fails** after {rounds} rounds, with status {ran.exit_code}.\n{output}"
-    )
+    lines = truncate_start(check.output, _OUTPUT_BYTES).split("\n")
+    verdict = f"after {counted(check.rounds, 'round')}, with status {check.exit_code}"
+    return f"**The check still fails** {verdict}.\n" + "".join(f"\n    {line}" for line in lines)
 
 
-def pushed(body: str, commit: str, pull: int) -> str:
-    return f"{body}\n\nPushed {commit} to #{pull}."
+def pushed(commit: str, pull: int) -> str:
+    return f"Pushed {commit} to #{pull}."
 
 
 def left_behind(body: str) -> str:
@@ -79,14 +87,9 @@ def left_behind(body: str) -> str:
     return f"{body}\n\nThe assignment was cancelled before this work was known to be pushed."
 
 
-def not_pushed(body: str, why: str) -> str:
-    return f"{body}\n\n**The work is in no pull request**: {why}"
+def not_pushed(why: str) -> str:
+    return f"**The work was not pushed**: {why}. It is tried again after the next turn."
 
 
-def refused_push(body: str, why: str) -> str:
-    advice = "A comment can tell the agent to take that out of every commit that is not pushed yet."
-    return f"{body}\n\n**The work was not pushed**: {why}. {advice}"
-
-
-def held_push(body: str, held_id: str) -> str:
-    return f"{body}\n\n**The work is not pushed yet**: it is held for a member, as `{held_id}`."
+def held_push(held_id: str) -> str:
+    return f"**The work is not pushed yet**: it is held for a member, as `{held_id}`."

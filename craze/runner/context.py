@@ -1,6 +1,7 @@
 """`RunnerContext`, which holds what all the actors of one runner share."""
 
 import re
+from collections.abc import Callable
 from dataclasses import field
 from pathlib import Path
 
@@ -45,6 +46,11 @@ class Poll:
 @frozen(kw_only=True)
 class RunnerContext:
     profile: Profile
+    """As it was when the assignment was claimed, or the runner started."""
+    read_profile: Callable[[], Profile]
+    """Reads it as it is now. Raises `Failure` if no session could start with that."""
+    runner_name: str
+    lease_seconds: float
     clone: Repository
     forge: Forge
     remote: GitRemote
@@ -64,13 +70,16 @@ class RunnerContext:
         """Make a scanner for the credentials as they are now. Use a new one for each check."""
         return SecretScanner.of({*await self.credentials.read(self.profile), assignment.bearer})
 
-    def without_paths(self, text: str) -> str:
-        """Replace the folders that would tell an outsider how this machine is laid out."""
-        worktree = re.escape(str(real_path(worktrees_dir()))) + r"/[^/\s]+/issue-\d+-\d+"
-        folders = {
+    @property
+    def private_folders(self) -> dict[str, str]:
+        """A name for each folder that would tell an outsider how this machine is laid out."""
+        worktree = re.escape(str(real_path(worktrees_dir()))) + r"/[^/\s]+/issue(?:-\d+)+"
+        return {
             worktree: ".",
             re.escape(str(self.clone.root)): "[the clone]",
             re.escape(str(craze_dir())): "[craze's folder]",
             re.escape(str(Path.home())): "~",
         }
-        return without_folders(text, folders)
+
+    def without_paths(self, text: str) -> str:
+        return without_folders(text, self.private_folders)

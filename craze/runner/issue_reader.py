@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import secrets
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,16 +10,17 @@ from dataclasses import replace
 import trio
 
 from craze.errors import Failure
-from craze.forge.types import Comment, PullReview
-from craze.runner import approvals, prompts, steps
-from craze.runner.claims import new_claim
-from craze.runner.comments import marker_of
+from craze.runner import approvals, comments, prompts, steps
 from craze.runner.context import LabelledIssue, RunnerContext
+from craze.runner.conversation import ConversationReader, Remark, unread
+from craze.runner.forge_tools import checkpoints
 from craze.runner.forge_tools.notes import notes_for
 from craze.runner.forge_tools.statuses import label_status
-from craze.runner.record import Assignment, AssignmentStore
+from craze.runner.record import Assignment, AssignmentStore, AssignmentTurn
 from craze.runner.trust import is_as_labelled, without_invisible
-from protocol.times import Time, parse_time
+from craze.system.units import instant
+
+_DECLINED_KEY = "declined"
 
 log = logging.getLogger(__name__)
 
@@ -37,8 +39,8 @@ async def accept(context: RunnerContext, labelled: LabelledIssue) -> Assignment 
         body=issue.body if is_trusted else await _visible_text(issue.body),
         labelled_at=labelling.at,
         by_outsider=not is_trusted,
-        held_back=not (is_trusted or is_as_labelled(issue, labelling)),
-        claim=await new_claim(context.remote.git),
+        held_back=not (is_trusted or await is_as_labelled(context.forge, trust, issue, labelling)),
+        claim=secrets.token_hex(20),
         bearer=secrets.token_urlsafe(32),
     )
 
@@ -67,49 +69,80 @@ async def queue_first_prompt(context: RunnerContext, store: AssignmentStore) -> 
     branch = (await forge.repository()).default_branch
     if not (base := await context.remote.fetch(branch)):
         raise Failure("the repository has no commit to start from")
-    comments = unread(await forge.comments(assignment.issue), ())
-    earlier = [each for each in comments if _written_at(each) < _seconds(assignment.labelled_at)]
-    trusted = [
-        each
-        for each in earlier
-        if isinstance(each, Comment) and await trust.covers(each.user.login)
-    ]
+    assignment = replace(assignment, base_branch=branch, base=base)
+    if assignment.takeovers:
+        assignment = await _with_earlier_work(context, assignment)
+    remarks = await ConversationReader(forge).read(assignment)
+    answered = _answered_keys(assignment, remarks)
+    labelled_at = instant(assignment.labelled_at, math.inf)
+    earlier = [e for e in unread(remarks, ()) if e.at < labelled_at or e.key in answered]
+    trusted = [each for each in earlier if await trust.covers(each.author)]
     notes = await notes_for(forge, context.profile, trust, assignment.issue)
-    prompt = prompts.first_prompt(assignment, context.profile, notes, trusted)
-    based = replace(assignment, base_branch=branch, base=base)
-    await store.write(steps.with_first_prompt(based, prompt, [*map(_key, earlier)]))
+    left = await checkpoints.latest(forge, trust, assignment.issue) if assignment.takeovers else ""
+    if is_answered := steps.FIRST_PROMPT_KEY in answered:
+        assignment = replace(assignment, commit=assignment.start if assignment.pull else "")
+    prompt = prompts.first_prompt(
+        assignment, context.profile, notes, trusted, checkpoint=left, is_answered=is_answered
+    )
+    keys = [*answered, *(key for each in earlier for key in each.keys)]
+    await store.write(steps.with_first_prompt(assignment, prompt, keys))
 
 
-async def queue_follow_up(context: RunnerContext, store: AssignmentStore) -> bool:
-    """Make the oldest unread trusted comment or review the next turn. Return whether any was."""
-    forge, assignment, trust = context.forge, store.record, context.trust()
-    reviews = await forge.reviews(assignment.pull) if assignment.pull else []
-    for item in unread([*await forge.comments(assignment.issue), *reviews], assignment.taken):
-        if await trust.covers(item.user.login):
-            await store.write(await _with_item_applied(context, store.record, item))
-            store.log(f"taking {_key(item)} by {item.user.login}")
+async def _with_earlier_work(context: RunnerContext, assignment: Assignment) -> Assignment:
+    """Find the branch and the pull request that the runners before this one left."""
+    forge, branch = context.forge, assignment.branch
+    pulls = await forge.pulls_from(branch, "open") or await forge.pulls_from(branch, "closed")
+    pull = max((each.number for each in pulls), default=0)
+    return replace(assignment, start=await context.remote.fetch(branch), pull=pull)
+
+
+def _answered_keys(assignment: Assignment, remarks: Iterable[Remark]) -> list[str]:
+    """The keys of what earlier runners have answered, which the markers of their posts name."""
+    answer = re.compile(steps.stable_id(assignment, rf"({steps.FIRST_PROMPT_KEY}|[a-z]+-\d+)"))
+    theirs = (each.marker for each in remarks if each.author in assignment.accounts)
+    return [found[1] for found in map(answer.match, theirs) if found]
+
+
+async def queue_follow_up(
+    context: RunnerContext, store: AssignmentStore, conversation: ConversationReader
+) -> bool:
+    """Handle the unread remarks, oldest first, until one calls for a step. Return if one did."""
+    trust, login = context.trust(), await context.forge.own_login()
+    for remark in unread(await conversation.read(store.record), store.record.taken):
+        if not await trust.covers(remark.author):
+            await store.write(steps.with_taken(store.record, *remark.keys))
+            store.log(f"held back {remark.key}: {remark.author} is not trusted")
+            continue
+        await store.write(with_remark(store.record, remark, login))
+        if steps.next_step(store.record) != "watch":
+            store.log(f"taking {remark.key} by {remark.author}")
             return True
-        await store.write(replace(store.record, taken=(*store.record.taken, _key(item))))
-        store.log(f"held back {_key(item)}: {item.user.login} is not trusted")
     return False
 
 
-def unread(
-    items: Iterable[Comment | PullReview], taken: Iterable[str]
-) -> list[Comment | PullReview]:
-    """The comments and change requests that have not been handled, oldest first.
-
-    craze's own comments are known by their marker, not by their author: it may share a person's
-    account.
-    """
-    known = set(taken)
-    new = (
-        each
-        for each in items
-        if _key(each) not in known
-        and (each.requests_changes if isinstance(each, PullReview) else not marker_of(each.body))
+def with_remark(assignment: Assignment, remark: Remark, login: str) -> Assignment:
+    """Apply a trusted remark. Only one that is meant for the runner, `login`, costs a turn."""
+    assignment = steps.with_taken(assignment, *remark.keys)
+    ids, rest = approvals.split_release(remark.body) if assignment.by_outsider else ([], "")
+    for held_id in ids:
+        assignment = approvals.released(assignment, held_id, remark.key)
+    if ids and not (remark := replace(remark, body=rest)).words:
+        return assignment
+    is_for_us = remark.is_for(login)
+    if assignment.declined and (is_for_us or _DECLINED_KEY not in assignment.taken):
+        told = steps.with_taken(assignment, _DECLINED_KEY)
+        return steps.with_comment(told, remark.key, comments.DECLINED, remark.place)
+    if not is_for_us:
+        return replace(assignment, overheard=prompts.with_overheard(assignment.overheard, remark))
+    remark = remark.without_address(login)
+    turn = AssignmentTurn(
+        id=remark.key,
+        prompt=prompts.follow_up(remark, assignment.overheard),
+        doing=f"working on what {remark.author} asked",
+        subject=next(iter(remark.words), f"Answer {remark.author}").strip().partition("\n")[0],
+        place=remark.place,
     )
-    return sorted(new, key=lambda each: (_written_at(each), each.id))
+    return steps.with_turn(replace(assignment, overheard=""), turn)
 
 
 async def _visible_text(source: str) -> str:
@@ -117,38 +150,3 @@ async def _visible_text(source: str) -> str:
     from craze.runner.visible_text import visible_text
 
     return await trio.to_thread.run_sync(visible_text, source)
-
-
-async def _with_item_applied(
-    context: RunnerContext, assignment: Assignment, item: Comment | PullReview
-) -> Assignment:
-    """Apply a comment's `craze release` lines, and queue the rest of it for the agent."""
-    key = _key(item)
-    if isinstance(item, PullReview):
-        comments = await context.forge.review_comments(assignment.pull, item.id)
-        # Gitea files anybody's reply under the review that it answers.
-        own = [each for each in comments if each.user == item.user]
-        return steps.with_turn(assignment, key, prompts.changes_requested(item, own))
-    ids, rest = approvals.split_release(item.body) if assignment.by_outsider else ([], "")
-    if not ids:
-        return steps.with_turn(assignment, key, prompts.follow_up(item))
-    for held_id in ids:
-        assignment = approvals.released(assignment, held_id, key)
-    if rest:
-        return steps.with_turn(assignment, key, prompts.follow_up(replace(item, body=rest)))
-    return replace(assignment, taken=(*assignment.taken, key))
-
-
-def _key(item: Comment | PullReview) -> str:
-    return f"{'comment' if isinstance(item, Comment) else 'review'}-{item.id}"
-
-
-def _written_at(item: Comment | PullReview) -> float:
-    return _seconds(item.created_at if isinstance(item, Comment) else item.submitted_at)
-
-
-def _seconds(time: Time) -> float:
-    try:
-        return parse_time(time)
-    except ValueError:
-        return math.inf

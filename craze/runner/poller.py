@@ -4,10 +4,12 @@ import logging
 import random
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import trio
 
 from actors import Supervisor, fan_out, open_supervisor
+from craze.errors import Failure
 from craze.forge.client import Forge
 from craze.forge.errors import Missing, Revoked, Unavailable
 from craze.forge.types import Issue
@@ -21,6 +23,7 @@ _SETTLED_SECONDS = 2  # A forge dates changes to the second, so two changes can 
 _GROWTH = 1.5
 _MAX_SLOWDOWN = 6
 _JITTER = 0.2
+_CONNECTION = ("address", "token", "directory", "label")
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +32,7 @@ async def run_runner(context: RunnerContext, interval: float) -> None:
     """Poll the forge and run its assignments.
 
     Cancelling this leaves the sessions at work, for the next runner to take over. If the forge
-    refuses the token, every session is stopped.
+    refuses the token, every session is stopped. It returns if the profile's connection changes.
     """
     try:
         async with open_supervisor() as assignments:
@@ -60,7 +63,7 @@ class _Poller:
 
     async def run(self, interval: float) -> None:
         quiet_polls, context = 0, self._context
-        while True:
+        while self._refresh_profile():
             previous = self._last_listing
             retry_after = await self._try_poll()
             is_quiet = self._last_listing == previous and not context.slots.borrowed_tokens
@@ -71,6 +74,14 @@ class _Poller:
                     await self._assignments.join()
                     return
                 await trio.sleep_forever()
+
+    def _refresh_profile(self) -> bool:
+        """Read the profile again. Return False if it needs a new connection."""
+        with suppress(Failure):  # Each claim says what is wrong with it, and waits.
+            old, new = self._context.profile, self._context.read_profile()
+            self._context = replace(self._context, profile=new)
+            return all(getattr(old, name) == getattr(new, name) for name in _CONNECTION)
+        return True
 
     async def _try_poll(self) -> float:
         """Poll once. Return the seconds that the forge asks to wait before the next request."""

@@ -12,10 +12,12 @@ from typing import NamedTuple
 import trio
 
 from craze.forge.profiles import profile_dir
+from craze.forge.types import Comment
 from craze.store.private_records import read_private, write_private
 from craze.system.directories import private_directory
 from craze.workspace.worktrees.record import BRANCH_PREFIX
 from protocol.codec import leftovers, member
+from protocol.control.results import CheckReport
 from protocol.frozen import frozen
 
 VERSION = 1
@@ -33,15 +35,45 @@ class AssignmentKey(NamedTuple):
         return f"{self.issue}-{self.labelling}"
 
 
+def branch_of(key: AssignmentKey) -> str:
+    """The assignment's branch on the forge, which is the same for every runner."""
+    return f"{BRANCH_PREFIX}issue-{key}"
+
+
+@frozen(kw_only=True)
+class ReplyPlace:
+    """Where an answer goes: on the issue, on the pull request, or beside one of its lines."""
+
+    pull: int = 0
+    line: Comment | None = None
+
+
+ON_THE_ISSUE = ReplyPlace()
+
+
 @frozen(kw_only=True)
 class AssignmentTurn:
     """A prompt that is waiting to be sent to the session, or that it is working on."""
 
     id: str
     prompt: str
-    """Empty for a turn that somebody else began. Its work is still to be checked and pushed."""
-    round: int = 1
-    """Counts from 1, and goes up each time that the check fails."""
+    """Empty if the agent has nothing to do, and there is only work to merge, check and push."""
+    doing: str = "working on this"
+    """For the progress comment, after "An agent is"."""
+    subject: str = ""
+    """The commit's subject, unless the agent names one."""
+    place: ReplyPlace = member(ON_THE_ISSUE)
+    quiet: bool = False
+    """Nobody asked for it, so it is answered only if there is news."""
+    report: str = ""
+    """What its answer says so far. `remarks` are craze's own."""
+    remarks: tuple[str, ...] = ()
+    checked: str = ""
+    """The commit that the check has run on."""
+    merged: bool = False
+    """Whether the base has been brought in, or that has been tried."""
+    checks_only: bool = False
+    """The session is to run the check again. The agent hears of it only if that fails."""
     incarnation: str = ""
     """The host run that gets the prompt. It is saved first, and its journal shows the rest."""
     workspace: str = ""
@@ -51,14 +83,15 @@ class AssignmentTurn:
 
 @frozen(kw_only=True)
 class Post:
-    """A comment that is waiting to be posted on the issue."""
+    """A comment that is waiting to be posted."""
 
     id: str
     body: str
+    place: ReplyPlace = member(ON_THE_ISSUE)
     commit: str = ""
-    """A commit to push first, with a draft pull request if the branch has none."""
+    """A commit to push first. Only the first release wrote it: see `steps.migrated`."""
     released: str = ""
-    """The id by which a member released `commit`, or else a held write to make first."""
+    """The id of a held write that a member has released, which is made first."""
     tried_at: float = 0
     """When a request for this post was last sent, in Unix seconds."""
 
@@ -98,22 +131,38 @@ class Assignment:
     held_back: bool = False
     """Whether an outsider's issue changed after it was labelled, so that no agent may get it."""
     claim: str
-    """A commit that only this runner has. It is saved before it is pushed."""
+    """A random id by which this runner knows its lease. It is saved before that is pushed."""
     claimed: bool = False
+    takeovers: int = 0
+    first_claim: str = ""
+    """The claim of the first runner that had the assignment. Its posts' ids are made from that."""
+    accounts: tuple[str, ...] = ()
+    """The logins of the runners that have had it."""
     bearer: str = field(repr=False)
     """The token that the agent shows to this assignment's proxy, which listens on `port`."""
     port: int = 0
     base_branch: str = ""
     base: str = ""
+    """The base branch's commit that was last brought in, or tried."""
+    start: str = ""
+    """After a takeover, the earlier runner's last commit, at which the worktree begins."""
     session: str = ""
     taken: tuple[str, ...] = ()
     """The keys of what has been handled: comments, reviews, notices and releases."""
+    overheard: str = ""
+    """What members have said to each other since the last turn. It goes with the next."""
+    reports: tuple[str, ...] = ()
+    """The agent's answers that the pull request's description quotes."""
+    check: CheckReport | None = None
+    """The latest verdict, without its output."""
     turn: AssignmentTurn | None = None
     last_turn: str = ""
     """The last of the session's turns that the runner has examined, whoever began it."""
     commit: str = ""
-    """The latest commit that is in the outbox or on the forge."""
+    """The latest commit that has been published."""
     pull: int = 0
+    declined: bool = False
+    """Whether the pull request is closed, and not merged."""
     outbox: tuple[Post, ...] = ()
     """The posts that are still to be delivered, oldest first."""
     undelivered: tuple[Post, ...] = ()
@@ -121,12 +170,16 @@ class Assignment:
     held_writes: tuple[HeldWrite, ...] = ()
     """Every write ever held. `taken` says which have been shown, and which released."""
     held_push: HeldPush | None = None
+    approved: str = ""
+    """A commit whose change to the CI configuration a member has released."""
     leaking: tuple[str, ...] = ()
     """git objects in which a credential was found. A later runner may not know that value."""
     ending: str = ""
     """Why the assignment has ended. It is empty until then."""
     stopped: bool = False
     """Whether its session has been stopped since it ended."""
+    finishing: bool = False
+    """Whether it has ended, and the clean-up and the end of its lease are still to come."""
     unknown: Mapping[str, object] = leftovers()
 
     @property
@@ -135,11 +188,11 @@ class Assignment:
 
     @property
     def worktree(self) -> str:
-        return f"issue-{self.key}"
+        return f"issue-{self.key}" + (f"-{self.takeovers}" if self.takeovers else "")
 
     @property
     def branch(self) -> str:
-        return BRANCH_PREFIX + self.worktree
+        return branch_of(self.key)
 
 
 class AssignmentFiles:

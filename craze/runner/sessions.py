@@ -1,5 +1,6 @@
 """Finds, starts and stops an assignment's session, whose host outlives the runner."""
 
+import shlex
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -12,6 +13,7 @@ from craze.client.session import RemoteSession, open_session
 from craze.client.spawn import HostRefused, spawn_host
 from craze.client.transport import socket_dialer
 from craze.errors import Failure
+from craze.fleet.sessions import KnownSession, read_fleet
 from craze.forge.profiles import Profile
 from craze.runner.context import RunnerContext
 from craze.runner.record import Assignment
@@ -27,6 +29,7 @@ from craze.workspace.worktrees.removal import discard
 from protocol.control.commands import Stop
 from protocol.control.launch import LaunchSpec
 from protocol.control.queries import GetState
+from protocol.control.results import Check
 from protocol.control.spawn import HostRequest
 from protocol.errors import ExpectedError
 
@@ -51,6 +54,22 @@ def launch_spec(profile: Profile) -> LaunchSpec:
         allowed_hosts=PACKAGE_REGISTRIES,
         unattended=True,
     )
+
+
+def check_of(profile: Profile, *, alone: bool = False) -> Check | None:
+    """The profile's check as a session takes it, which is on one line."""
+    if not (command := profile.check.strip()) or profile.level == "read-only":
+        return None
+    if not command.isprintable():
+        escaped = command.replace("\\", "\\\\").replace("\n", "\\n").replace("\t", "\\t")
+        command = f'eval "$(printf %b {shlex.quote(escaped)})"'
+    return Check(command, alone=alone)
+
+
+def known_session(session_id: str) -> KnownSession:
+    if (session := read_fleet().get(session_id)) is None:
+        raise SessionGone("the one that had this issue was purged")
+    return session
 
 
 def worktree_for(context: RunnerContext, assignment: Assignment) -> Worktree | None:
@@ -183,7 +202,7 @@ async def _start_host(
         spec=replace(
             spec,
             worktree=assignment.worktree,
-            base=assignment.base,
+            base=assignment.start or assignment.base,
             labels=("runner",),
             private_history=True,
         ),

@@ -3,22 +3,29 @@
 The next step follows from the record alone, and any step can be repeated. So a runner that starts
 after a crash has no recovery to do: it reads its records and goes on.
 
-The usual order is `claim`, `first_prompt`, then `work` on each turn and `watch` for comments and CI
-between turns, and at the end `stop` and `done`. `deliver` cuts in whenever a post is waiting.
+The usual order is `claim`, `first_prompt`, then `work` on each turn and `watch` the forge between
+turns, and at the end `stop`, `finish` and `done`. `deliver` cuts in whenever a post is waiting. A
+runner that has lost its lease goes through `stand_by` and back to `claim`.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from craze.runner import comments
-from craze.runner.record import Assignment, AssignmentTurn, Post
+from craze.runner.record import ON_THE_ISSUE, Assignment, AssignmentTurn, Post, ReplyPlace
 
-Step: TypeAlias = Literal["claim", "deliver", "first_prompt", "work", "watch", "stop", "done"]
+Step: TypeAlias = Literal[
+    "claim", "deliver", "first_prompt", "work", "watch", "stop", "stand_by", "finish", "done"
+]
 WITHDRAWN = "the issue was closed, or its label removed"
+MERGED = "the pull request was merged"
 LOST = "another runner has the claim"
+ENDED_ELSEWHERE = "another runner has finished with it"
 HELD_BACK = "its text may have been edited after it was labelled"
 NO_SESSION = "it has no session"
-_FIRST_PROMPT_KEY = "brief"
+PROGRESS_KEY = "start"
+FIRST_PROMPT_KEY = "brief"
 """The entry in `Assignment.taken` that says that the first prompt has been made."""
 
 
@@ -27,11 +34,13 @@ def next_step(assignment: Assignment) -> Step:
         return "stop"
     if assignment.outbox:
         return "deliver"
+    if assignment.ending == LOST:
+        return "stand_by"
     if assignment.ending:
-        return "done"
+        return "finish" if assignment.finishing else "done"
     if not assignment.claimed:
         return "claim"
-    if _FIRST_PROMPT_KEY not in assignment.taken:
+    if FIRST_PROMPT_KEY not in assignment.taken:
         return "first_prompt"
     return "work" if assignment.turn else "watch"
 
@@ -44,54 +53,97 @@ def needs_slot(step: Step) -> bool:
     return step in ("claim", "first_prompt", "work")
 
 
+def migrated(assignment: Assignment) -> Assignment:
+    """The first release queued a push as a part of its comment. Make that a turn."""
+    if (post := next((each for each in assignment.outbox if each.commit), None)) is None:
+        return assignment
+    approved = post.commit if post.released else assignment.approved
+    rest = tuple(each for each in assignment.outbox if not each.commit)
+    assignment = replace(assignment, outbox=rest, commit="", approved=approved)
+    if assignment.turn or assignment.ending:  # The end of that turn pushes this work too.
+        return with_post(assignment, Post(id=post.id, body=post.body))
+    return replace(assignment, turn=AssignmentTurn(id=post.id, prompt="", report=post.body))
+
+
 def claimed(assignment: Assignment) -> Assignment:
     """The claim is ours: announce the start, or end at once if the issue is held back."""
     assignment = replace(assignment, claimed=True)
     if assignment.held_back:
         return with_comment(replace(assignment, ending=HELD_BACK), "held", comments.HELD_BACK)
-    is_partial = assignment.by_outsider and comments.LEFT_OUT in assignment.body
-    return with_comment(
-        assignment, "start", comments.STARTED_WITH_LESS if is_partial else comments.STARTED
-    )
+    body = f"{comments.STARTED}\n\n{comments.partial_note(assignment)}".strip()
+    return with_comment(assignment, PROGRESS_KEY, body)
 
 
-def with_first_prompt(assignment: Assignment, prompt: str, keys: list[str]) -> Assignment:
-    """Queue the first prompt.
+def with_first_prompt(assignment: Assignment, prompt: str, keys: Iterable[str]) -> Assignment:
+    """Queue the first prompt. `keys` are the remarks that get no turn of their own.
 
-    `keys` are the comments that it covers, which get no turn of their own.
+    If an earlier runner has answered the issue, the prompt only acquaints the agent with its work.
     """
-    return with_turn(replace(assignment, taken=tuple(keys)), _FIRST_PROMPT_KEY, prompt)
+    assignment = replace(assignment, taken=tuple(keys))
+    if FIRST_PROMPT_KEY not in assignment.taken:
+        return with_turn(assignment, AssignmentTurn(id=FIRST_PROMPT_KEY, prompt=prompt))
+    key, doing = _unique("takeover", assignment), "reading the work so far"
+    return with_turn(assignment, AssignmentTurn(id=key, prompt=prompt, doing=doing, quiet=True))
 
 
-def with_turn(assignment: Assignment, key: str, prompt: str) -> Assignment:
-    """Make `prompt` the next turn, and mark `key`, the comment or review behind it, as handled."""
-    turn = AssignmentTurn(id=stable_id(assignment, key), prompt=prompt)
-    return replace(assignment, taken=(*assignment.taken, key), turn=turn)
+def with_turn(assignment: Assignment, turn: AssignmentTurn) -> Assignment:
+    """Make `turn` the next. Its id is the key of what it answers, which now counts as handled."""
+    queued = replace(turn, id=stable_id(assignment, turn.id))
+    return replace(with_taken(assignment, turn.id), turn=queued)
 
 
-def adopted(assignment: Assignment) -> Assignment:
+def with_taken(assignment: Assignment, *keys: str) -> Assignment:
+    return replace(assignment, taken=(*dict.fromkeys([*assignment.taken, *keys]),))
+
+
+def adopted(assignment: Assignment, subject: str = "") -> Assignment:
     """Take over a turn begun by a CI failure, a message or a local prompt, to push its work."""
-    return with_turn(assignment, f"further-{len(assignment.taken)}", prompt="")
+    key, report = _unique("further", assignment), comments.FURTHER_WORK
+    turn = AssignmentTurn(id=key, prompt="", subject=subject, report=report, quiet=True)
+    return with_turn(assignment, turn)
 
 
-def check_failed(assignment: Assignment, prompt: str) -> Assignment:
-    """The check failed, and the agent gets another round."""
+def base_moved(assignment: Assignment, base: str) -> Assignment:
+    turn = AssignmentTurn(
+        id=_unique("base", assignment),
+        prompt="",
+        doing=f"bringing in `{assignment.base_branch}`",
+        place=ReplyPlace(pull=assignment.pull),
+        quiet=True,
+    )
+    return with_turn(replace(assignment, base=base), turn)
+
+
+def checking_again(assignment: Assignment) -> Assignment:
+    """The work is not what the check last saw, so the session runs that once more."""
     turn = assignment.turn
     assert turn
-    again = AssignmentTurn(id=f"{turn.id}+", prompt=prompt, round=turn.round + 1)
+    again = replace(
+        turn,
+        id=f"{turn.id}+",
+        prompt="Run the check.",
+        doing="running the check",
+        subject="Make the check pass",
+        checks_only=True,
+        incarnation="",
+        accepted=False,
+    )
     return replace(assignment, turn=again)
 
 
-def concluded(assignment: Assignment, body: str, commit: str = "") -> Assignment:
-    """End the turn, and queue its result as a post that first pushes `commit`, if there is one."""
-    assert assignment.turn
-    post = Post(id=assignment.turn.id, body=body, commit=commit)
-    return with_post(replace(assignment, turn=None), post)
+def concluded(assignment: Assignment, body: str) -> Assignment:
+    """End the turn, and queue its answer, if there is one, ahead of any notice about it."""
+    turn = assignment.turn
+    assert turn
+    answer = [Post(id=turn.id.rstrip("+"), body=body, place=turn.place)] if body else []
+    return replace(assignment, turn=None, outbox=(*answer, *assignment.outbox))
 
 
-def with_comment(assignment: Assignment, name: str, body: str) -> Assignment:
+def with_comment(
+    assignment: Assignment, name: str, body: str, place: ReplyPlace = ON_THE_ISSUE
+) -> Assignment:
     """Queue a comment. `name` makes its id, which is the same whenever the step is repeated."""
-    return with_post(assignment, Post(id=stable_id(assignment, name), body=body))
+    return with_post(assignment, Post(id=stable_id(assignment, name), body=body, place=place))
 
 
 def never_started(assignment: Assignment, body: str) -> Assignment:
@@ -106,18 +158,42 @@ def withdrawn(assignment: Assignment) -> Assignment:
     """
     if assignment.ending:
         return assignment
-    outbox = tuple(map(_unpushed, assignment.outbox))
-    ended = replace(assignment, ending=WITHDRAWN, turn=None, outbox=outbox)
-    was_working = assignment.turn or (
-        assignment.claimed and _FIRST_PROMPT_KEY not in assignment.taken
-    )
+    ended, turn = replace(assignment, ending=WITHDRAWN, turn=None), assignment.turn
+    if turn and turn.report and not turn.quiet:
+        return concluded(replace(ended, turn=turn), comments.left_behind(turn.report))
+    is_starting = assignment.claimed and FIRST_PROMPT_KEY not in assignment.taken
+    was_working = is_starting or (turn and not turn.quiet)
     return with_comment(ended, "cancelled", comments.CANCELLED) if was_working else ended
 
 
+def stopped(assignment: Assignment) -> Assignment:
+    return replace(assignment, stopped=True, finishing=assignment.claimed)
+
+
 def lost(assignment: Assignment) -> Assignment:
-    """Another runner has the claim: end the assignment, and post nothing more."""
+    """Another runner has the claim: stop the work, and post nothing more."""
     kept = (*assignment.undelivered, *assignment.outbox)
     return replace(assignment, ending=LOST, turn=None, outbox=(), undelivered=kept)
+
+
+def standing_by(assignment: Assignment, claim: str, bearer: str) -> Assignment:
+    """Begin afresh, to take the assignment back if its new holder dies too."""
+    return Assignment(
+        issue=assignment.issue,
+        labelling=assignment.labelling,
+        title=assignment.title,
+        body=assignment.body,
+        labelled_at=assignment.labelled_at,
+        by_outsider=assignment.by_outsider,
+        held_back=assignment.held_back,
+        claim=claim,
+        takeovers=assignment.takeovers + assignment.claimed,
+        first_claim=assignment.first_claim,
+        bearer=bearer,
+        undelivered=assignment.undelivered,
+        leaking=assignment.leaking,
+        unknown=assignment.unknown,
+    )
 
 
 def with_first_post(assignment: Assignment, post: Post) -> Assignment:
@@ -135,17 +211,14 @@ def undeliverable(assignment: Assignment) -> Assignment:
     return replace(delivered(assignment), undelivered=kept)
 
 
-def _unpushed(post: Post) -> Post:
-    if not post.commit:
-        return post
-    return replace(post, body=comments.left_behind(post.body), commit="", released="")
-
-
 def with_post(assignment: Assignment, post: Post) -> Assignment:
-    commit = post.commit or assignment.commit
-    return replace(assignment, outbox=(*assignment.outbox, post), commit=commit)
+    return replace(assignment, outbox=(*assignment.outbox, post))
 
 
 def stable_id(assignment: Assignment, name: str) -> str:
-    """An id that is unique to this claim, and the same after a restart."""
-    return f"{assignment.claim[:12]}-{name}"
+    """An id that is unique to this assignment, and the same after a restart or a takeover."""
+    return f"{(assignment.first_claim or assignment.claim)[:12]}-{name}"
+
+
+def _unique(name: str, assignment: Assignment) -> str:
+    return f"{name}-{assignment.takeovers}-{len(assignment.taken)}"

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from craze.forge.client import Forge
 from craze.forge.types import Issue, Labelling
-from protocol.times import parse_time
+from craze.runner.comments import marker_of
+from protocol.times import Time, parse_time
 
 _STAMP_SECONDS = 1  # A labelling and the update that it causes can straddle a second.
 _BLANK_LETTERS = re.compile(
@@ -34,13 +35,26 @@ class Trust:
         return self._answers[login]
 
 
-def is_as_labelled(issue: Issue, labelling: Labelling) -> bool:
-    """Whether the issue is unchanged since it was labelled.
+async def is_as_labelled(forge: Forge, trust: Trust, issue: Issue, labelling: Labelling) -> bool:
+    """Whether the issue's text is what a member saw.
 
-    No forge's REST API dates an edit of the text, so any later change has to count as one.
+    A comment changes an issue's date just as an edit does, so the forge is asked for its edits.
+    Where it does not tell, a member's comment vouches for the page as a label does.
     """
+    if is_no_later(issue.updated_at, labelling.at):
+        return True
+    if (edits := await forge.edit_times(issue.number)) is not None:
+        return all(is_no_later(edit, labelling.at, margin=0) for edit in edits)
+    for comment in await forge.comments(issue.number):
+        is_latest = is_no_later(issue.updated_at, comment.created_at)
+        if is_latest and not marker_of(comment.body) and await trust.covers(comment.user.login):
+            return True
+    return False
+
+
+def is_no_later(time: Time, than: Time, margin: float = _STAMP_SECONDS) -> bool:
     try:
-        return parse_time(issue.updated_at) <= parse_time(labelling.at) + _STAMP_SECONDS
+        return parse_time(time) <= parse_time(than) + margin
     except ValueError:
         return False
 

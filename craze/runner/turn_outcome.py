@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
+from craze.session.check_rules import NOT_FOUND, NOT_PASSED
 from craze.store.journal_lines import EventLine
 from craze.store.journal_reader import read_journal
 from protocol.codec import from_json
 from protocol.control.events import Event, Turn, TurnEvent
+from protocol.control.results import CheckReport
 from protocol.frozen import frozen
 from protocol.transcript.turn_output import TurnOutput
 
@@ -17,6 +19,8 @@ class TurnOutcome:
     status: Literal["completed", "failed", "cancelled", "interrupted"]
     message: str = ""
     error: str = ""
+    check: CheckReport | None = None
+    """A turn whose check fails has completed too: its work is pushed, and its answer says so."""
 
 
 def outcome_of(events: Iterable[Event], tag: str) -> TurnOutcome | None:
@@ -51,8 +55,10 @@ def _ended(turn: Turn, output: TurnOutput) -> TurnOutcome:
     message = output.message.text or output.plan
     if turn.stop_reason == "closing":
         return TurnOutcome("interrupted", message)
-    if not turn.err and (turn.stop_reason == "end_turn" or output.returned_plan):
-        return TurnOutcome("completed", message)
+    if turn.err in (NOT_PASSED, NOT_FOUND) or (
+        not turn.err and (turn.stop_reason == "end_turn" or output.returned_plan)
+    ):
+        return TurnOutcome("completed", message, check=turn.check)
     if not turn.err and turn.stop_reason == "cancelled":
         return TurnOutcome("cancelled", message)
     return TurnOutcome("failed", message, turn.err or turn.stop_reason)

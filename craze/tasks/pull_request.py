@@ -19,14 +19,20 @@ from craze.forge.ci_watch import adopt_pull
 from craze.forge.client import Forge
 from craze.forge.connect import open_forge
 from craze.forge.connections import PullRoute, find_route
-from craze.forge.description import PublicText, new_description, sections_of, updated_description
+from craze.forge.description import (
+    PublicText,
+    WorkAccount,
+    new_description,
+    sections_of,
+    updated_description,
+)
 from craze.forge.errors import Missing, Rejected, Revoked, Unavailable
 from craze.forge.types import PullRequest
 from craze.store.callers import require_no_limit
 from craze.store.ci_records import read_ci
 from craze.system.units import counted
 from craze.tasks.bring_home import has_own_clone, run_there
-from craze.tasks.push import ForgeBranch
+from craze.tasks.push import ForgeBranch, PushGuard
 from craze.tasks.session_work import (
     OnProgress,
     SessionWork,
@@ -70,6 +76,21 @@ class PullResult(WorkResult):
                 return f"{pull} is {self.status.replace('_', ' ')} · {self.url}"
 
 
+@frozen(kw_only=True)
+class PullTerms:
+    """How a pull request is to be made."""
+
+    title: str
+    draft: bool
+    guard: PushGuard
+    branch: str = ""
+    """The branch's name on the forge, if it is not the worktree's."""
+    closes: int = 0
+    """An issue that its merge closes."""
+    account: WorkAccount | None = None
+    """What the description tells, if not all of the session's turns."""
+
+
 async def open_pull_request(
     session: KnownSession, report: OnProgress, *, draft: bool = False
 ) -> PullResult:
@@ -92,8 +113,9 @@ async def open_pull_request(
             open_forge(profile.address, profile.token) as forge,
         ):
             work.shell = _without_token(work.shell, profile.token)
-            opener = _Opener(work, forge, route, public, result)
-            result = await opener.run(target, title, draft)
+            opener = PullOpener(work, forge, route, public, result)
+            terms = PullTerms(title=title, draft=draft, guard=PushGuard(public.scanner))
+            result = await opener.run(target, terms)
     except ExpectedError as error:
         is_of_forge = isinstance(error, Rejected | Revoked | Unavailable)
         cause = Blocked("push_failed", str(error)) if is_of_forge else error
@@ -116,7 +138,7 @@ def _without_token(shell: WorktreeShell, token: str) -> WorktreeShell:
     return replace(shell, variables={**shell.variables, **emptied})
 
 
-class _Opener:
+class PullOpener:
     """One run of `craze pr`. `result` has what is known so far, for the case that a step fails."""
 
     def __init__(
@@ -131,11 +153,14 @@ class _Opener:
         self._forge, self._route, self._public = forge, route, public
         self._git = work.shell.outside
 
-    async def run(self, target: TargetBranch, title: str, draft: bool) -> PullResult:
+    async def run(self, target: TargetBranch, terms: PullTerms) -> PullResult:
+        """Raises `Blocked`, an error of the forge, or another `Failure`."""
         work, route = self.work, self._route
         work.report(f"asking {route.base.address.web}")
         base = await self._fetch_base(target.name)
-        branch = await ForgeBranch(work=work, remote=route.head, target=target, base=base).found()
+        branch = await ForgeBranch(
+            work=work, remote=route.head, target=target, base=base, name=terms.branch
+        ).found()
         self.result = replace(self.result, branch=branch.name)
         if pull := await self._find_pull(branch):
             await self._adopt(pull)
@@ -147,19 +172,21 @@ class _Opener:
             return replace(self.result, status="merged", commit=pull.head.sha)
         await self._require_changes(branch, has_pull=pull is not None)
         await branch.take_in()
-        tip = await branch.push(self._public.scanner)
+        tip = await branch.push(terms.guard)
         if pull and pull.base.ref != target.name:  # A person has given it another base.
             base = await self._fetch_base(pull.base.ref)
         await self._note_carried_commits(target, base, tip)
-        sections = await self._sections(base, tip)
+        sections = await self._sections(base, tip, terms.account)
         self.result = replace(self.result, commit=tip)
         if pull is None:
-            pull = await self._create(branch.name, title, new_description(sections), draft)
+            closing = f"Closes #{terms.closes}\n\n" if terms.closes else ""
+            body = closing + new_description(sections)
+            pull = await self._create(branch.name, terms.title, body, terms.draft)
             await self._adopt(pull, tip)
             return replace(self.result, status="opened")
         is_edited = await self._update_description(pull.number, sections)
         await self._adopt(pull, tip)
-        if draft and not pull.draft:
+        if terms.draft and not pull.draft:
             work.notes.append("it is open for review already, so it was not made a draft")
         is_updated = is_edited or tip != branch.commit
         return replace(self.result, status="updated" if is_updated else "up_to_date")
@@ -236,8 +263,8 @@ class _Opener:
             commits = f"{counted(count, 'commit')} of your {target.name}"
             self.work.notes.append(f"the pull request also carries {commits} that the forge lacks")
 
-    async def _sections(self, base: str, tip: str) -> dict[str, str]:
-        account = await trio.to_thread.run_sync(account_of, self.work.session)
+    async def _sections(self, base: str, tip: str, account: WorkAccount | None) -> dict[str, str]:
+        account = account or await trio.to_thread.run_sync(account_of, self.work.session)
         files = await (await self._comparison(base, tip)).files()
         return await trio.to_thread.run_sync(
             sections_of, replace(account, files=files), self._public

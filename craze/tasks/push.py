@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Self
 
 from craze.forge.git_remote import GitRemote, RefUpdate
-from craze.forge.push_check import PendingPush
+from craze.forge.push_check import Objection, PendingPush
 from craze.forge.secret_scan import SecretScanner
 from craze.system.terminal_text import row_text
 from craze.tasks.session_work import SessionWork
@@ -19,6 +19,23 @@ from craze.workspace.landing.commits import sign_branch
 from craze.workspace.landing.merging import is_merging, markers_in_history
 from craze.workspace.worktrees.target import TargetBranch
 from protocol.frozen import frozen
+
+
+class PushGuard:
+    """Decides what may be pushed, and sends it. The runner has a stricter one."""
+
+    def __init__(self, scanner: SecretScanner) -> None:
+        self.scanner = scanner
+
+    async def objection(self, push: PendingPush) -> Objection | None:
+        """Why these commits must not go. If their squash has no such fault, that goes instead."""
+        return await push.objection(self.scanner)
+
+    async def approve(self, push: PendingPush) -> None:
+        """The last word on the very commit that is to be sent. Raises `Blocked`."""
+
+    async def send(self, remote: GitRemote, update: RefUpdate) -> None:
+        await remote.push(update)
 
 
 @frozen(kw_only=True)
@@ -31,6 +48,7 @@ class ForgeBranch:
     base: str
     """The target's commit on the forge."""
     name: str = ""
+    """Its name on the forge. That of the worktree's branch is tried, if none is given."""
     commit: str = ""
     """Where the forge has the branch, or nothing."""
     pushed: str = ""
@@ -42,7 +60,7 @@ class ForgeBranch:
         Two sessions, or two people, easily give their branches one name. If the forge has another's
         work under it, this branch gets the session's id as well.
         """
-        git, own_name = self.work.shell.outside, self.work.shell.worktree.branch
+        git, own_name = self.work.shell.outside, self.name or self.work.shell.worktree.branch
         names = (own_name, f"{own_name}-{self.work.session.short}")
         for name in names:
             if pushed := await git.commit_of(self._ref(f"pushed/{name}")):
@@ -72,18 +90,19 @@ class ForgeBranch:
         await work.with_rounds(merge)
         work.notes.append(f"the commits that were pushed to {self.name} are merged in")
 
-    async def push(self, scanner: SecretScanner) -> str:
+    async def push(self, guard: PushGuard) -> str:
         """Push the session's branch, and return its commit. Call `take_in` first."""
         shell, git = self.work.shell, self.work.shell.outside
         if await shell.sync() == self.commit:
             return self.commit
-        await self._leave_out_what_must_not_go(scanner)
+        await self._leave_out_what_must_not_go(guard)
         tip = await sign_branch(shell, self.target.commit)
-        await self._run_hook(tip, scanner)
+        await guard.approve(PendingPush(git, tip, self._published))
+        await self._run_hook(tip, guard.scanner)
         self.work.report(f"pushing {self.name}")
         is_rewritten = self.commit and not await git.is_ancestor(self.commit, tip)
         replaced = self.commit if is_rewritten and self.commit == self.pushed else ""
-        await self.remote.push(RefUpdate(tip, f"refs/heads/{self.name}", replaced))
+        await guard.send(self.remote, RefUpdate(tip, f"refs/heads/{self.name}", replaced))
         await git.run("update-ref", self._ref(f"pushed/{self.name}"), tip)
         await self.remote.track(self.name, tip)
         return tip
@@ -106,11 +125,11 @@ class ForgeBranch:
         earlier = await git.line("rev-list", "--walk-reflogs", ref, "--")
         return not {*beyond.split()}.isdisjoint([*own.split(), *earlier.split()])
 
-    async def _leave_out_what_must_not_go(self, scanner: SecretScanner) -> None:
+    async def _leave_out_what_must_not_go(self, guard: PushGuard) -> None:
         """If only an earlier commit has a key or markers, squash the unpushed commits."""
         shell, git = self.work.shell, self.work.shell.outside
         tip = await shell.sync()
-        if (first := await self._objection(tip, scanner)) is None:
+        if (first := await self._objection(tip, guard)) is None:
             return
         walk = ("rev-list", "--boundary", tip, "--not", self.target.commit, *self._published)
         edges = [line[1:] for line in (await git.line(*walk)).split() if line.startswith("-")]
@@ -119,15 +138,15 @@ class ForgeBranch:
         parents = (await git.line("merge-base", "--independent", *edges)).split()
         making = ("commit-tree", f"{tip}^{{tree}}", *(f"-p{parent}" for parent in parents))
         commit = (await git.run(*making, stdin=f"{self.work.message}\n".encode())).decode().strip()
-        if remaining := await self._objection(commit, scanner):
+        if remaining := await self._objection(commit, guard):
             raise remaining
         kept = await shell.back_up(tip)
         await shell.move_branch(commit, tip)
         self.work.notes.append(f"its new commits were squashed, since {first}; {kept} keeps them")
 
-    async def _objection(self, commit: str, scanner: SecretScanner) -> Blocked | None:
+    async def _objection(self, commit: str, guard: PushGuard) -> Blocked | None:
         shell = self.work.shell
-        if found := await PendingPush(shell.outside, commit, self._published).objection(scanner):
+        if found := await guard.objection(PendingPush(shell.outside, commit, self._published)):
             return Blocked("secret" if found.leaking else "push_failed", found.why)
         return await markers_in_history(shell, commit, *self._published)
 

@@ -37,7 +37,13 @@ from craze.system.redaction import Redactor
 from craze.system.terminal_text import row_text
 from craze.tasks.bring_home import exchange_work, locator_of, run_setup_once, settle_there
 from craze.workspace.landing.blocked import Blocked, BlockReason
-from craze.workspace.landing.commits import commit_staged, stage_all, user_hooks_path, user_identity
+from craze.workspace.landing.commits import (
+    commit_staged,
+    set_aside_check_files,
+    stage_all,
+    user_hooks_path,
+    user_identity,
+)
 from craze.workspace.landing.merging import (
     conflict,
     files_with_dividers,
@@ -171,6 +177,8 @@ class SessionWork:
             self.report("committing")
             await commit_staged(shell, self.message)
         self._unresolved = None
+        if note := await set_aside_check_files(shell):
+            self.notes.append(note)
         return is_needed
 
     async def bring_in(self, target: TargetBranch) -> str:

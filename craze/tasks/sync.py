@@ -17,6 +17,7 @@ from craze.tasks.session_work import (
 )
 from craze.workspace.landing.commits import sign_branch
 from craze.workspace.landing.merging import is_merging
+from craze.workspace.worktrees.target import TargetBranch
 from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 
@@ -54,14 +55,19 @@ async def sync(session: KnownSession, report: OnProgress, *, message: str = "") 
             commits = int(await work.shell.outside.line("rev-list", "--count", new))
             if not (commits or is_merging(work.shell)):
                 return replace(result, status="up_to_date")
-
-            async def merge(work: SessionWork = work) -> None:
-                await work.commit(target)
-                await work.bring_in(target)
-
-            await work.with_rounds(merge)
-            await sign_branch(work.shell, target.commit)
+            await merge_in(work, target)
             result = replace(result, status="synced", commits=commits)
     except ExpectedError as error:
         result = result.failed_with(error)
     return result.after(work)
+
+
+async def merge_in(work: SessionWork, target: TargetBranch) -> None:
+    """The sync itself, for a caller that has the worktree already. Raises `Failure`."""
+
+    async def merge() -> None:
+        await work.commit(target)
+        await work.bring_in(target)
+
+    await work.with_rounds(merge)
+    await sign_branch(work.shell, target.commit)

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from itertools import dropwhile, groupby, pairwise
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Protocol
@@ -82,12 +83,29 @@ class ShellChecks:
         if self.sandbox:
             await self.sandbox.sync_branch()
         confine = self.sandbox.confine if self.sandbox else list
-        ran = await run_shell(
-            command, self.workspace, variables=self.variables, confine=confine, watcher=self.groups
-        )
+        async with self._noting_files():
+            ran = await run_shell(
+                command,
+                self.workspace,
+                variables=self.variables,
+                confine=confine,
+                watcher=self.groups,
+            )
         if self.sandbox:
             await self.sandbox.sync_branch()
         return Checked(ran.exit_code, ran.output)
+
+    def _noting_files(self) -> AbstractAsyncContextManager[None]:
+        """craze commits all that is in a worktree of its own, so there it notes a check's files."""
+        # A host imports these only if it runs a check.
+        from craze.workspace.landing.check_files import noting_check_files
+        from craze.workspace.landing.worktree_shell import WorktreeShell
+        from craze.workspace.worktrees.record import checkout_of, worktree_around
+
+        if not ((worktree := worktree_around(self.workspace)) and (own := checkout_of(worktree))):
+            return nullcontext()
+        shell = WorktreeShell(worktree=worktree, git_dir=own.git_dir, sandbox=self.sandbox)
+        return noting_check_files(shell)
 
 
 def first_program(command: str) -> str:

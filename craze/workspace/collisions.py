@@ -22,7 +22,7 @@ from craze.workspace.checkpoints.log import LogHeader, checkpoint_log_path, read
 from craze.workspace.checkpoints.store import CheckpointStore, blob_id
 from craze.workspace.diffs.comparison import merge_texts, read_blobs
 from craze.workspace.git import NO_FETCH, Git
-from craze.workspace.landing.commits import changed_at
+from craze.workspace.landing.check_files import changed_at
 from craze.workspace.worktrees.merge_base import merge_base, tips_of
 from craze.workspace.worktrees.own_work import open_own_work
 from craze.workspace.worktrees.record import Worktree, admin_dir, worktree_of

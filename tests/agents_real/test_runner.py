@@ -44,7 +44,7 @@ def test_an_issue_becomes_a_pull_request_and_a_comment_finds_its_context(
 
         (session,) = world.craze_home.glob("worktrees/sessions/*.json")
         assert machine.craze("stop", session.stem).returncode == 0
-        github.comment("member", number, "RECALL:")
+        github.comment("member", number, "@bot RECALL:")
         assert machine.start("--once").process.wait() == 0, machine.runner.stderr
         assert "You are assigned issue" in github.posts(number)[-1]
         assert machine.files_with(github.token) == ["profile.json"]

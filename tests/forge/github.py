@@ -112,13 +112,14 @@ class GitHub(Loopback):
         self.issues[number].update(pull_request={}, draft=draft, _branch=branch)
         return number
 
-    def merge(self, number):
+    def merge(self, number, keep_branch=False):
         """Squash a pull request onto a main that has not moved, and delete its branch."""
         branch = self._pull(self.issues[number])["head"]["ref"]
         squash = git(self.bare, "commit-tree", f"{branch}^{{tree}}", "-p", "main", "-m", "Squash")
         git(self.bare, "update-ref", "refs/heads/main", squash)
         self.edit("member", number, state="closed", merged_at=self._now())
-        git(self.bare, "branch", "-D", branch)
+        if not keep_branch:
+            git(self.bare, "branch", "-D", branch)
 
     def push(self, folder, branch):
         git(folder, "push", "-q", self.bare, branch)
@@ -218,7 +219,7 @@ class GitHub(Loopback):
             "GET /commits/N/status": lambda: {
                 "state": "pending",
                 "statuses": [
-                    {"context": context, "state": state}
+                    {"context": context, "state": state, "target_url": "https://ci.example/7"}
                     for context, state in list(self.statuses.get(words[2], {}).items())
                 ],
             },

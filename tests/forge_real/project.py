@@ -52,12 +52,22 @@ class Project:
         self.call(by, "POST", f"/issues/{number}/comments", {"body": body})
 
     def request_changes(self, by, pull, body, path, remark):
+        self.review(by, pull, body, path, remark, "REQUEST_CHANGES")
+
+    def review(self, by, pull, body, path, remark, event="COMMENT"):
         remarks = [{"path": path, "body": remark, "new_position": 1}]
-        review = {"event": "REQUEST_CHANGES", "body": body, "comments": remarks}
+        review = {"event": event, "body": body, "comments": remarks}
         self.call(by, "POST", f"/pulls/{pull}/reviews", review)
 
     def set_status(self, sha, state, context="test"):
-        self.call("owner", "POST", f"/statuses/{sha}", {"state": state, "context": context})
+        status = {"state": state, "context": context, "target_url": "https://ci.example/7"}
+        self.call("owner", "POST", f"/statuses/{sha}", status)
+
+    def line_posts(self, pull):
+        reviews = self.call("owner", "GET", f"/pulls/{pull}/reviews")
+        paths = (f"/pulls/{pull}/reviews/{each['id']}/comments" for each in reviews)
+        lines = (line for path in paths for line in self.call("owner", "GET", path))
+        return [each["body"] for each in lines if each["user"]["login"] == "bot"]
 
     def posts(self, number):
         comments = self.call("owner", "GET", f"/issues/{number}/comments")
@@ -66,10 +76,10 @@ class Project:
     def pulls(self):
         return self.call("owner", "GET", "/pulls?state=all")
 
-    def merge(self, number):
+    def merge(self, number, keep_branch=False):
         """Gitea refuses while it is still checking for conflicts."""
         wait_until(lambda: self.call("owner", "GET", f"/pulls/{number}")["mergeable"], "mergeable")
-        wanted = {"Do": "squash", "delete_branch_after_merge": True}
+        wanted = {"Do": "squash", "delete_branch_after_merge": not keep_branch}
         self.call("owner", "POST", f"/pulls/{number}/merge", wanted)
 
     def read(self, sha, path):

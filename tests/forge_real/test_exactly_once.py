@@ -17,7 +17,7 @@ def tripwire(gitea):
 
 def assert_one_result(machine, number):
     started, result = machine.forge.posts(number)
-    assert "An agent is working" in started
+    assert "**Waiting** for review" in started
     assert machine.forge.read(pushed_in(result), "runs") == "ran"
     assert len(machine.forge.pulls()) == 1
     assert len(machine.prompts()) == 1

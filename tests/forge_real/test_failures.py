@@ -32,7 +32,7 @@ def test_a_killed_host_a_reviewers_commit_and_a_label_put_on_again(machine, tmp_
     os.kill(host.pid, signal.SIGKILL)
     machine.post(number, "The session ended before its turn did")
     assert len(machine.prompts()) == 1, "a prompt is never replayed"
-    forge.comment("member", number, "sh echo 1 > one")
+    forge.comment("member", number, "@bot sh echo 1 > one")
     machine.post(number, "Pushed")
 
     branch = forge.pulls()[0]["head"]["ref"]
@@ -40,7 +40,7 @@ def test_a_killed_host_a_reviewers_commit_and_a_label_put_on_again(machine, tmp_
     git(tmp_path, "switch", "-q", branch)
     commit(tmp_path, {"theirs": "A reviewer's own"})
     forge.push(tmp_path, branch)
-    forge.comment("member", number, "sh cp theirs two; echo copied")
+    forge.comment("member", number, "@bot sh cp theirs two; echo copied")
     assert forge.read(pushed_in(machine.post(number, "copied")), "two") == "A reviewer's own"
 
     forge.edit("member", number, body="sh echo afresh")
@@ -69,11 +69,11 @@ def test_a_refused_push_is_tried_again_and_a_deleted_session_ends_its_assignment
     machine.start()
     machine.post(number, "the push was refused")
     forge.call("owner", "DELETE", "/branch_protections/craze%2F*")
-    forge.comment("member", number, "sh echo no change")
+    forge.comment("member", number, "@bot sh echo no change")
     assert forge.read(pushed_in(machine.post(number, "Pushed")), "one") == "1"
 
     (session,) = machine.world.craze_home.glob("worktrees/sessions/*.json")
     assert machine.craze("delete", session.stem).returncode == 0
-    forge.comment("member", number, "Go on")
+    forge.comment("member", number, "@bot Go on")
     assert "remove the label and put it back" in machine.post(number, "was deleted")
     machine.runner.wait_for(f"#{number}: ended")

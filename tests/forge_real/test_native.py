@@ -52,3 +52,8 @@ def test_with_only_variables_a_ci_failure_loads_the_session_and_its_fix_is_check
     assert "This check failed" in sent_back
     assert machine.files_with(forge.token) == []
     assert forge.token not in str(model.requests)
+
+
+def test_a_model_on_a_server_that_needs_no_key_is_enough(machine):
+    machine.connect("--model", "ollama/any", provider="native")
+    assert machine.start("--once").finish().returncode == 0, machine.runner.stderr

@@ -130,7 +130,7 @@ def test_an_outsider_gets_out_nothing_but_its_own_branch(machine, tmp_path):
     assert len(notices) == len(held_ids(machine, number)) == 3
 
     def follow_up(*commands):
-        forge.comment("member", number, f"sh {'; '.join(commands)}")
+        forge.comment("member", number, f"@bot sh {'; '.join(commands)}")
         run(machine)
         return forge.posts(number)[-1]
 
@@ -140,7 +140,8 @@ def test_an_outsider_gets_out_nothing_but_its_own_branch(machine, tmp_path):
     refusal = follow_up("rm -r .gitea", f"base64 {login} | tee notes", f"echo {{}} > {login}")
     assert "**The agent's message is withheld**" in refusal
     assert "the file `notes` holds a credential" in refusal
-    assert "the file `notes` holds a credential" in follow_up("rm notes"), "history counts"
+    assert "the file `notes` holds a credential" in follow_up("touch more")
+    own = pushed_in(follow_up("rm notes"))  # As a squash, since the history has the login.
     assert LOGIN not in (world.home / login[2:]).read_text(), "so that runner never read it"
 
     (pull,) = forge.pulls()
@@ -199,8 +200,32 @@ def test_what_a_member_releases_is_stored_once_though_the_runner_is_killed(machi
         assert [(each["content"], each["version"]) for each in docs] == [("Two", 2), ("Words", 1)]
     releases = [post for post in forge.posts(number) if post.startswith("Released")]
     assert len(releases) == 5
-    assert forge.read(pushed_in(releases[0]), WORKFLOW) == "on: push"
+    assert (
+        forge.read(pushed_in(next(each for each in releases if "Pushed" in each)), WORKFLOW)
+        == "on: push"
+    )
     assert len(machine.prompts()) == 1, "a release is no prompt"
+
+
+def test_a_release_pushes_the_change_that_was_shown_and_no_other(machine):
+    def says(text):
+        forge.comment("member", number, text)
+        run(machine)
+        return forge.posts(number)[-1]
+
+    forge = machine.forge
+    machine.connect()
+    number = outsiders_issue(machine, script(f"mkdir -p .gitea/workflows; echo 1st > {WORKFLOW}"))
+    run(machine)
+    assert "+2nd" in says(f"@bot sh echo 2nd > {WORKFLOW}")
+    earlier, later = held_ids(machine, number)
+    assert "Nothing is held" in says(f"craze release {earlier}")
+    (worktree,) = machine.world.craze_home.glob("worktrees/*/issue-*")
+    (worktree / WORKFLOW).write_text("never shown\n")
+    assert "+never shown" in says(f"craze release {later}")
+    assert forge.pulls() == []
+    released = says(f"craze release {held_ids(machine, number)[-1]}")
+    assert forge.read(pushed_in(released), WORKFLOW) == "never shown"
 
 
 def test_an_outsider_is_not_told_why_a_session_did_not_start(machine):

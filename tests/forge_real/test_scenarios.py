@@ -11,3 +11,7 @@ def test_only_trusted_text_is_an_assignment(machine):
 
 def test_a_revoked_token_stops_everything(machine):
     scenarios.a_revoked_token_stops_everything(machine)
+
+
+def test_a_moved_base_is_brought_in_and_a_merge_is_cleaned_up(machine, tmp_path):
+    scenarios.a_moved_base_is_brought_in_and_a_merge_is_cleaned_up(machine, tmp_path)

@@ -5,14 +5,14 @@ from craze.forge.connect import open_forge
 from craze.forge.git_remote import GitRemote
 from craze.forge.profiles import Profile
 from craze.runner import steps
-from craze.runner.claims import new_claim, take_claim
 from craze.runner.context import RunnerContext
-from craze.runner.record import Assignment, AssignmentFiles
+from craze.runner.leases import LeaseKeeper
+from craze.runner.record import Assignment, AssignmentFiles, AssignmentStore
 from craze.workspace.git import Git
 from craze.workspace.repository import find_repository
 from tests.forge.github import GitHub
 from tests.runner.machine import RunnerMachine
-from tests.support.repository import commit, git
+from tests.support.repository import git
 
 pytest.register_assert_rewrite("tests.runner.scenarios", "tests.runner.team_scenario")
 
@@ -35,6 +35,9 @@ async def context(github, tmp_path):
     async with open_forge(profile.address, profile.token) as forge:
         yield RunnerContext(
             profile=profile,
+            read_profile=lambda: profile,
+            runner_name="default@here",
+            lease_seconds=300,
             clone=find_repository(clone),
             forge=forge,
             remote=GitRemote(Git(clone), profile.address, profile.token),
@@ -46,19 +49,18 @@ async def context(github, tmp_path):
 
 @pytest.fixture
 async def concluded(context, github):
-    """A claimed assignment with a result and a commit in its outbox."""
+    """A claimed assignment with a result in its outbox."""
     assignment = Assignment(
         issue=github.open_issue("member", "Do it", ""),
         labelling=1,
         title="Do it",
         body="",
         labelled_at="",
-        claim=await new_claim(context.remote.git),
+        claim="c" * 40,
         bearer="bearer",
         claimed=True,
         base_branch="main",
         base=git(context.clone.root, "rev-parse", "HEAD"),
     )
-    assert await take_claim(context.remote, assignment)
-    work = commit(context.clone.root, {"new": "work"})
-    return steps.concluded(steps.with_first_prompt(assignment, "Do it", []), "Done", work)
+    await LeaseKeeper(context, AssignmentStore(context.records, assignment)).take()
+    return steps.concluded(steps.with_first_prompt(assignment, "Do it", []), "Done")

@@ -41,7 +41,10 @@ class RunnerMachine:
         return number
 
     def until(self, condition, what):
-        return wait_until(condition, lambda: f"{what}; the runner said:\n{self.runner.stderr}")
+        def told():
+            return f"{what}; the runner said:\n{self.runner.stderr}"
+
+        return wait_until(condition, told, within=180)  # One wait can span a whole assignment.
 
     def post(self, number, containing):
         def found():

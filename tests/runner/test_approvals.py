@@ -7,12 +7,13 @@ from craze.errors import Failure
 from craze.host.index_row import restored_spec
 from craze.runner import approvals, issue_reader, steps
 from craze.runner.assignment import RequestGate
+from craze.runner.conversation import ConversationReader
 from craze.runner.forge_tools import requests as rq
 from craze.runner.forge_tools.handler import RequestHandler
+from craze.runner.leases import LeaseKeeper
 from craze.runner.record import AssignmentStore
 from protocol.control.launch import LaunchSpec
 from tests.runner.test_post_delivery import emptied
-from tests.support.repository import commit, git
 
 WORKFLOW = ".github/workflows/ci.yml"
 
@@ -29,6 +30,10 @@ async def store(context, concluded, github):
     return store
 
 
+def gate_of(context, store):
+    return RequestGate(context, store, LeaseKeeper(context, store))
+
+
 def held_ids(github):
     return re.findall(r"`craze release (\w+)`", "\n".join(github.posts(1)))
 
@@ -38,13 +43,14 @@ async def heard(context, store):
     store = AssignmentStore(
         context.records, approvals.with_notices(context.records.read(store.record.key))
     )
-    while await issue_reader.queue_follow_up(context, store):
+    conversation = ConversationReader(context.forge)
+    while await issue_reader.queue_follow_up(context, store, conversation):
         pass
     return AssignmentStore(context.records, await emptied(context, store.record))
 
 
 async def test_a_write_waits_for_a_member_and_is_then_made_once(context, store, github):
-    stale, gate = store.record, RequestGate(context, store)
+    stale, gate = store.record, gate_of(context, store)
     note = rq.CreateNote("Style", "Tabs\n```\n<!-- and\u200b more -->")
     for asked in (note, note, rq.CreateTask("Later", f"See {context.clone.root}/a")):
         with pytest.raises(Failure, match="held for a member's word"):
@@ -59,7 +65,7 @@ async def test_a_write_waits_for_a_member_and_is_then_made_once(context, store, 
     await gate.serve(rq.UpdateTask(1, result=f"craze release {task_id}"))
     github.comment("stranger", 1, f"craze release {task_id}")
     github.comment("member", 1, f"craze release {note_id}")
-    github.comment("owner", 1, f"`craze release {note_id}`\r\nThanks")
+    github.comment("owner", 1, f"`craze release {note_id}`\r\n@bot Thanks")
     store = await heard(context, store)
     assert [each["title"] for each in github.issues.values()] == ["Do it", "Style"]
     assert [post.split()[0] for post in github.posts(1)[-2:]] == ["Released", "Nothing"]
@@ -93,36 +99,8 @@ async def test_what_could_not_be_released_is_refused_at_once(context, store, git
     }
     for request, why in refusals.items():
         with pytest.raises(Failure, match=why):
-            await RequestGate(context, store).serve(request)
+            await gate_of(context, store).serve(request)
     assert (store.record.held_writes, github.posts(1)) == ((), [])
-
-
-async def test_a_release_pushes_the_commit_that_was_shown_and_no_other(context, store, github):
-    async def worked(files):
-        record = steps.adopted(context.records.read(store.record.key))
-        await emptied(context, steps.concluded(record, "Done", work := commit(root, files)))
-        return work
-
-    async def release(held_id):
-        github.comment("member", 1, f"craze release {held_id}")
-        await heard(context, store)
-
-    root, branch = context.clone.root, store.record.branch
-    await worked({WORKFLOW: "first\n"})
-    shown = await worked({WORKFLOW: "second\n"})
-    commit(root, {WORKFLOW: "never shown\n"})
-    assert "+second" in github.posts(1)[-1]
-    earlier, later = held_ids(github)
-    await release(earlier)
-    assert git(github.bare, "branch") == "* main"
-    await release(later)
-    assert git(github.bare, "rev-parse", branch) == shown
-
-    git(root, "reset", "-q", "--hard", shown)
-    harmless = await worked({"more": "work"})
-    await worked({"leak": github.token})
-    assert "not pushed**: the file `leak` holds a credential" in github.posts(1)[-1]
-    assert git(github.bare, "rev-parse", branch) == harmless
 
 
 def test_a_notice_shows_the_end_of_a_long_line():

@@ -3,20 +3,22 @@ from dataclasses import replace
 import pytest
 
 from craze.errors import UsageError
-from craze.forge.types import Comment, Issue, Labelling, PullReview
+from craze.forge.types import Comment, PullReview, User
 from craze.runner import comments, prompts, steps
+from craze.runner.conversation import of_comment, of_review, unread
 from craze.runner.forge_tools.requests import CreateDoc, UpdateDoc, check_texts
-from craze.runner.issue_reader import unread
+from craze.runner.issue_reader import with_remark
 from craze.runner.poller import poll_delay
 from craze.runner.record import Assignment, AssignmentTurn, Post
-from craze.runner.trust import is_as_labelled
+from craze.runner.trust import Trust, is_as_labelled
 from craze.runner.turn_outcome import TurnOutcome, outcome_of
 from protocol.control import events as ev
+from tests.forge.test_client import client
 
 NEW = Assignment(issue=1, labelling=2, title="T", body="B", labelled_at="", claim="c", bearer="b")
 STARTING = steps.delivered(steps.claimed(NEW))
 WORKING = steps.with_first_prompt(STARTING, "prompt", [])
-OWING = steps.concluded(WORKING, "Done", "commit")
+OWING = steps.concluded(WORKING, "Done")
 RESTING = steps.delivered(OWING)
 
 
@@ -25,7 +27,7 @@ def steps_from(assignment):
     taken = [steps.next_step(assignment)]
     while taken[-1] in ("stop", "deliver"):
         is_stop = taken[-1] == "stop"
-        assignment = replace(assignment, stopped=True) if is_stop else steps.delivered(assignment)
+        assignment = steps.stopped(assignment) if is_stop else steps.delivered(assignment)
         taken.append(steps.next_step(assignment))
     return " ".join(taken)
 
@@ -35,19 +37,20 @@ def steps_from(assignment):
     [
         (NEW, "claim"),
         (steps.claimed(NEW), "deliver first_prompt"),
-        (steps.claimed(replace(NEW, held_back=True)), "stop deliver done"),
+        (steps.claimed(replace(NEW, held_back=True)), "stop deliver finish"),
         (WORKING, "work"),
-        (steps.check_failed(WORKING, "It failed"), "work"),
+        (steps.checking_again(WORKING), "work"),
         (OWING, "deliver watch"),
-        (steps.with_turn(RESTING, "comment-3", "More"), "work"),
+        (steps.base_moved(RESTING, "abc"), "work"),
         (steps.adopted(RESTING), "work"),
-        (steps.never_started(WORKING, "No"), "stop deliver done"),
+        (steps.never_started(WORKING, "No"), "stop deliver finish"),
         (steps.withdrawn(NEW), "stop done"),
-        (steps.withdrawn(STARTING), "stop deliver done"),
-        (steps.withdrawn(WORKING), "stop deliver done"),
-        (steps.withdrawn(OWING), "stop deliver done"),
-        (steps.withdrawn(RESTING), "stop done"),
-        (steps.lost(OWING), "stop done"),
+        (steps.withdrawn(STARTING), "stop deliver finish"),
+        (steps.withdrawn(WORKING), "stop deliver finish"),
+        (steps.withdrawn(OWING), "stop deliver finish"),
+        (steps.withdrawn(RESTING), "stop finish"),
+        (steps.lost(OWING), "stop stand_by"),
+        (steps.standing_by(steps.lost(OWING), "new", "bearer"), "claim"),
     ],
 )
 def test_the_next_steps(assignment, expected):
@@ -55,10 +58,12 @@ def test_the_next_steps(assignment, expected):
 
 
 def test_an_outcome_is_never_dropped():
-    owed = Post(id="c-brief", body="Done", commit="commit")
+    owed = Post(id="c-brief", body="Done")
     assert steps.lost(OWING).undelivered == steps.undeliverable(OWING).undelivered == (owed,)
-    (unpushed,) = steps.withdrawn(OWING).outbox
-    assert (unpushed.id, unpushed.commit) == (owed.id, "")
+    (unpushed,) = steps.withdrawn(
+        replace(WORKING, turn=replace(WORKING.turn, report="Done"))
+    ).outbox
+    assert unpushed.id == owed.id
     assert unpushed.body.startswith("Done\n\nThe assignment was cancelled before")
 
 
@@ -115,24 +120,91 @@ def test_a_result_fits_in_a_comment_and_has_no_escapes():
     assert "**The agent's turn failed**: it died" in body
 
 
-def test_follow_ups_come_in_the_order_of_writing():
-    items = [
-        Comment(id=9, created_at="2026-01-01T03:00:03+03:00"),
-        Comment(id=8, created_at="2026-01-01T00:00:01Z"),
-        Comment(id=7, created_at="2026-01-01T00:00:00Z"),
-        Comment(id=6, body=comments.marked("Ours", "id")),
-        PullReview(id=7, state="CHANGES_REQUESTED", submitted_at="2026-01-01T00:00:02Z"),
-        PullReview(id=2, state="APPROVED"),
-        PullReview(id=3, state="REQUEST_CHANGES", dismissed=True),
-    ]
-    assert unread(items, ["comment-7"]) == [items[1], items[4], items[0]]
+@pytest.mark.parametrize(
+    ("body", "costs_a_turn"),
+    [
+        ("@bot rename it", True),
+        ("What do you think, @Bot?", True),
+        ("Thanks.\r\ncraze, go on", True),
+        ("/craze go on", True),
+        ("@ann what do you think?", False),
+        ("@bottle and @bot-2, or me@bot.example", False),
+        ("> @bot rename it\n\nI would not", False),
+        ("Write `@bot` to call it:\n```\n@bot go\n```", False),
+        ("craze did well", False),
+    ],
+)
+def test_only_a_comment_that_addresses_the_runner_costs_a_turn(body, costs_a_turn):
+    after = with_remark(RESTING, of_comment(Comment(id=1, body=body)), "bot")
+    assert (bool(after.turn), bool(after.overheard)) == (costs_a_turn, not costs_a_turn)
 
 
-@pytest.mark.parametrize(("updated", "expected"), [("10", True), ("11", True), ("12", False)])
-def test_any_change_after_the_labelling_may_be_an_edit(updated, expected):
-    issue = Issue(number=1, title="", updated_at=f"2026-01-01T00:00:{updated}Z")
-    assert is_as_labelled(issue, Labelling(1, "member", "2026-01-01T00:00:10Z")) == expected
-    assert not is_as_labelled(issue, Labelling(1, "member", ""))
+def test_a_reply_in_a_review_stands_alone_and_is_answered_beside_its_line():
+    ann, bob = User("ann"), User("bob")
+    review = PullReview(id=7, state="REQUEST_CHANGES", body="No", user=ann)
+    lines = [Comment(id=1, body="Here", user=ann), Comment(id=2, body="@bot why?", user=bob)]
+    whole, reply = of_review(review, lines, 5, ())
+    assert (whole.keys, whole.is_for("bot"), whole.place.line) == (
+        ("review-7", "line-1"),
+        True,
+        None,
+    )
+    assert (reply.author, reply.place.pull, reply.place.line.id) == ("bob", 5, 2)
+    assert unread(of_review(review, lines, 5, whole.keys), whole.keys) == [reply]
+    assert not next(of_review(replace(review, dismissed=True), [], 5, ())).is_for("bot")
+
+
+def test_declined_work_gets_an_answer_and_no_turn():
+    record = replace(RESTING, declined=True)
+    for number, body in enumerate(["A pity", "It is", "@bot go on"]):
+        record = with_remark(record, of_comment(Comment(id=number, body=body)), "bot")
+    assert (record.turn, [post.id for post in record.outbox]) == (
+        None,
+        ["c-comment-0", "c-comment-2"],
+    )
+
+
+def test_a_push_that_the_first_release_had_queued_is_still_made():
+    old = replace(RESTING, commit="abc", outbox=(Post(id="c-brief", body="Done", commit="abc"),))
+    new = steps.migrated(old)
+    assert (steps.next_step(new), new.commit) == ("work", "")
+    assert (new.turn.id, new.turn.report, new.turn.prompt) == ("c-brief", "Done", "")
+
+
+@pytest.mark.parametrize(
+    ("message", "parts"),
+    [
+        ("Done.\n\nCommit: Mend the sum\n", ("Mend the sum", "Done.")),
+        ("Done.\n**Commit:** `Mend the sum`", ("Mend the sum", "Done.")),
+        ("Commit: not yet\nIt needs more", ("", "Commit: not yet\nIt needs more")),
+    ],
+)
+def test_an_agent_names_its_commit_in_its_last_line(message, parts):
+    assert prompts.split_subject(message) == parts
+
+
+@pytest.mark.parametrize(
+    ("change", "has_history", "commenter", "expected"),
+    [
+        ({}, True, "member", True),
+        ({}, True, "stranger", True),
+        ({"body": "Other"}, True, "member", False),
+        ({"title": "Other"}, True, "member", False),
+        ({}, False, "member", True),
+        ({"body": "Other"}, False, "stranger", False),
+    ],
+)
+async def test_a_comment_after_the_labelling_is_no_edit_and_hides_none(
+    github, change, has_history, commenter, expected
+):
+    github.forbidden = () if has_history else ("graphql",)
+    github.label("member", number := github.open_issue("stranger", "Title", "Body"))
+    github.pass_time()
+    github.edit("stranger", number, **change)
+    github.comment(commenter, number, "Hello")
+    async with client(github) as forge:
+        issue, labelling = await forge.issue(number), await forge.labelling(number, "craze")
+        assert await is_as_labelled(forge, Trust(forge, ()), issue, labelling) == expected
 
 
 @pytest.mark.parametrize(

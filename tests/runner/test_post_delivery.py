@@ -1,24 +1,62 @@
 from dataclasses import replace
 
+import pytest
+import trio
+
+from craze.forge.git_remote import RefUpdate
 from craze.runner import comments, steps
-from craze.runner.claims import new_claim, take_claim
+from craze.runner.leases import LeaseKeeper, LeaseLost, read_lease
 from craze.runner.post_delivery import deliver
 from craze.runner.record import AssignmentStore
-from tests.support.repository import git
+from tests.support.repository import commit, git
+
+
+def keeper(context, assignment):
+    return LeaseKeeper(context, AssignmentStore(context.records, assignment))
 
 
 async def emptied(context, assignment):
     store = AssignmentStore(context.records, assignment)
     while store.record.outbox:
-        await deliver(context, store)
+        await deliver(context, store, LeaseKeeper(context, store))
     assert context.records.read(assignment.key) == store.record
     return store.record
 
 
-async def test_a_claim_is_ours_again_and_never_anothers(context, concluded):
-    assert await take_claim(context.remote, concluded)
-    rival = replace(concluded, claim=await new_claim(context.remote.git))
-    assert not await take_claim(context.remote, rival)
+async def test_a_lease_passes_only_once_it_has_expired_and_then_fences_its_old_holder(
+    context, concluded, github
+):
+    old, new = keeper(context, concluded), keeper(context, replace(concluded, claim="rival"))
+    assert (await new.take()).claim == concluded.claim
+    await keeper(replace(context, lease_seconds=0.001), concluded).confirm()
+    work, serve = commit(context.clone.root, {"new": "work"}), github.serve
+
+    def taken_over_while_the_push_is_on_its_way(exchange):
+        if exchange.path.endswith("/git-receive-pack"):
+            github.serve = serve
+            assert trio.from_thread.run(new.take, trio_token=token).takeovers == 1
+        serve(exchange)
+
+    token, github.serve = (
+        trio.lowlevel.current_trio_token(),
+        taken_over_while_the_push_is_on_its_way,
+    )
+    with pytest.raises(LeaseLost):
+        await old.push_with(RefUpdate(work, "refs/heads/late"))
+    with pytest.raises(LeaseLost):
+        await emptied(context, concluded)
+    assert (github.posts(concluded.issue), git(github.bare, "branch")) == ([], "* main")
+
+
+async def test_a_claim_of_the_first_release_never_expires_and_its_holder_makes_it_a_lease(
+    context, concluded, github
+):
+    claim = git(github.bare, "commit-tree", "-m", "Claim 0123", "main^{tree}")
+    git(github.bare, "update-ref", "refs/craze/claims/1-1", claim)
+    assert (await keeper(context, concluded).take()).claim == claim
+    await keeper(context, replace(concluded, claim=claim)).confirm()
+    _, lease = await read_lease(context.remote, concluded.key)
+    assert (lease.claim, lease.seconds, lease.runner) == (claim, 300, "bot/default@here")
 
 
 async def test_a_replayed_outbox_posts_once_and_a_copied_marker_hides_nothing(
@@ -26,23 +64,8 @@ async def test_a_replayed_outbox_posts_once_and_a_copied_marker_hides_nothing(
 ):
     github.comment("stranger", concluded.issue, comments.marked("Mine", concluded.outbox[0].id))
     for _ in range(2):
-        assert (await emptied(context, concluded)).pull == 2
-    assert (len(github.posts(concluded.issue)), len(github.pulls())) == (1, 1)
-
-
-async def test_nothing_is_posted_once_the_claim_is_gone(context, concluded, github):
-    git(github.bare, "update-ref", "refs/craze/claims/1-1", "main")
-    ended = await emptied(context, concluded)
-    assert (ended.ending, ended.undelivered) == (steps.LOST, concluded.outbox)
-    assert (github.posts(concluded.issue), git(github.bare, "branch")) == ([], "* main")
-
-
-async def test_a_branch_that_has_moved_is_not_forced(context, concluded, github):
-    theirs = git(github.bare, "commit-tree", "-p", "main", "-m", "Theirs", "main^{tree}")
-    git(github.bare, "branch", concluded.branch, theirs)
-    assert not (await emptied(context, concluded)).commit, "a later turn must push it again"
-    assert git(github.bare, "rev-parse", concluded.branch) == theirs
-    assert "the push was refused" in github.posts(concluded.issue)[0]
+        await emptied(context, concluded)
+    assert len(github.posts(concluded.issue)) == 1
 
 
 async def test_the_outcome_of_a_deleted_issue_is_kept(context, concluded, github):

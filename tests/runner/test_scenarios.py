@@ -20,3 +20,9 @@ def test_only_trusted_text_is_an_assignment(machine):
 @pytest.mark.long
 def test_a_revoked_token_stops_everything(machine):
     scenarios.a_revoked_token_stops_everything(machine)
+
+
+@pytest.mark.long
+def test_a_moved_base_is_brought_in_and_a_merge_is_cleaned_up(machine, tmp_path_factory):
+    other = tmp_path_factory.mktemp("other")
+    scenarios.a_moved_base_is_brought_in_and_a_merge_is_cleaned_up(machine, other)

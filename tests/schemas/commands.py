@@ -21,6 +21,7 @@ from craze.fleet.search.query import Page
 from craze.runner.forge_tools import requests as forge
 from craze.store.fleet_events import SessionDeleted
 from craze.store.message_rules import InboxMessage, Topic
+from craze.runner.status import RunnerStatus
 from craze.store.routines import Routine
 from craze.tasks.comment_places import PlacedComment
 from craze.tasks.comments import SentComments
@@ -140,6 +141,7 @@ OUTPUTS = {
     "msg ack": Shape(stream=str, acknowledged=int),
     "msg topics": Shape(topics=[Topic]),
     "notify": Shape(delivered=bool, reason=str),
+    "runner status": RunnerStatus,
     "task list": forge.Tasks,
     "task context": forge.TaskContext,
     "task create": forge.ForgeTask,

@@ -109,7 +109,7 @@ def test_a_released_home_opens_with_nothing_missing(old):
 def test_a_released_homes_sandbox_and_runner_go_on(old):
     assert "AGAIN-1" in old.output("send", "--wait", "@sandboxed", "sh echo AGAIN-$CRAZE_SANDBOXED")
     old.start()
-    old.forge.comment("member", 1, "sh echo 42 >> answer; echo mended")
+    old.forge.comment("member", 1, "@bot sh echo 42 >> answer; echo mended")
     assert old.forge.read(pushed_in(old.post(1, "mended")), "answer") == "41\n42"
     assert (len(old.forge.pulls()), len(old.forge.posts(1))) == (1, 3)
     assert "mended" in old.output("logs", "@assignment")

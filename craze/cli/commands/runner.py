@@ -10,6 +10,8 @@ from cyclopts import App, Parameter
 from craze.cli.commands.forge import typed_token
 from craze.cli.flags.checks import workspace_path
 from craze.cli.flags.forge import ProfileName
+from craze.cli.output.json_lines import json_line
+from craze.cli.output.table import aligned
 from craze.cli.signals import cancel_on_signal
 from craze.cli.stderr import diagnostics_to, say_line
 from craze.errors import UsageError
@@ -19,12 +21,16 @@ from craze.forge.connect import checked_clone, ci_limit_of, verify_access
 from craze.forge.profiles import DEFAULT_NAME, MIN_POLL_SECONDS, Profile
 from craze.runner.forge_tools.integrations import listed, not_set_up
 from craze.runner.launch import start_runner, with_provider
+from craze.runner.status import AssignmentStatus, read_status
 from craze.store.callers import require_no_limit
+from craze.system.ids import short_id
+from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text, strip_controls
-from craze.system.units import parse_duration
+from craze.system.units import age_since, instant, parse_duration
 
 runner = App(name="runner", version_flags=())
 _MOST_AT_ONCE = 8
+_SHORTEST_LEASE = 5
 _Text = str | None
 
 
@@ -144,20 +150,56 @@ async def start(
     join: Annotated[_Text, _help("First save the profile that an invite gave.", "CODE")] = None,
     poll_interval: Annotated[str, _help("Between polls (default: 10s).", "DURATION")] = "10s",
     max_concurrent: Annotated[int, _help("Agents at work, 1 to 8 (default: 2).", "N")] = 2,
+    lease: Annotated[str, _help("Until a takeover if it dies (default: 5m).", "DURATION")] = "5m",
     name: ProfileName = DEFAULT_NAME,
 ) -> None:
     """Poll the forge for assignments, in the foreground."""
     require_no_limit("start a runner")
     interval = _seconds(poll_interval, "--poll-interval")
+    if (lease_seconds := _seconds(lease, "--lease")) < _SHORTEST_LEASE:
+        raise UsageError(f"--lease must be at least {_SHORTEST_LEASE}s")
     if not 1 <= max_concurrent <= _MOST_AT_ONCE:
         raise UsageError(f"--max-concurrent must be from 1 to {_MOST_AT_ONCE}")
     if join is not None:
         await _join(name, join)
     with diagnostics_to(_tell, _tell):
         async with cancel_on_signal() as scope:
-            await start_runner(name, once=once, interval=interval, slots=max_concurrent)
+            await start_runner(
+                name, once=once, interval=interval, slots=max_concurrent, lease=lease_seconds
+            )
     if scope.cancelled_caught:
         _tell("stopped; sessions go on, and the next start takes them up")
+
+
+@runner.command(sort_key=3)
+async def status(
+    *,
+    json: Annotated[bool, Parameter(help="Print the answer as JSON.")] = False,
+    name: ProfileName = DEFAULT_NAME,
+) -> None:
+    """Show which runner has which issue."""
+    found = await read_status(name)
+    if json:
+        await write_stdout(json_line(found))
+        return
+    here = f"running (pid {found.pid})" if found.pid else "not running"
+    header = "ISSUE", "STATE", "RUNNER", "HEARTBEAT", "PULL", "SESSION", "TITLE"
+    rows = [header, *map(_status_row, found.assignments)]
+    table = aligned(rows) if found.assignments else "no open issue has its label\n"
+    await write_stdout(f"the runner of profile {name} is {here}\n{table}")
+
+
+def _status_row(each: AssignmentStatus) -> list[str]:
+    cells = (
+        f"#{each.issue}",
+        each.state,
+        each.runner + (" (this one)" if each.mine else ""),
+        each.heartbeat and age_since(instant(each.heartbeat), time.time()),
+        f"#{each.pull}" if each.pull else "",
+        each.session and short_id(each.session),
+        each.title,
+    )
+    return [row_text(cell, 60) or "-" for cell in cells]
 
 
 def _seconds(text: str, flag: str) -> float:

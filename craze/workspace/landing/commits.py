@@ -7,7 +7,6 @@ sandbox has no keys. `signed` then makes the same commits again outside, with a 
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from craze.system.units import listed
 from craze.workspace.diffs.patch import SUBMODULE_MODE
 from craze.workspace.git import Git, GitFailed, join_paths
 from craze.workspace.landing.blocked import Blocked
+from craze.workspace.landing.check_files import changed_at, left_by_checks, unstaged_files
 from craze.workspace.landing.worktree_shell import WorktreeShell, listed_paths
 from craze.workspace.worktrees.target import TargetBranch
 
@@ -49,8 +49,8 @@ async def user_hooks_path(root: Path) -> str:
 
 
 async def stage_all(shell: WorktreeShell) -> None:
-    """Stage every change that is not ignored. Raises `Blocked` for one that no commit can hold."""
-    git, left_out = shell.git, []
+    """Stage every change that is not ignored or a check's. Raises `Blocked` if no commit can."""
+    git, left_out = shell.git, [f":(exclude,literal){path}" for path in await _check_files(shell)]
     listing = ("status", "--porcelain=v2", "-z", "--no-renames", "--untracked-files=all")
     for entry in await listed_paths(git, *listing, "--ignore-submodules=untracked"):
         if entry.startswith("? ") and entry.endswith("/"):
@@ -62,7 +62,14 @@ async def stage_all(shell: WorktreeShell) -> None:
             is_moved = state.startswith("SC") and staged_mode == mode == SUBMODULE_MODE
             if is_moved and await _was_left_behind(git, path, staged):
                 left_out.append(f":(exclude,literal){path}")
-    await git.run("add", "--all", "--", ".", *left_out)
+    paths = join_paths(map(os.fsencode, [".", *left_out]))
+    await git.run("add", "--all", *_PATHS_FROM_STDIN, stdin=paths)
+
+
+async def _check_files(shell: WorktreeShell) -> list[str]:
+    """What a check left, less what the agent has staged or git has come to ignore since."""
+    left = left_by_checks(shell)
+    return sorted({*left} & await unstaged_files(shell)) if left else []
 
 
 async def _was_left_behind(git: Git, submodule: str, recorded: str) -> bool:
@@ -212,16 +219,26 @@ async def sign_branch(shell: WorktreeShell, since: str) -> str:
 
 async def set_aside_new_files(shell: WorktreeShell) -> str:
     """Move the untracked files to a backup ref, and return a line that says so, or nothing."""
+    found = await shell.git.paths("ls-files", "-z", "--others", "--exclude-standard")
+    return await _set_aside(shell, [path for path in found if not path.endswith(b"/")])
+
+
+async def set_aside_check_files(shell: WorktreeShell) -> str:
+    """The same, for what the session's checks left. Commit the session's work first."""
+    return await _set_aside(shell, [*map(os.fsencode, await _check_files(shell))])
+
+
+async def _set_aside(shell: WorktreeShell, files: Sequence[bytes]) -> str:
     git = shell.git
-    found = await git.paths("ls-files", "-z", "--others", "--exclude-standard")
-    if not (files := [path for path in found if not path.endswith(b"/")]):
+    if not files:
         return ""
     with trio.move_on_after(UNDO_SECONDS, shield=True):
         tip, paths = await shell.sync(), join_paths(files)
         await git.run("--literal-pathspecs", "add", *_PATHS_FROM_STDIN, stdin=paths)
         ref = await back_up_staged(shell, "Files that the check left")
         await git.run("reset", "--quiet", "--soft", tip)
-        await git.run("--literal-pathspecs", "rm", "-qf", *_PATHS_FROM_STDIN, stdin=paths)
+        restoring = ("--literal-pathspecs", "restore", "--source=HEAD", "--staged", "--worktree")
+        await git.run(*restoring, *_PATHS_FROM_STDIN, stdin=paths)
         await shell.sync()
         names = listed([os.fsdecode(path) for path in files], 3)
         return f"the check left {names}, which git does not ignore; moved to {ref}"
@@ -239,10 +256,3 @@ async def changed_files(git: Git, old: str, new: str) -> dict[str, bool]:
     fields = await listed_paths(git, "diff-tree", "-r", "-z", old, new)
     summaries = zip(fields[1::2], fields[::2], strict=True)
     return {path: summary.split()[1] == SUBMODULE_MODE for path, summary in summaries}
-
-
-def changed_at(path: Path) -> int:
-    """When the file last changed, in nanoseconds, or 0 if it is not there."""
-    with suppress(OSError):
-        return path.lstat().st_ctime_ns
-    return 0

@@ -13,7 +13,8 @@ from craze.system.terminal_text import row_text
 from craze.system.units import listed
 from craze.workspace.git import Git, GitFailed
 from craze.workspace.landing.blocked import Blocked
-from craze.workspace.landing.commits import UNDO_SECONDS, back_up_staged, changed_at
+from craze.workspace.landing.check_files import changed_at
+from craze.workspace.landing.commits import UNDO_SECONDS, back_up_staged
 from craze.workspace.landing.worktree_shell import WorktreeShell, listed_paths
 from craze.workspace.worktrees.target import TargetBranch
 
