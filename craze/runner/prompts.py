@@ -1,18 +1,14 @@
 """The prompts that an assignment's agent gets. Callers pass in only trusted text. No I/O."""
 
+import re
 from collections.abc import Sequence
+
 from craze.forge.profiles import Profile
 from craze.runner.conversation import Remark
 from craze.runner.forge_tools.requests import Note
-from craze.runner.record import Assignment
-from craze.runner.record import AssignmentTurn
-from craze.system.terminal_text import row_text
-from craze.system.terminal_text import strip_controls
-from protocol.text import KIB
-from protocol.text import size
-from protocol.text import truncate_bytes
-from protocol.text import truncate_start
-import re
+from craze.runner.record import Assignment, AssignmentTurn
+from craze.system.terminal_text import row_text, strip_controls
+from protocol.text import KIB, size, truncate_bytes, truncate_start
 
 PROMPT_BYTES = 256 * KIB
 _NOTES_BYTES = 16 * KIB

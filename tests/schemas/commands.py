@@ -19,9 +19,9 @@ from craze.fleet.doctor.storage import DiskUsage
 from craze.fleet.events.changes import Collided, Published, ResultStored, StatusChange
 from craze.fleet.search.query import Page
 from craze.runner.forge_tools import requests as forge
+from craze.runner.status import RunnerStatus
 from craze.store.fleet_events import SessionDeleted
 from craze.store.message_rules import InboxMessage, Topic
-from craze.runner.status import RunnerStatus
 from craze.store.routines import Routine
 from craze.tasks.comment_places import PlacedComment
 from craze.tasks.comments import SentComments
