@@ -32,7 +32,8 @@ def test_a_killed_runners_issue_is_finished_by_a_second_with_one_result(machine,
         each.connect("--no-sandbox")
     (machine.world.home / "stuck").touch()
     number = machine.assign("sh echo ran >> runs; while test -e ~/stuck; do sleep 0.1; done")
-    machine.start(*LEASE).wait_for("is working")
+    machine.start(*LEASE)
+    machine.until(machine.prompts, "the first turn")
     second.start(*LEASE).wait_for("another runner has the claim")
     assert (states(machine), states(second)) == ([("working", True)], [("held", False)])
     assert "(this one)" in machine.craze("runner", "status").stdout
