@@ -18,7 +18,7 @@ from protocol.control.session_info import Hold
 
 
 def unfinished_turn(
-    state: turns.TurnState, incarnation: str, limited: Hold | None
+    state: turns.TurnState, incarnation: str, recovered: tuple[str, ...], limited: Hold | None
 ) -> UnfinishedTurn | None:
     """What would be left of the session's turn if its host died now."""
     if (turn := state.current) is None:
@@ -28,6 +28,7 @@ def unfinished_turn(
         check = replace(check, rounds=max(check.rounds - turn.rounds, 1))
     left = UnfinishedTurn(
         incarnation=incarnation,
+        recovered=recovered,
         rest="work",
         prompt=Row(
             turn.row.id if turn.row else "", request.text, images=request.images, check=check
@@ -69,6 +70,7 @@ class Recovery:
         """The turn that an earlier host left, until this one begins a turn."""
         self._incarnation, self._turns, self._unsent = incarnation, turns, unsent
         self._to_store = left
+        self._recovered: tuple[str, ...] = ()
 
     def to_store(self, limited: Hold | None) -> UnfinishedTurn | None:
         """The turn to keep on disk now. A close leaves it as it was, since a reboot is one."""
@@ -76,7 +78,9 @@ class Recovery:
         if state.count:
             self.cut_off = None
         if state.phase != "closed":
-            self._to_store = self.cut_off or unfinished_turn(state, self._incarnation, limited)
+            self._to_store = self.cut_off or unfinished_turn(
+                state, self._incarnation, self._recovered, limited
+            )
         return self._to_store
 
     def forget(self) -> None:
@@ -86,5 +90,6 @@ class Recovery:
         """Put the cut-off turn's queue back, and begin the rest of that turn."""
         left, self.cut_off = self.cut_off, None
         assert left
-        queued = self._unsent.take_back(left.incarnation, but=left.prompt)
+        self._recovered = (*left.recovered, left.incarnation)
+        queued = self._unsent.take_back(left)
         await self._turns.resume(resumed_turn(left), queued, cause)

@@ -119,9 +119,10 @@ class Results:
         for record in batch:
             if isinstance(record.event, TurnEvent | ForeignTurnEvent):
                 self._on_turn_boundary(record)
+                is_changed = True
             else:
                 self._fold.add(record.seq, record.event)
-        if is_changed:
+        if is_changed:  # In one write, so that no reader sees a gap between two turns.
             self._save_state(stopped=self._state.stopped, running=self._state.running)
 
     def find(self, query: ResultQuery, now: str) -> TurnResult | None:
@@ -142,7 +143,8 @@ class Results:
         if ended := self._fold.add(record.seq, record.event):
             self._add(ended)
         running = self._fold.running(record.event.at)
-        self._save_state(stopped=False, running=None if running and running.foreign else running)
+        own = None if running and running.foreign else running
+        self._state = replace(self._state, stopped=False, running=own)
 
     def _add(self, result: TurnResult) -> None:
         self._store(self._state.count + 1, result)

@@ -9,7 +9,7 @@ from craze.session.config import SessionConfig
 from craze.session.event_log import EventLog
 from craze.session.turn_results import ResultStorage
 from craze.session.turns import OwnTurn, TurnState
-from craze.store.turn_results import RUN_ENDED, StoredPrompts, UnsentPrompt, dropped
+from craze.store.turn_results import RUN_ENDED, StoredPrompts, UnfinishedTurn, UnsentPrompt, dropped
 from craze.system.terminal_text import row_text
 from protocol.control.events import MetaEvent, Notice, NoticeEvent, QueueEvent, Row
 from protocol.control.results import ResultQuery, TurnResult
@@ -47,6 +47,18 @@ def with_unsent(prompts: StoredPrompts, lost: Sequence[UnsentPrompt]) -> StoredP
     return replace(prompts, issued=prompts.issued + len(lost), unsent=unsent)
 
 
+def _is_row_of(turn: UnfinishedTurn, queued: UnsentPrompt) -> bool:
+    """Whether a kill left the turn's own row in the queue. A recovery gives rows new ids."""
+    is_renamed = bool(turn.prompt.id) and queued.incarnation != turn.incarnation
+    return queued.row.text == turn.prompt.text and (queued.row.id == turn.prompt.id or is_renamed)
+
+
+def _without(prompts: StoredPrompts, gone: Sequence[UnsentPrompt]) -> StoredPrompts:
+    unsent = tuple(each for each in prompts.unsent if each not in gone)
+    waiting = tuple(each for each in prompts.waiting if each not in gone)
+    return replace(prompts, unsent=unsent, waiting=waiting)
+
+
 class UnsentPrompts:
     def __init__(self, config: SessionConfig, log: EventLog, storage: ResultStorage) -> None:
         self._incarnation, self._log, self._storage = config.info.incarnation, log, storage
@@ -82,8 +94,11 @@ class UnsentPrompts:
             ending = turn.ending or TurnEnded("closing")
             lost += _never_ran(turn, ending)
             lost += [Row("", text) for text in ending.unused_interjections]
-        self.store_waiting(())
-        self.keep([*lost, *send_now_rows(state), *queue], RUN_ENDED)
+        if rows := [*lost, *send_now_rows(state), *queue]:  # One write, as a kill may follow.
+            self._prompts = replace(self._prompts, waiting=())
+            self.keep(rows, RUN_ENDED)
+        else:
+            self.store_waiting(())
 
     def store_waiting(self, rows: tuple[Row, ...]) -> None:
         """Store the prompts that wait, so that they outlast a host that is killed."""
@@ -93,25 +108,23 @@ class UnsentPrompts:
             self._save(replace(self._prompts, waiting=waiting), even_if_same=self._is_stale)
             self._is_stale = False
 
-    def take_back(self, incarnation: str, *, but: Row) -> tuple[Row, ...]:
-        """Remove and return what that run had queued when it ended, apart from its turn's own row.
+    def take_back(self, left: UnfinishedTurn) -> tuple[Row, ...]:
+        """Remove and return what was queued behind the turn `left`.
 
         The next `store_waiting` writes this down, so the rows are on disk throughout.
         """
-        before = self._prompts
+        before, runs = self._prompts, (*left.recovered, left.incarnation)
         taken = [
             each
             for each in (*before.unsent, *before.waiting)
-            if (each.incarnation, each.why) == (incarnation, RUN_ENDED) and each.row.text
+            if each.incarnation in runs and each.why == RUN_ENDED and each.row.text
         ]
-        unsent = tuple(each for each in before.unsent if each not in taken)
-        waiting = tuple(each for each in before.waiting if each not in taken)
-        self._prompts = replace(before, unsent=unsent, waiting=waiting)
-        self._is_stale = bool(taken)
-        if unsent != before.unsent:
+        if taken and _is_row_of(left, taken[0]):
+            self._save(_without(before, [taken.pop(0)]))  # A later host could not tell it.
+        self._prompts, self._is_stale = _without(self._prompts, taken), bool(taken)
+        if self._prompts.unsent != before.unsent:
             self._show("")
-        rows = tuple(each.row for each in taken)
-        return rows[1:] if rows and (rows[0].id, rows[0].text) == (but.id, but.text) else rows
+        return tuple(each.row for each in taken)
 
     def row(self, unsent_id: str) -> Row | None:
         named = (each.row for each in self._prompts.unsent if each.id == unsent_id)

@@ -84,6 +84,8 @@ class UnfinishedTurn:
     """What a later host needs in order to go on with a turn."""
 
     incarnation: str
+    recovered: tuple[str, ...] = ()
+    """The earlier runs whose queue that run took over. A kill may have left it in their name."""
     rest: Literal["prompt", "work", "check", "queue"]
     """The first thing that is left to do. With `prompt`, the agent has not had that yet."""
     prompt: Row

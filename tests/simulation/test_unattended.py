@@ -1,0 +1,30 @@
+"""Usage limits, budgets and recovery together, over random nights."""
+
+import pytest
+
+from craze.session import usage_limit_rules
+from craze.session.budget_guard import BudgetGuard
+from craze.session.unsent import UnsentPrompts
+from tests.simulation.unattended import simulate_unattended
+
+
+@pytest.mark.parametrize("seeds", [range(3, 5), pytest.param(range(5, 50), marks=pytest.mark.long)])
+def test_each_task_is_done_once_within_the_limits_however_often_its_host_dies(seeds):
+    states = set().union(*map(simulate_unattended, seeds))
+    assert {"limited", "interrupted", "needs you"} <= states
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("owner", "name", "fault", "complaint"),
+    [
+        (usage_limit_rules, "after_refusal", lambda *_, **__: None, "before the reset"),
+        (BudgetGuard, "_reached", lambda guard: None, "past its budget"),
+        (UnsentPrompts, "take_back", lambda *_, **__: (), "was lost"),
+    ],
+    ids=["no wait", "no budget", "no queue"],
+)
+def test_a_fault_that_is_put_in_is_caught(owner, name, fault, complaint, monkeypatch):
+    monkeypatch.setattr(owner, name, fault)
+    with pytest.raises(AssertionError, match=complaint):
+        list(map(simulate_unattended, range(100)))
