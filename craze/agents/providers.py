@@ -104,6 +104,11 @@ def refuse_launch(
 
     `agent_bin` is the flag as it was given.
     """
+    if spec.budget:
+        from craze.agents.usage import budget_obstacle  # Most commands never need it.
+
+        if uncounted := budget_obstacle(provider, spec.budget, agent_bin or ""):
+            raise UsageError(uncounted)
     if provider.kind == "native":
         fault = "cannot be used with provider native, which runs inside craze"
         if agent_bin:

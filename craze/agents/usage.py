@@ -5,7 +5,9 @@ from typing import Any
 
 from craze.agents.provider import Kind, Provider
 from craze.agents.provider_table import KNOWN
+from craze.store.budget_rules import limits_in
 from protocol.control.events import MetaEvent
+from protocol.control.launch import UsageBudget
 from protocol.control.settings import PICO_PER_USD, Delta, Spend, Usage
 from protocol.frozen import frozen
 
@@ -113,3 +115,12 @@ def never_reported(provider: Provider, agent_bin: str = "") -> set[str]:
     if provider.kind == "text" or provider.id in _WITHOUT_TOKENS:
         return {"cost", "tokens"}
     return set() if provider.id in _WITH_COST else {"cost"}
+
+
+def budget_obstacle(
+    provider: Provider, budget: UsageBudget | None, agent_bin: str = ""
+) -> str | None:
+    """Why the agent cannot be given `budget`, or None if it can."""
+    if uncounted := limits_in(budget).keys() & never_reported(provider, agent_bin):
+        return f"{provider.id} reports no {min(uncounted)}, so it takes no --max-{min(uncounted)}"
+    return None

@@ -25,6 +25,8 @@ class TurnFacts:
     has_host: bool = False
     has_more: bool = False
     """A turn is running, limited or interrupted, or prompts are queued."""
+    is_cut_off: bool = False
+    """An earlier host left that turn, and this one has not gone on with it."""
     last: ResultSummary | None = None
     stopped: bool = False
     problem: str = ""
@@ -33,6 +35,10 @@ class TurnFacts:
     @property
     def was_prompted(self) -> bool:
         return self.has_more or self.last is not None or bool(self.problem)
+
+    @property
+    def takes_slot(self) -> bool:
+        return self.has_more and not self.is_cut_off
 
     @property
     def has_passed(self) -> bool:
@@ -51,6 +57,7 @@ def read_turns(session_id: str, *, has_host: bool) -> TurnFacts:
     return TurnFacts(
         has_host=has_host,
         has_more=bool(state.running or state.open_turn or (has_host and queue)),
+        is_cut_off=bool(state.open_turn and not state.open_turn.limited and not state.running),
         last=state.last,
         stopped=state.stopped,
     )

@@ -6,14 +6,13 @@ from functools import partial
 from typing import NamedTuple
 
 from craze.agents.provider import Provider
-from craze.agents.usage import never_reported
+from craze.agents.usage import budget_obstacle, never_reported
 from craze.errors import Failure
 from craze.host.index_row import RequestRefused
-from craze.store.budget_rules import TODAY, Allowance, Ledger, LedgerEntry, limits_in
+from craze.store.budget_rules import TODAY, Allowance, Ledger, LedgerEntry, budget_name, limits_in
 from craze.store.callers import own_session_id
 from craze.store.config import Config
 from craze.store.index_rules import IndexRow
-from craze.system.ids import short_id
 from craze.workspace.repository import project_of
 from protocol.control.events import Notice, NoticeEvent
 from protocol.control.launch import LaunchSpec
@@ -48,8 +47,8 @@ def set_up_budgets(
     from craze.store.usage_ledger import allowances_of, open_account  # It brings in SQLite.
 
     given, unreported = limits_in(request.spec.budget), never_reported(provider, request.agent_bin)
-    for measure in sorted(given.keys() & unreported):
-        raise RequestRefused(f"{provider.id} reports no {measure}, so it takes no --max-{measure}")
+    if obstacle := budget_obstacle(provider, request.spec.budget, request.agent_bin):
+        raise RequestRefused(obstacle)
     try:
         for source in () if row else sources:
             _require_reports(provider, unreported, allowances_of(source))
@@ -80,8 +79,8 @@ def _require_reports(provider: Provider, unreported: set[str], limits: Iterable[
     for each in limits:
         if each.measure in unreported:
             raise RequestRefused(
-                f"{provider.id} reports no {each.measure}, so the budget of session "
-                f"{short_id(each.owner)} cannot cover it"
+                f"{provider.id} reports no {each.measure}, so "
+                f"{budget_name(each.owner)} cannot cover it"
             )
 
 

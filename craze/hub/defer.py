@@ -22,6 +22,7 @@ from craze.store.config import load_config
 from craze.store.deferred import Condition, Deferred, DeferredStore, StartSession, task_id
 from craze.store.paths import display_path
 from craze.store.session_metadata import forget_metadata, save_parent_and_labels
+from craze.store.usage_ledger import allowances_of, open_account
 from craze.system.ids import short_id, uuid7
 from craze.system.redaction import Redactor
 from craze.system.terminal_text import clean_title, row_text
@@ -164,6 +165,8 @@ async def _with_checked_worktree(
 def _save(record: Deferred, spec: LaunchSpec) -> None:
     if spec.parent or spec.labels:
         save_parent_and_labels(record.session_id, spec.parent, spec.labels)
+    if spec.parent and allowances_of(spec.parent):  # The parent may be purged before the start.
+        open_account(record.session_id, sources=[spec.parent], saved={}, given={})
     if spec.follow_events:
         set_rule(record.session_id, checked_events(spec.follow_events))
     DeferredStore().save(record)

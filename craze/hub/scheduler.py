@@ -119,7 +119,7 @@ def situation_of(
         completed={each for each, state in states.items() if state == "completed"},
         failed={each for each, state in states.items() if state == "failed"},
         turn_is_over={each for each, turns in own.items() if turns.has_passed or turns.stopped},
-        working={each for each in hosted if each and graph.turns_of(each).has_more},
+        working={each for each in hosted if each and graph.turns_of(each).takes_slot},
     )
 
 

@@ -1,4 +1,4 @@
-"""The session actor: its loop, and the one `match` that hands each message to its handler.
+"""The session actor: its loop, and the `match` that hands each message to its handler.
 
 The loop does the same four things for every message, and their order is the session's guarantee:
 
@@ -108,7 +108,7 @@ async def run_session(
                 await session.agent.send_outbox()
 
 
-async def _handle(session: SessionActorState, message: SessionMessage) -> None:  # noqa: C901
+async def _handle(session: SessionActorState, message: SessionMessage) -> None:
     match message:
         # From the host and its clients.
         case (
@@ -133,7 +133,12 @@ async def _handle(session: SessionActorState, message: SessionMessage) -> None: 
             _finish_agent_call(session, message)
         case messages.AgentExited(err):
             await _on_agent_exit(session, err)
-        # From the other children.
+        case _:
+            await _handle_child_message(session, message)
+
+
+async def _handle_child_message(session: SessionActorState, message: messages.ChildMessage) -> None:
+    match message:
         case messages.CancelOverdue(turn):
             session.turns.on_cancel_overdue(turn)
         case messages.PauseOverdue(change):

@@ -10,7 +10,13 @@ import trio
 
 from craze.errors import Failure
 from craze.session.asks import BUDGET_ASK
-from craze.store.callers import current_rights, describe_limits, is_descendant, session_of
+from craze.store.callers import (
+    current_rights,
+    describe_limits,
+    is_descendant,
+    session_of,
+    why_outside_budget,
+)
 from craze.system.ids import short_id
 from craze.system.processes import Ancestor, ancestry
 from craze.system.sockets import peer_pid
@@ -27,7 +33,14 @@ from protocol.frozen import frozen
 
 GUARDED = (Command, RunCheck, AskAside)
 """The calls that make a session do something."""
-_GIVES_WORK = (commands.Prompt, commands.QueueAdd, commands.QueueEdit, commands.AddCheck, AskAside)
+_GIVES_WORK = (
+    commands.Prompt,
+    commands.QueueAdd,
+    commands.QueueEdit,
+    commands.AddCheck,
+    commands.Recover,
+    AskAside,
+)
 _INTRODUCTION = b"for "
 """With a session id, the first line that the hub sends a host when it connects a session to it."""
 
@@ -42,8 +55,8 @@ class Parties:
     target: str
     rights: Rights
     is_descendant: bool
-    escaped_budget: str = ""
-    """The owner of a budget that the caller draws on and the target does not, if there is one."""
+    outside_budget: str | None = None
+    """Says so if the caller draws on a budget that the target does not."""
 
 
 def authorize(call: Call[Any], caller: str, target: str, ask: Ask | None = None) -> None:
@@ -57,19 +70,12 @@ def authorize(call: Call[Any], caller: str, target: str, ask: Ask | None = None)
             target=target,
             rights=current_rights(target),
             is_descendant=is_descendant(target, caller),
-            escaped_budget=_escaped_budget(caller, target),
+            outside_budget=why_outside_budget(caller, target),
         )
     except Failure as failure:
         raise forbidden(str(failure)) from None
     if why := objection(call, parties, ask):
         raise forbidden(why)
-
-
-def _escaped_budget(caller: str, target: str) -> str:
-    from craze.store.usage_ledger import allowances_of  # Most hosts never need SQLite.
-
-    callers, targets = ({each.owner for each in allowances_of(who)} for who in (caller, target))
-    return min(callers - targets, default="")
 
 
 def forbidden(why: str) -> Refusal:
@@ -83,8 +89,8 @@ def objection(call: Call[Any], parties: Parties, ask: Ask | None = None) -> str 
         return None
     if isinstance(call, commands.AnswerAsk) and call.ask_id.startswith(BUDGET_ASK):
         return "only a person can answer an ask about a budget"
-    if parties.escaped_budget and isinstance(call, _GIVES_WORK):
-        return f"{target} is outside the budget of session {short_id(parties.escaped_budget)}"
+    if parties.outside_budget and isinstance(call, _GIVES_WORK):
+        return parties.outside_budget
     if isinstance(call, commands.AnswerAsk) and not parties.is_descendant:
         if caller == parties.target:
             return "a session cannot answer its own ask"

@@ -33,9 +33,9 @@ from craze.store.budget_rules import (
     LedgerEntry,
     Measure,
     amount_text,
+    budget_name,
     parse_amount,
 )
-from craze.system.ids import short_id
 from protocol.control.asks import Answer, Question, QuestionItem, QuestionOption
 from protocol.control.errors import Refusal
 from protocol.control.events import Err, Event, MetaEvent, Notice, NoticeEvent, ToolEvent
@@ -237,12 +237,8 @@ class BudgetGuard:
         await self._turns.end_turn(TurnEnded(error=Err(why, "budget")))
 
     def _why(self, reached: Allowance) -> str:
-        if reached.owner == TODAY:
-            name = "the daily cap"
-        elif reached.owner == self._config.info.session_id:
-            name = "the session's budget"
-        else:
-            name = f"the budget of session {short_id(reached.owner)}"
+        is_own = reached.owner == self._config.info.session_id
+        name = "the session's budget" if is_own else budget_name(reached.owner)
         if not reached.is_used_up:
             return f"the agent reports no {reached.measure}, so {name} cannot be kept"
         if not reached.limit:

@@ -57,6 +57,8 @@ async def _command(
     """A handler that is given the reply answers later, when the agent or a child has finished."""
     state, cause, redact = session.turns.state, message.cause, session.agent.redact
     match call:
+        case commands.Prompt(only_first=True) if state.count or session.results.summary:
+            raise Refusal("already_submitted", "the session has had its first prompt")
         case commands.Prompt():
             redacted = replace(call, text=redact(call.text))
             await session.turns.prompt(message.reply_to(call), redacted, cause)

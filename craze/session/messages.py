@@ -211,6 +211,20 @@ class CheckEnded:
     """The check's exit code and output, or why it did not run to its end."""
 
 
+ChildMessage: TypeAlias = (
+    CancelOverdue
+    | PauseOverdue
+    | BudgetStopOverdue
+    | LedgerDue
+    | LedgerRead
+    | LimitCheckDue
+    | FallbackPrepared
+    | SaveFailed
+    | FilesRecorded
+    | FilesRewound
+    | CheckEnded
+)
+"""What the children other than the agent send."""
 SessionMessage: TypeAlias = (
     HandleCall
     | SubscribeToLog
@@ -222,17 +236,7 @@ SessionMessage: TypeAlias = (
     | AgentReported
     | AgentCallDone
     | AgentExited
-    | CancelOverdue
-    | PauseOverdue
-    | BudgetStopOverdue
-    | LedgerDue
-    | LedgerRead
-    | LimitCheckDue
-    | FallbackPrepared
-    | SaveFailed
-    | FilesRecorded
-    | FilesRewound
-    | CheckEnded
+    | ChildMessage
 )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import field, replace
 from typing import Literal, Protocol, TypeAlias
 
+from craze.system.ids import short_id
 from craze.system.units import dollars, duration, parse_duration, tokens
 from protocol.control.launch import UsageBudget
 from protocol.control.settings import PICO_PER_USD, Spend
@@ -14,6 +15,8 @@ Measure: TypeAlias = Literal["cost", "tokens", "time"]
 """Amounts of these are in picodollars, tokens and seconds."""
 TODAY = "today"
 """The owner of the allowances that all sessions share."""
+PURGED = "purged-"
+"""It begins the name that a budget's owner gets in place of its id, once it is purged."""
 
 _DOLLARS = re.compile(r"\$?(\d{1,6}(?:\.\d{0,9})?|\.\d{1,9})")
 _TOKENS = re.compile(r"(\d{1,12}(?:\.\d{1,6})?)([kmb]?)")
@@ -79,6 +82,13 @@ def with_entry(allowances: Iterable[Allowance], entry: LedgerEntry) -> list[Allo
         )
         for each in allowances
     ]
+
+
+def budget_name(owner: str) -> str:
+    if owner == TODAY:
+        return "the daily cap"
+    whose = "a purged session" if owner.startswith(PURGED) else f"session {short_id(owner)}"
+    return f"the budget of {whose}"
 
 
 def limits_in(budget: UsageBudget | None) -> dict[Measure, float]:

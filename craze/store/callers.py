@@ -74,6 +74,17 @@ def why_cannot_direct(caller: str, target: str) -> str | None:
     return None
 
 
+def why_outside_budget(caller: str, target: str) -> str | None:
+    """Why work for `target` would get round a budget of `caller`, or None. Raises `Failure`."""
+    from craze.store.budget_rules import budget_name
+    from craze.store.usage_ledger import allowances_of  # Most processes never need SQLite.
+
+    callers, targets = ({each.owner for each in allowances_of(who)} for who in (caller, target))
+    if escaped := callers - targets:
+        return f"session {short_id(target)} is outside {budget_name(min(escaped))}"
+    return None
+
+
 def require_person(action: str) -> None:
     """Raise `Failure` if this process acts for a session."""
     if caller := own_session_id():

@@ -50,6 +50,13 @@ class LoadSession:
     TAG = ("type", "load")
 
 
+@frozen
+class RecoverSession:
+    """Have an interrupted session go on with its turn."""
+
+    TAG = ("type", "recover")
+
+
 @frozen(kw_only=True)
 class StartSession:
     """Start the session for the first time, and send it its prompt."""
@@ -100,7 +107,13 @@ class UnknownAction:
 
 
 DeferredAction: TypeAlias = (
-    LoadSession | StartSession | LandSession | RunRoutine | OpenRoutinePull | UnknownAction
+    LoadSession
+    | RecoverSession
+    | StartSession
+    | LandSession
+    | RunRoutine
+    | OpenRoutinePull
+    | UnknownAction
 )
 
 
@@ -141,6 +154,11 @@ class Deferred:
 def limit_id(session_id: str) -> str:
     """The id of the record that reloads a limited session."""
     return f"limit-{session_id}"
+
+
+def recovery_id(session_id: str) -> str:
+    """The id of the record that recovers an interrupted session once there is a slot."""
+    return f"recover-{session_id}"
 
 
 def task_id(session_id: str) -> str:

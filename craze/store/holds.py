@@ -4,7 +4,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from craze.errors import Failure
-from craze.store.claims import claim_session
+from craze.store.claims import SessionHeld, claim_session
+from craze.store.index import restore_rows, saved_row
+from craze.store.index_recovery import unsaved_row
+from craze.store.runs import journals_of
 from craze.store.turn_results import ResultStore, sessions_with_open_turns
 from craze.system.ids import host_id
 from protocol.control.session_info import Hold
@@ -29,6 +32,25 @@ def abandon_open_turn(session_id: str) -> bool:
         store = ResultStore(session_id)
         store.save_state(replace(store.state(), open_turn=None, stopped=True))
     return True
+
+
+def ensure_row(session_id: str) -> bool:
+    """Save the row of a session whose host was killed in its first turn before it had done so.
+
+    Returns False if a host still runs that has yet to save it. Raises `Failure`.
+    """
+    if saved_row(session_id):
+        return True
+    from craze.store.session_metadata import read_all_metadata  # Most lists never need SQLite.
+
+    with suppress(SessionHeld), claim_session(session_id, host_id()):
+        state, metadata = ResultStore(session_id).state(), read_all_metadata().get(session_id)
+        if state.running and not state.count and not (metadata and metadata.deleted_at):
+            journals = journals_of(state.running.directory, session_id)
+            if row := unsaved_row(session_id, journals):
+                restore_rows([row])
+        return True
+    return False
 
 
 def saved_holds() -> dict[str, Hold]:

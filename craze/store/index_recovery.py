@@ -50,6 +50,26 @@ def lost_rows(saved: Collection[str]) -> list[IndexRow]:
     return [row for row in rows if row.id not in deleted]
 
 
+def unsaved_row(session_id: str, paths: Sequence[Path]) -> IndexRow | None:
+    """The row of a session whose first host was killed before it had saved one.
+
+    With no row, only that host could change the session's permissions, so the journal has them.
+    """
+    if (row := _row_from(session_id, paths)) is None:
+        return None
+    with suppress(OSError, UnreadableJournal, DecodeError):
+        launch = row.saved_launch
+        for line in _relevant_lines(paths[-1]):
+            if isinstance(line, JournalHeader) and line.launch:
+                launch = launch.with_permissions(line.launch.permissions)
+            elif isinstance(line, EventLine) and line.event_type == "meta":
+                state = from_json(MetaEvent, line.event).state
+                if state and state.permissions:
+                    launch = launch.with_permissions(state.permissions.permissions)
+        return replace(row, launch=launch)
+    return row
+
+
 def _row_from(session_id: str, paths: Sequence[Path]) -> IndexRow | None:
     """Rebuild one session's row.
 
@@ -60,7 +80,7 @@ def _row_from(session_id: str, paths: Sequence[Path]) -> IndexRow | None:
         lines = [line for path in paths for line in _relevant_lines(path)]
         headers = [line for line in lines if isinstance(line, JournalHeader)]
         own_ids = [line.provider_session_id for line in lines if isinstance(line, SessionNote)]
-        prompts = [line.text for line in lines if isinstance(line, PromptNote)]
+        prompts = [*filter(None, map(_prompt_in, lines))]
         if not (own_ids and own_ids[-1] and prompts and any(map(_shows_a_host, lines))):
             return None
         launch = _launch_from(headers)
@@ -80,6 +100,14 @@ def _row_from(session_id: str, paths: Sequence[Path]) -> IndexRow | None:
             row = _with_settings(row, line)
         return row if row.provider and row.cwd else None
     return None
+
+
+def _prompt_in(line: JournalLine) -> str:
+    """A turn has its event at once, and its note only when the agent gets the prompt."""
+    match line:
+        case PromptNote(text=text) | EventLine(event={"turn": {"text": str(text)}}):
+            return text
+    return ""
 
 
 def _launch_from(headers: Sequence[JournalHeader]) -> LaunchSpec:

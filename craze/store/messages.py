@@ -8,7 +8,7 @@ import sqlite3
 import time
 from typing import Any
 
-from craze.store.callers import why_cannot_direct
+from craze.store.callers import why_cannot_direct, why_outside_budget
 from craze.store.config_tables import MessageLimits
 from craze.store.database import Database
 from craze.store.message_rules import (
@@ -80,8 +80,9 @@ def deliver(
     receiver: str, draft: MessageDraft, limits: MessageLimits = _DEFAULTS, wake: bool = True
 ) -> Delivery:
     """Put a message in a session's inbox."""
-    session_wakes = wake and draft.sender.is_session
-    forbidden = why_cannot_direct(draft.sender.id, receiver) if session_wakes else None
+    forbidden, sender = None, draft.sender.id
+    if wake and draft.sender.is_session:
+        forbidden = why_cannot_direct(sender, receiver) or why_outside_budget(sender, receiver)
     with MESSAGES.writing() as db:
         query = "SELECT coalesce(max(hops), 0) + 1 FROM wakes WHERE session = ?"
         (hops,) = db.execute(query, (draft.sender.id,)).fetchone()

@@ -5,13 +5,14 @@ session that it was started or forked from. Its payers are fixed when it starts.
 later happens to it, such as a new parent or a purge, gives any of a budget back.
 """
 
+import os
 import sqlite3
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from craze.store.budget_rules import TODAY, Allowance, LedgerEntry, Measure, limits_in
+from craze.store.budget_rules import PURGED, TODAY, Allowance, LedgerEntry, Measure, limits_in
 from craze.store.config import load_config
 from craze.store.database import Database
 from protocol.control.settings import Spend
@@ -205,7 +206,7 @@ def save_journal_spending(rows: Sequence[DaySpend], sizes: Mapping[str, int | No
 def forget_spenders(sessions: Collection[str], journal_names: Iterable[str]) -> None:
     """Take purged sessions' ids out of the ledger. What they used stays in every total.
 
-    A budget stays for as long as a session that was not purged draws on it.
+    A budget stays, under another name, for as long as a session that was not purged draws on it.
     """
     if not USAGE.path.exists():
         return
@@ -220,6 +221,10 @@ def forget_spenders(sessions: Collection[str], journal_names: Iterable[str]) -> 
             AND NOT EXISTS (SELECT 1 FROM accounts WHERE owner = payer)""",
             ids,
         )
-        db.executemany(
-            "DELETE FROM accounts WHERE owner = ? AND owner NOT IN (SELECT payer FROM payers)", ids
+        renamed = [(PURGED + os.urandom(8).hex(), each) for each in sessions]
+        db.executemany("UPDATE accounts SET owner = ? WHERE owner = ?", renamed)
+        db.executemany("UPDATE payers SET payer = ? WHERE payer = ?", renamed)
+        db.execute(
+            "DELETE FROM accounts WHERE owner GLOB ? AND owner NOT IN (SELECT payer FROM payers)",
+            (f"{PURGED}*",),
         )

@@ -6,7 +6,7 @@ business, in `session/recovery.py`, so recovering a session twice does nothing t
 
 import math
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Literal, TypeAlias
 
 import trio
@@ -18,18 +18,42 @@ from craze.client.transport import socket_dialer
 from craze.errors import Failure
 from craze.fleet.host_calls import roster_row
 from craze.fleet.sessions import Fleet, KnownSession
-from craze.store.deferred import MOST_FAILURES, DeferredStore
-from craze.store.holds import saved_hold, saved_holds
+from craze.session.authority import authorize
+from craze.store.callers import own_session_id
+from craze.store.config import load_config
+from craze.store.deferred import (
+    MOST_FAILURES,
+    Condition,
+    Deferred,
+    DeferredStore,
+    RecoverSession,
+    recovery_id,
+)
+from craze.store.holds import ensure_row, saved_hold, saved_holds
+from craze.store.index import saved_row
+from craze.store.index_rules import IndexRow
+from craze.system.ids import short_id
 from craze.tasks.deferred.rules import SPACING_SECONDS
+from craze.tasks.deferred.submit import defer
 from protocol.control.commands import Recover
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
 from protocol.control.session_info import Hold
 from protocol.errors import ExpectedError
+from protocol.times import format_time
 
-RecoveryOutcome: TypeAlias = Literal["recovered", "loaded", "not interrupted"]
-"""`loaded` is for a limited session, which has a host again and goes on when the limit resets."""
+RecoveryOutcome: TypeAlias = Literal["recovered", "queued", "loaded", "not interrupted"]
+"""A `queued` session goes on in a free slot, and a `loaded` one when its usage limit resets."""
 _LOAD_SECONDS = 180
+
+
+def save_missing_rows(on_failure: Callable[[Failure], None]) -> None:
+    """Give a row to each session that was cut off before it had one, so that it can be found."""
+    for session_id in saved_holds():
+        try:
+            ensure_row(session_id)
+        except Failure as failure:
+            on_failure(Failure(f"session {short_id(session_id)}: {failure}"))
 
 
 async def sessions_to_recover(fleet: Fleet) -> list[KnownSession]:
@@ -79,21 +103,54 @@ async def recover_session(session: KnownSession, *, tries_limited: bool) -> Reco
     if (hold := await _hold_of(session)) is None:
         return "not interrupted"
     if not session.rows:
-        raise Failure("it ended before its agent had started, so there is nothing to load")
-    spec = LaunchSpec(unattended=session.rows[0].unattended is not None)
+        raise Failure("its host died before it had saved the session, so nothing can be loaded")
+    if hold.state == "limited":
+        await _load(session.rows[0], os.environ, goes_on=tries_limited)
+        return "recovered" if tries_limited else "loaded"
+    if load_config().max_working < math.inf:
+        await _queue_for_slot(session.rows[0])
+        return "queued"
+    has_gone_on = await _load(session.rows[0], os.environ, goes_on=True)
+    return "recovered" if has_gone_on else "not interrupted"
+
+
+async def recover_in_slot(session_id: str, env: Mapping[str, str]) -> None:
+    """The deferred action for a session that was queued. Raises `ExpectedError`."""
+    hold, row = saved_hold(session_id), await trio.to_thread.run_sync(saved_row, session_id)
+    if hold and hold.state == "interrupted" and row:
+        await _load(row, env, goes_on=True)
+
+
+async def _queue_for_slot(row: IndexRow) -> None:
+    """Leave the turn to the scheduler. The load is done now, for our environment and its errors."""
+    authorize(Recover(), own_session_id(), row.id)  # The host will hear only from the hub.
+    await _load(row, os.environ, goes_on=False)
+    await defer(
+        Deferred(
+            id=recovery_id(row.id),
+            session_id=row.id,
+            created_at=format_time(0),  # Work that has begun goes before work that has not.
+            when=Condition(needs_slot=True, spacing_group=row.provider),
+            action=RecoverSession(),
+        )
+    )
+
+
+async def _load(row: IndexRow, env: Mapping[str, str], *, goes_on: bool) -> bool:
+    """Give the session a host and a ready agent. Returns whether a turn went on at our word."""
+    spec = LaunchSpec(unattended=row.unattended is not None)
     with trio.move_on_after(_LOAD_SECONDS):
-        host = await ensure_host(session.rows[0], env=os.environ, spec=spec, reparent=True)
+        host = await ensure_host(row, env=env, spec=spec, reparent=True)
         async with open_session(socket_dialer(host.socket), "cli") as remote:
             await remote.attach()  # It returns once the agent is ready.
-            if hold.state == "limited" and not tries_limited:
-                return "loaded"
             try:
-                await remote.call(Recover())
+                if goes_on:
+                    await remote.call(Recover())
             except Refusal as refusal:
                 if refusal.reason != "not_accepting":
                     raise
-                return "recovered" if hold.state == "limited" else "not interrupted"
-            return "recovered"
+                return False
+            return goes_on
     raise Failure(f"its agent had not loaded it after {_LOAD_SECONDS} s")
 
 

@@ -35,6 +35,8 @@ class Prompt(Command[PromptResult]):
     images: tuple[str, ...] = ()
     check: Check | None = None
     """Capability `results`."""
+    only_first: bool = False
+    """Capability `holds`. It is refused as `already_submitted` if the session has had a turn."""
 
     def fault(self) -> str | None:
         if self.mode == "interject" and (self.from_row or self.images):

@@ -103,8 +103,9 @@ def test_a_session_neither_raises_a_budget_nor_gives_work_outside_its_own():
     free = {"caller": "caller", "limit": Rights(), "target": "target", "rights": Rights()}
     more = commands.AnswerAsk("ask-budget-1", Answer(answers={"budget": ("more",)}))
     assert "only a person" in objection(more, Parties(**free, is_descendant=True), Question())
-    outside = Parties(**free, is_descendant=False, escaped_budget="caller")
-    assert "outside the budget" in objection(CALLS["prompt"][0], outside)
+    outside = Parties(**free, is_descendant=False, outside_budget="it is outside the budget")
+    for call in (CALLS["prompt"][0], commands.Recover()):
+        assert "outside the budget" in objection(call, outside)
 
 
 def test_a_family_has_a_depth():

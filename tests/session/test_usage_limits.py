@@ -179,3 +179,15 @@ async def test_a_prompt_that_only_waited_for_a_limit_is_sent_once_by_the_next_ho
         assert status_of_row(await row_after(host, 1)) == "limited"
         await trio.sleep(100)
     assert (host.script.prompts, tries) == (["work", "next"], [0, 100, 100])
+
+
+async def test_a_first_prompt_is_taken_once_by_all_the_hosts_of_a_session(start, autojump_clock):
+    store, script, replies = ResultStore(INFO.session_id), Script(on_prompt=echo), []
+    for incarnation in ("INCARNATION-1", "INCARNATION-2"):
+        async with start(
+            script, results=store, info=replace(INFO, incarnation=incarnation)
+        ) as host:
+            for client in (await host.connect(), await host.connect()):
+                first = {"mode": "queue", "text": "work", "onlyFirst": True}
+                replies.append(await client.call("session.prompt", **first))
+    assert (script.prompts, replies[1:]) == (["work"], ["already_submitted"] * 3)

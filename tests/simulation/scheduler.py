@@ -11,13 +11,14 @@ from dataclasses import dataclass, replace
 
 import trio
 
-from actors import Latest
+from actors import Latest, Reply
 from craze.client.dependencies import DependencyGraph, TurnFacts
 from craze.client.roster.rows import RosterView
 from craze.errors import Failure
 from craze.hub.scheduler import run_scheduler, situation_of
 from craze.store.deferred import Condition, Deferred, DeferredListing, StartSession, task_id
 from craze.tasks.deferred.start import start_session
+from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
 from protocol.control.results import ResultSummary
 from protocol.times import format_time
@@ -26,7 +27,7 @@ from tests.support.scheduling import run_seeded
 EPOCH = 1_800_000_000
 _NIGHT_SECONDS = 2000
 _AGENT_START_SECONDS = 0.5
-_DELIVERY_SECONDS = 0.4
+_DELIVERY_SECONDS = 4
 
 
 class ModelWork:
@@ -144,9 +145,16 @@ class _Night(ModelWork):
         task = self.tasks[name]
         return task.turns.has_passed and task.has_landed == task.lands
 
-    async def work_on(self, name):
+    def is_first_prompt(self, name):
+        return not self.tasks[name].turns.was_prompted
+
+    async def work_on(self, name, reply):
         task = self.tasks[name]
         await self.pause(_DELIVERY_SECONDS)
+        if not self.is_first_prompt(name):
+            reply.refuse(Refusal("already_submitted", "it has had its first prompt"))
+            return
+        reply.send(None)
         self.prompts[name] += 1
         assert self.prompts[name] == 1, f"{name} got its prompt twice"
         assert all(map(self.is_done, task.after)), f"{name} began too early"
@@ -197,8 +205,8 @@ class _Steps:
         await trio.sleep(_AGENT_START_SECONDS)
 
     async def send_prompt(self, socket):
-        self._night.hosts.start_soon(self._night.work_on, self._name)
-        await trio.sleep(_AGENT_START_SECONDS)
+        self._night.hosts.start_soon(self._night.work_on, self._name, reply := Reply())
+        await reply.wait()
 
     async def await_saved(self):
         await self._night.pause()

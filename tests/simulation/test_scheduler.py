@@ -22,12 +22,17 @@ def test_each_task_runs_once_and_in_order_however_often_the_hub_is_killed(seeds)
 @pytest.mark.parametrize(
     ("owner", "name", "fault", "complaint"),
     [
-        (scheduler._Steps, "was_prompted", lambda steps: False, "prompt twice"),
+        (scheduler._Night, "is_first_prompt", lambda night, name: True, "prompt twice"),
         (rules, "_parents_in_wait", lambda *_: set(), "stuck"),
         (rules, "_busy_sessions", lambda records, now: {*now.working}, "too many"),
         (TurnFacts, "has_passed", property(lambda turns: turns.last), "too early|did not land"),
     ],
-    ids=["no look at results", "no slot for a child", "starts take no slot", "failure passes"],
+    ids=[
+        "a second prompt is taken",
+        "no slot for a child",
+        "starts take no slot",
+        "failure passes",
+    ],
 )
 def test_a_fault_that_is_put_in_is_caught(owner, name, fault, complaint, monkeypatch):
     if name == "has_passed":  # The model's own verdict must not share the fault.

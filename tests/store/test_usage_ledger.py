@@ -1,5 +1,6 @@
 """The usage ledger, and amounts as people type them."""
 
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -9,8 +10,10 @@ import pytest
 from craze.agents.provider import Provider
 from craze.errors import Failure
 from craze.host.budget_setup import fallback_ledger
-from craze.store.budget_rules import LedgerEntry, parse_amount
+from craze.store.budget_rules import LedgerEntry, budget_name, parse_amount
 from craze.store.config import interpret
+from craze.store.message_rules import MessageDraft, Sender
+from craze.store.messages import deliver
 from craze.store.usage_ledger import (
     USAGE,
     Spender,
@@ -40,9 +43,21 @@ def test_a_purge_gives_nothing_back_and_frees_no_descendant():
     for session in ("elder", "middle", "youngest"):
         use(session, spend=Spend(input=10), tokens=10)
     forget_spenders(["elder", "middle"], ())
-    assert [(each.owner, each.used) for each in allowances_of("youngest")] == [("elder", 30)]
+    (budget,) = use("youngest", tokens=5)
+    assert (budget_name(budget.owner), budget.used) == ("the budget of a purged session", 35)
     assert [each.tokens for each in spending_by("day", "").values()] == [30]
-    assert b"middle" not in USAGE.path.read_bytes()
+    assert not re.search(b"elder|middle", USAGE.path.read_bytes())
+    forget_spenders(["youngest"], ())
+    assert not re.search(b"youngest|purged", USAGE.path.read_bytes())
+
+
+def test_a_message_wakes_only_sessions_within_its_senders_budgets():
+    family(tokens=100)
+    draft = MessageDraft(Sender("middle"), "do this for me")
+    assert [deliver(each, draft).wakes for each in ("elder", "youngest")] == [True, True]
+    outside = deliver("stranger", draft)
+    assert not outside.wakes
+    assert outside.held == "session stranger is outside the budget of session elder"
 
 
 def test_a_fallback_is_charged_by_its_own_name_and_must_report_what_is_capped():

@@ -83,6 +83,8 @@ def test_what_can_be_refused_is_refused_at_once(world):
     assert "no session nobody" in shop.craze("new", "--after=nobody", "hello", code=1)
     assert "git repository" in shop.craze("new", "--land", "-C", world.root, "hello", code=1)
     shop.craze("new", "--land", code=2)
+    uncounted = ("--land", "--provider=demo", "--max-cost=1", "hello")
+    assert "takes no --max-cost" in shop.craze("new", *uncounted, code=2)
     assert shop.states() == {}
 
 

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from craze.store.deferred import DeferredStore
+from craze.store.index import remove_sessions, saved_row
 from craze.store.registry import live_hosts
 from tests.support.repository import repository
 from tests.support.waiting import wait_until
@@ -95,3 +96,37 @@ def test_a_fallback_finishes_the_turn_and_keeps_the_session(world):
     assert [host.provider for host in live_hosts()] == ["two"]
     end_host(signal.SIGTERM)
     assert craze(world, "send", "--wait", result["session"], "again")["provider"] == "two"
+
+
+@pytest.mark.parametrize("lists_first", [False, True])
+def test_a_session_that_was_killed_before_it_was_saved_keeps_its_permissions(world, lists_first):
+    world.config(AGENTS.format(fallback=[]))
+    task = "sh touch first; sleep 600 @resumed sh touch second"
+    session = craze(world, "new", "--unattended", task)["session"]
+    wait_until(lambda: saved_row(session) and (world.workspace / "first").exists(), "its turn")
+    end_host(signal.SIGKILL)
+    saved = saved_row(session)
+    remove_sessions([session])
+    if lists_first:
+        assert "interrupted" in world.run("craze", "ps").stdout
+    assert craze(world, "recover", "--all")["status"] == "recovered"
+    assert craze(world, "wait", session)["status"] == "completed"
+    assert (world.workspace / "second").exists()
+    assert saved_row(session).saved_launch.permissions == saved.saved_launch.permissions
+
+
+def test_a_recovered_turn_waits_for_a_slot_and_a_wait_for_that_turn(world):
+    world.config("max_working = 1\n" + AGENTS.format(fallback=[]))
+    task, gate = "sh touch first; sleep 600 @resumed sh echo cut-off >> order", world.fifo()
+    cut_off = craze(world, "new", "--unattended", task)["session"]
+    wait_until((world.workspace / "first").exists, "the turn's first file")
+    end_host(signal.SIGKILL)
+    craze(world, "new", "--unattended", f"sh cat {gate}; echo other >> order")
+    later = craze(world, "new", "--unattended", "sh echo later >> order")["session"]
+
+    assert craze(world, "recover", "--all")["status"] == "queued"
+    assert craze(world, "wait", cut_off, "--timeout", "1s")["status"] == "running"
+    assert state_of(world, cut_off) == "interrupted"
+    world.release(gate)
+    assert [craze(world, "wait", each)["status"] for each in (cut_off, later)] == ["completed"] * 2
+    assert (world.workspace / "order").read_text().split() == ["other", "cut-off", "later"]

@@ -16,6 +16,7 @@ from craze.tasks.recover import (
     RecoveryOutcome,
     recover_each,
     resume_deferred_work,
+    save_missing_rows,
     sessions_to_recover,
 )
 
@@ -36,14 +37,15 @@ async def recover(
 
     if ids and all:
         raise UsageError("give ids or --all, not both")
-    fleet = read_fleet()
-    sessions = [*{each.id: each for each in map(fleet.find, ids)}.values()]
-    sessions = sessions or await sessions_to_recover(fleet)
-    if sessions and not (ids or all):
-        raise UsageError(f"give --all, or any of {described(sessions)}")
-    if not sessions:
-        say("no session is interrupted", _PREFIX)
     with collect_failures(_PREFIX) as failures:
+        save_missing_rows(failures.append)
+        fleet = read_fleet()
+        sessions = [*{each.id: each for each in map(fleet.find, ids)}.values()]
+        sessions = sessions or await sessions_to_recover(fleet)
+        if sessions and not (ids or all):
+            raise UsageError(f"give --all, or any of {described(sessions)}")
+        if not sessions:
+            say("no session is interrupted", _PREFIX)
         try:
             await resume_deferred_work()
         except Failure as failure:

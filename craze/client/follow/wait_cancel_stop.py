@@ -18,6 +18,7 @@ from craze.client.follow.wait_for_result import UNOBSERVED, follow_to_result
 from craze.client.follow.wait_for_task import (
     final_landing,
     limit_awaited_by_hub,
+    refuse_if_queued_to_recover,
     wait_for_start,
     with_landing,
 )
@@ -50,7 +51,7 @@ async def wait_for_result(context: FollowContext, wanted: str, handle: Handle | 
             if result := await wait_for_start(context, waiting):
                 return result
             wanted = waiting.session_id
-            if waiting.hold.state == "limited":  # The next host goes on in a turn of its own.
+            if waiting.hold.state in ("limited", "interrupted"):  # It goes on in a new turn.
                 handle = None
 
 
@@ -58,6 +59,7 @@ async def _wait_for_turn(context: FollowContext, wanted: str, handle: Handle | N
     context.repeats_check, has_check = True, False
     try:
         async with _connect_to_running(context, wanted, handle) as (live, scope):
+            refuse_if_queued_to_recover(context)
             if handle and handle.incarnation != live.followed.incarnation:
                 result = await _of_earlier_run(live, handle)
             else:
@@ -66,6 +68,7 @@ async def _wait_for_turn(context: FollowContext, wanted: str, handle: Handle | N
                 await scope.lift()
                 result = await follow_to_result(context, live, owned=handle is not None)
     except _HasEnded as ended:
+        refuse_if_queued_to_recover(context)
         if hold := limit_awaited_by_hub(context):
             raise NotStarted(context.followed.session, hold) from None
         result = await _stored(context, handle, ended)

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import trio
 
+from craze.client.dependencies import read_turns
 from craze.client.follow.context import FollowContext, TimedOutOrInterrupted
 from craze.client.follow.results import Result, bare_result
 from craze.client.waiting import NotStarted
 from craze.errors import Failure
-from craze.store.deferred import Deferred, DeferredStore, limit_id, task_id
+from craze.store.deferred import Deferred, DeferredStore, limit_id, recovery_id, task_id
 from craze.store.holds import saved_hold
 from craze.store.landings import Landing, landing_of
 from craze.store.turn_results import ResultStore
@@ -84,6 +85,14 @@ def limit_awaited_by_hub(context: FollowContext) -> Hold | None:
     hold = None if context.locator.flags else saved_hold(session_id)
     record = hold and hold.state == "limited" and DeferredStore().find(limit_id(session_id))
     return hold if record and record.is_pending else None
+
+
+def refuse_if_queued_to_recover(context: FollowContext) -> None:
+    """Raises `NotStarted` if the hub will recover this machine's session once it has a slot."""
+    session_id = context.followed.session
+    record = None if context.locator.flags else DeferredStore().find(recovery_id(session_id))
+    if record and record.is_pending and read_turns(session_id, has_host=False).is_cut_off:
+        raise NotStarted(session_id, Hold("interrupted", "it goes on when a slot is free"))
 
 
 def _task_of(session_id: str) -> Deferred | None:

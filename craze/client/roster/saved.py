@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
 from craze.agents.providers import all_providers
 from craze.errors import Failure
 from craze.store.config import load_config
-from craze.store.holds import saved_holds
+from craze.store.holds import ensure_row, saved_holds
 from craze.store.index import read_index, rows_mentioning
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import saved_sessions
@@ -36,6 +37,9 @@ def held_sessions() -> list[SavedSession]:
     holds = saved_holds()
     for entry in live_hosts() if holds else ():
         holds.pop(entry.craze_session_id, None)
+    for each in holds:
+        with suppress(Failure):  # `craze recover` says why.
+            ensure_row(each)
     rows = (
         row for each in holds for row in saved_sessions(rows_mentioning(each)) if row.id == each
     )

@@ -17,6 +17,7 @@ from craze.store.deferred import (
     LandSession,
     LoadSession,
     OpenRoutinePull,
+    RecoverSession,
     RunRoutine,
     StartSession,
     UnknownAction,
@@ -26,6 +27,7 @@ from craze.system.ids import short_id
 from craze.tasks.deferred.landing import land_session
 from craze.tasks.deferred.start import StartSteps, start_session
 from craze.tasks.deferred.usage_limit import resume_after_limit
+from craze.tasks.recover import recover_in_slot
 from craze.tasks.routines.occurrence import open_pull, run_if_due
 from protocol.frozen import frozen
 
@@ -48,6 +50,9 @@ async def carry_out(record: Deferred, unstored: Unstored) -> Deferred | None:
     match record.action:
         case LoadSession():
             return await resume_after_limit(record)
+        case RecoverSession():
+            await recover_in_slot(record.session_id, await unstored.environment())
+            return None
         case RunRoutine(name):
             return await run_if_due(name, await unstored.environment())
         case OpenRoutinePull(name):

@@ -2,11 +2,11 @@
 
 A session stores a turn before its agent hears of it. So the session's own results say whether the
 prompt was sent, and no scheduler has to remember that. Until then nothing has run, and whatever an
-earlier try left is used again if it is a host, and otherwise thrown away.
+earlier try left is used again if it is a host, and otherwise thrown away. A killed scheduler's
+prompt may still be on its way to that host, so the host itself refuses a second one.
 """
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 
 import trio
@@ -25,8 +25,8 @@ from craze.store.deferred import (
     LandSession,
     StartSession,
 )
-from craze.store.index import read_index, remove_sessions, restore_rows, saved_row
-from craze.store.index_recovery import lost_rows
+from craze.store.holds import ensure_row
+from craze.store.index import remove_sessions, saved_row
 from craze.store.process_groups import reap_dead_hosts
 from craze.system.ids import host_id
 from craze.tasks.deferred.handoff import combined_files, with_last_messages
@@ -53,9 +53,11 @@ async def start_session(
         if steps.is_withdrawn():
             await steps.stop_host(socket)
             return None
-        # A prompt of a scheduler that was killed may have been on its way until now.
-        if not steps.was_prompted():
+        try:
             await steps.send_prompt(socket)
+        except Refusal as refusal:
+            if refusal.reason != "already_submitted":
+                raise
     await steps.await_saved()
     if not start.land:
         return None
@@ -125,26 +127,16 @@ class StartSteps:
     async def send_prompt(self, socket: str) -> None:
         text = with_last_messages(self._start.prompt, self._record.when.after)
         async with open_session(socket_dialer(socket), "hub") as session:
-            await session.call(Prompt("queue", text, check=self._start.check))
+            await session.call(Prompt("queue", text, check=self._start.check, only_first=True))
 
     async def stop_host(self, socket: str) -> None:
         await ask_to_stop(socket, _STOP_SECONDS)
 
     async def await_saved(self) -> None:
-        """Only a session in the index can be recovered. A killed host's row is in its journal."""
+        """Only a session in the index can be recovered."""
         with trio.move_on_after(_SAVE_SECONDS):
-            while not await trio.to_thread.run_sync(self._save_if_lost):  # noqa: ASYNC110
+            while not await trio.to_thread.run_sync(ensure_row, self._id):  # noqa: ASYNC110
                 await trio.sleep(_POLL_SECONDS)
-
-    def _save_if_lost(self) -> bool:
-        if saved_row(self._id):
-            return True
-        with suppress(SessionHeld), claim_session(self._id, host_id()):
-            lost = lost_rows({row.id for row in read_index()})
-            if rows := [row for row in lost if row.id == self._id]:
-                restore_rows(rows)
-            return True
-        return False
 
     async def _discard_earlier_try(self) -> None:
         if self.was_prompted():
