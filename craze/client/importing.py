@@ -20,11 +20,12 @@ from craze.client.transport import socket_dialer
 from craze.errors import Failure
 from craze.store.callers import require_no_limit
 from craze.store.config import Config
-from craze.store.index import add_row, read_index, remove_sessions
-from craze.store.index_rules import IndexRow, newest_first
+from craze.store.index import add_row, change_session, read_index, remove_sessions, saved_row
+from craze.store.index_rules import IndexRow, newest_first, retitled
 from craze.store.registry import live_hosts
 from craze.store.runs import journals_of
 from craze.store.session_metadata import deleted_rows
+from craze.store.turn_results import ResultStore
 from craze.system.environment import host_environment
 from craze.system.ids import short_id
 from craze.system.terminal_text import clean_title, row_text
@@ -73,20 +74,23 @@ class ConversationFinder:
         for row in known:
             if row.session_id == wanted and (not self._named or row.provider == self._named.id):
                 return row
-        found = _matching(await self._listed(directory, wanted), wanted)
-        found = found or _matching(await self._listed(None), wanted)
+        found = _matching(await self._listed(directory, may_lack_list=True), wanted)
+        found = found or _matching(await self._listed(None, may_lack_list=True), wanted)
+        if not found and self._named:  # Codex, for one, loads conversations that it does not list.
+            found = [self._row(self._named, ListedSession(wanted, directory))]
         if not found:
             asked = ", ".join(each.id for each in self._asked) or "no agent that is installed"
-            raise Failure(f"no conversation {row_text(wanted)} (asked {asked})")
+            raise Failure(
+                f"no conversation {row_text(wanted)} is listed (asked {asked}); "
+                "with --provider, a whole id is loaded even so"
+            )
         if len(found) > 1:
             some = ", ".join(f"{row.provider} {row_text(row.session_id)}" for row in found[:5])
             raise Failure(f"{len(found)} conversations match {row_text(wanted)}: {some}")
         identity = self._identity(found[0])
         return next((row for row in known if self._identity(row) == identity), found[0])
 
-    async def _listed(self, directory: str | None, whole_id: str = "") -> list[IndexRow]:
-        """Ask the agents. A named one that can only load is taken to have `whole_id` here."""
-
+    async def _listed(self, directory: str | None, may_lack_list: bool = False) -> list[IndexRow]:
         async def ask(provider: Provider) -> list[IndexRow]:
             try:
                 async with open_sessionless(provider, directory or "") as agent:
@@ -94,8 +98,8 @@ class ConversationFinder:
                         raise Failure("it cannot replay a conversation")
                     if agent.offers("list"):
                         listed = await agent.conversations(directory)
-                    elif self._named and directory and whole_id:
-                        listed = [ListedSession(whole_id, directory)]
+                    elif may_lack_list:
+                        listed = []
                     else:
                         raise Failure("it cannot list its conversations, so give one's whole id")
             except Failure as failure:
@@ -146,25 +150,33 @@ async def import_conversation(found: IndexRow) -> tuple[IndexRow, bool]:
     row, is_new = await trio.to_thread.run_sync(add_row, found)
     if is_new:
         try:
-            await _load_once(row)
+            prompt = await _load_once(row)
         except Failure:
+            ResultStore(row.id).remove()
             remove_sessions([row.id])
             for path in journals_of(row.cwd, row.id):
                 path.unlink()
             raise
+        change_session(row.id, lambda saved: retitled(saved, prompt, "prompt"))
+        row = saved_row(row.id) or row
     return row, is_new
 
 
-async def _load_once(row: IndexRow) -> None:
+async def _load_once(row: IndexRow) -> str:
+    """Have a host journal the agent's replay. Returns the first prompt, for a missing title."""
     host = await ensure_host(row, env=host_environment(own_provider=False))
     try:
         async with open_session(socket_dialer(host.socket), "cli") as session:
             await session.attach(when="ready")
+            entries = session.mirror.model.main.entries[:]
     except Refusal as refusal:
         raise Failure(f"{row.provider} did not load it: {refusal.cause or refusal}") from None
     finally:
         if host.spawned:
             await host.spawned.end()
+    if not any(entry.kind in ("user", "assistant", "tool") for entry in entries):
+        raise Failure(f"{row.provider} has nothing to replay for {row_text(row.session_id)}")
+    return next((entry.text for entry in entries if entry.kind == "user"), "")
 
 
 def _known_rows() -> list[IndexRow]:

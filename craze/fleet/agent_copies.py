@@ -18,7 +18,9 @@ from craze.store.runs import Run
 from craze.store.session_metadata import deleted_rows
 from craze.system.terminal_text import row_text
 
-_GONE_ALREADY = re.compile(r"not found|no (rollout|session|conversation) found", re.IGNORECASE)
+_GONE_ALREADY = re.compile(
+    r"(?<!method )not found|no (rollout|session|conversation) found", re.IGNORECASE
+)
 
 
 def conversations_of(session: KnownSession, runs: Sequence[Run]) -> set[tuple[str, str]]:

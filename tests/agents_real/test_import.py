@@ -12,7 +12,6 @@ from tests.support.waiting import wait_until
 PROMPT = "SAY: marmalade"
 PLAIN = {
     "claude": ("claude-cli", "-p"),
-    "codex": ("codex-cli", "exec", "--skip-git-repo-check"),
     "pi": ("pi-cli", "-p"),
     "grok": ("grok", "--no-auto-update", "-p"),
 }
@@ -53,6 +52,19 @@ def test_a_conversation_is_imported_once_searched_continued_and_left_by_a_purge(
     assert said == [PROMPT, "RECALL:"]
     craze(world, "purge", session.id)
     assert [each["providerSessionId"] for each in listed(world, name)] == [own_id]
+
+
+def test_what_codex_exec_began_is_imported_by_its_id(world, lab):
+    lab.configure("codex")
+    words = ("exec", "--json", "--skip-git-repo-check", PROMPT)
+    done = world.run(*lab.command("codex-cli"), *words, env=lab.env("codex"), stdin="")
+    own_id, session = json.loads(done.stdout.splitlines()[0])["thread_id"], Hosted(world)
+    said = craze(world, "import", "--provider", "codex", own_id).stdout
+    session.id, outcome, title = said.strip().split("  ")
+    assert (outcome, title) == ("imported", PROMPT)
+    assert craze(world, "import", own_id).stdout.startswith(f"{session.id}  already here")
+    assert session.id in craze(world, "search", "marmalade").stdout
+    assert PROMPT in session.send("RECALL:")["message"]
 
 
 def test_an_import_is_forked(world, lab):

@@ -15,6 +15,7 @@ def test_the_lab_starts_it_as_craze_does(name):
     assert OTHER_AGENTS[name].arguments == find_provider(name, Config()).arguments
 
 
+@pytest.mark.timeout(600)  # OpenClaw's gateway is slow to start, and starts twice.
 @pytest.mark.parametrize("name", sorted(set(OTHER_AGENTS) - set(NEED_AN_ACCOUNT)))
 def test_a_turn_and_a_reload(world, lab, name):
     lab.configure(name, stock_permissions=True)

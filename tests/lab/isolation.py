@@ -18,6 +18,9 @@ from typing import NoReturn
 from tests.lab.agents import CACHE, Agent, LabError
 from tests.lab.model_server import LabModel
 
+_MODEL_PORT = 18080
+"""The same in each run's namespace, since Hermes saves the model's address with a session."""
+
 
 def raise_loopback() -> None:
     """Do `ip link set lo up`, after checking that there is no other way out."""
@@ -58,7 +61,7 @@ def become(agent: Agent, extra: list[str]) -> NoReturn:
     kept_home, log = os.environ.get("REAL_AGENT_HOME"), os.environ.get("REAL_AGENT_LOG")
     home = Path(kept_home or tempfile.mkdtemp(prefix="real-agent-")).absolute()
     claim_home(home)
-    server = LabModel(log=Path(log).absolute() if log else None)
+    server = LabModel(_MODEL_PORT, log=Path(log).absolute() if log else None)
     setup = agent.setup(server.url, os.environ.get("REAL_AGENT_STOCK_PERMISSIONS") != "1")
     for name, text in setup.files.items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)

@@ -70,7 +70,12 @@ def openclaw_setup(url: str, asking: bool) -> Setup:
     """Its ACP command is only a bridge to its gateway."""
     provider = {"baseUrl": f"{url}/v1", "apiKey": KEY, "api": "openai-completions"}
     config = {
-        "gateway": {"mode": "local", "port": 18789, "auth": {"mode": "token", "token": KEY}},
+        "gateway": {
+            "mode": "local",
+            "bind": "loopback",
+            "port": 18789,
+            "auth": {"mode": "token", "token": KEY},
+        },
         "models": {"providers": {"lab": provider | {"models": [{"id": MODEL, "name": MODEL}]}}},
         "agents": {"defaults": {"model": {"primary": f"lab/{MODEL}"}, "skipBootstrap": True}},
     }

@@ -59,6 +59,8 @@ class AcpSubagents:
             title = capped_title(update.title) or (row.description if row else "")
             row = Subagent(child, parent_id=parent, description=title, transcript=True)
             self._show(row := replace(row, status="running"), "spawned")
+        elif (title := capped_title(update.title)) not in ("", row.description):
+            self._show(row := replace(row, description=title), _change_of(row))
         if has_ended and row.status == "running":
             status = _END_STATUSES.get(dig_text(update.state, "stopReason"), "completed")
             error = capped_content(dig_text(update.state, "error", "message"))
@@ -88,7 +90,7 @@ class AcpSubagents:
         if sender and sender.parent_id == agent == (recipient.id if recipient else ""):
             # Claude puts a list of the tools that were used before the result itself.
             row = replace(sender, output=truncate_bytes(texts[-1], _RESULT_BYTES))
-            self._show(row, "progress" if row.status == "running" else "finished")
+            self._show(row, _change_of(row))
         elif recipient and recipient.id == agent:
             self._run.reports.add(UserEvent(truncate_bytes("\n".join(texts), MIB), agent=agent))
         elif recipient and recipient.status == "running" and not recipient.tool_call_id:
@@ -115,3 +117,8 @@ class AcpSubagents:
             task=task,
         )
         self._run.tools.put(call, row.parent_id)
+
+
+def _change_of(row: Subagent) -> SubagentChange:
+    """News of a sub-agent that has ended is reported as its end once more."""
+    return "progress" if row.status == "running" else "finished"
