@@ -6,16 +6,15 @@ record, so a hundred of them cost no memory, and a reboot takes nothing from the
 
 import hashlib
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from dataclasses import replace
 
 from craze import __version__
 from craze.client.dependencies import DependencyGraph, read_turns
 from craze.errors import Failure
-from craze.store.deferred import Deferred, DeferredStore, LandSession, StartSession, task_id
+from craze.store.deferred import Deferred, DeferredStore, StartSession
 from craze.store.index_rules import IndexRow
 from craze.store.registry import live_hosts
-from craze.system.ids import best_matches, is_session_id, short_id
+from craze.system.ids import best_matches, short_id
 from craze.system.terminal_text import clean_title, row_text
 from protocol.codec import to_json
 from protocol.control.hello import PROTOCOL
@@ -68,44 +67,48 @@ class WaitingSession:
         )
 
     def roster_row(self) -> RosterRow:
-        """A row with a host id that no host has, and the pid 0."""
-        spec, since = self.start.spec, self.record.created_at
-        session = SessionRow(
-            session_id=self.id,
-            provider_session_id="",
-            incarnation="",
-            host_id=hashlib.sha256(self.id.encode()).hexdigest()[:12],
-            workspace=self.start.workspace,
-            provider=ProviderName(spec.provider, spec.provider),
-            catalogs=Catalogs(),
-            capabilities=Capabilities(row_facts=True, holds=True),
-            retry_horizon=RetryHorizon(),
-            permission_mode="prompt" if spec.asks_permission else "bypass",
-            title=self.title,
-            activity="idle",
-            foreign_turn=False,
-            pending_asks=0,
-            since=since,
-            model=spec.model,
-            hold=replace(self.hold, reason=row_text(self.hold.reason, 500)),
-        )
-        facts = HostFacts(
-            pid=0,
-            craze_version=__version__,
-            protocol=PROTOCOL,
-            provider=spec.provider,
-            workspace=self.start.workspace,
-            started_at=since,
-            ready=False,
-        )
-        return RosterRow(
-            host_id=session.host_id,
-            session_id=self.id,
-            host=facts,
-            status="reachable",
-            approximate=False,
-            row=to_json(session),
-        )
+        return hostless_row(self.index_row(), self.hold)
+
+
+def hostless_row(saved: IndexRow, hold: Hold) -> RosterRow:
+    """The row of a session that has work to do and no host: its host id is made up, its pid 0."""
+    spec, since = saved.saved_launch, saved.updated_at
+    session = SessionRow(
+        session_id=saved.id,
+        provider_session_id=saved.session_id,
+        incarnation="",
+        host_id=hashlib.sha256(saved.id.encode()).hexdigest()[:12],
+        workspace=saved.cwd,
+        provider=ProviderName(saved.provider, saved.provider),
+        catalogs=Catalogs(),
+        capabilities=Capabilities(row_facts=True, holds=True),
+        retry_horizon=RetryHorizon(),
+        permission_mode="prompt" if spec.asks_permission else "bypass",
+        title=saved.title,
+        activity="idle",
+        foreign_turn=False,
+        pending_asks=0,
+        since=since,
+        model=spec.model,
+        hold=replace(hold, reason=row_text(hold.reason, 500)),
+    )
+    facts = HostFacts(
+        pid=0,
+        craze_version=__version__,
+        protocol=PROTOCOL,
+        provider=saved.provider,
+        workspace=saved.cwd,
+        started_at=since,
+        ready=False,
+    )
+    return RosterRow(
+        host_id=session.host_id,
+        session_id=saved.id,
+        host=facts,
+        status="reachable",
+        approximate=False,
+        row=to_json(session),
+    )
 
 
 def read_graph(records: Iterable[Deferred], hosted: Collection[str]) -> DependencyGraph:
@@ -155,14 +158,3 @@ def refuse_if_waiting(wanted: str) -> None:
 def hold_of_row(row: RosterRow) -> Hold | None:
     """Why the session of a roster row has not started, or None if it has a host."""
     return row.session.hold if row.session and not row.host.pid else None
-
-
-def failed_landing(session_id: str) -> Hold | None:
-    """The hold of a session whose `--land` has not worked. A damaged record gives none."""
-    with suppress(Failure):
-        task = DeferredStore().find(task_id(session_id)) if is_session_id(session_id) else None
-        if task and task.error and isinstance(task.action, LandSession):
-            return Hold(
-                "blocked" if task.has_failed else "waiting", f"it did not land: {task.error}"
-            )
-    return None

@@ -13,7 +13,7 @@ from craze.agents.usage import carried_totals
 from craze.client.find import running_sessions
 from craze.client.permission_limits import limits_of
 from craze.client.roster.row_status import hold_text, is_busy, list_state, since
-from craze.client.waiting import failed_landing
+from craze.errors import Failure
 from craze.fleet.host_calls import ask_host, roster_row
 from craze.fleet.journal_scan import RunSpend, run_spend
 from craze.fleet.next_step import NextStep
@@ -21,11 +21,12 @@ from craze.fleet.next_step_finder import NextStepFinder
 from craze.fleet.pulls import refresh_pulls
 from craze.fleet.results import stored_summary
 from craze.fleet.sessions import Fleet, KnownSession, repository_root
-from craze.fleet.spending import CostTotal, TokenTotals, cost_of, tokens_of
+from craze.fleet.spending import CostTotal, TokenTotals, cost_of, tokens_of, with_ledger
 from craze.fleet.summaries import summary_of
 from craze.store.ci_records import PullState
 from craze.store.config import load_config
 from craze.store.holds import saved_hold
+from craze.store.usage_ledger import USAGE, spending_by
 from craze.workspace.collisions import Collision, CollisionFinder
 from craze.workspace.worktrees.status import GitStatus, git_status
 from protocol.codec import member
@@ -35,6 +36,7 @@ from protocol.control.queries import GetState
 from protocol.control.results import ResultSummary
 from protocol.control.rights import mode_limit
 from protocol.control.session_info import Hold, SessionRow, hold_state, status_of_row
+from protocol.control.settings import Spend
 from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 from protocol.times import Time, format_time
@@ -88,11 +90,11 @@ def outline(fleet: Fleet, session: KnownSession, row: RosterRow | None) -> Sessi
     launch = saved.saved_launch if saved else None
     limits = limits_of(live, launch) if live else launch or LaunchSpec()
     hold = _hold_of(fleet, session, row)
-    ended = "deleted" if session.is_deleted else hold_state(hold) or "stopped"
+    state = list_state(row) if row else "deleted" if session.is_deleted else "stopped"
     return SessionDetails(
         id=session.id,
         name=live.title if live else session.title,
-        state=list_state(row) if row else ended,
+        state=(hold_state(hold) or state) if state in ("idle", "stopped") else state,
         hold=hold,
         since=metadata.deleted_at or (format_time(entered) if entered else None),
         provider=session.provider,
@@ -146,11 +148,17 @@ async def with_next_steps(listed: Sequence[SessionDetails]) -> list[SessionDetai
 async def with_spending(fleet: Fleet, listed: Sequence[SessionDetails]) -> list[SessionDetails]:
     """Add each session's tokens and cost."""
     kinds = {provider.id: provider.kind for provider in all_providers(load_config())}
+    ledger: dict[str, Spend] = {}
+    with suppress(Failure):  # The journals still count, and `craze doctor` names the damage.
+        ledger = spending_by("session", "") if USAGE.path.exists() else {}
 
     async def add(details: SessionDetails) -> SessionDetails:
         spends = await _spends(fleet, fleet[details.id])
         counting = carried_totals(kinds.get(details.provider, "acp"))
-        return replace(details, tokens=tokens_of(spends, counting), cost=cost_of(spends, counting))
+        tokens, cost = tokens_of(spends, counting), cost_of(spends, counting)
+        if spends and details.id in ledger:
+            tokens, cost = with_ledger(tokens, cost, ledger[details.id], spends[-1].at)
+        return replace(details, tokens=tokens, cost=cost)
 
     return await fan_out(add, listed, limit=_AT_ONCE)
 
@@ -178,11 +186,11 @@ def _hold_of(fleet: Fleet, session: KnownSession, row: RosterRow | None) -> Hold
         return None
     if row:
         if list_state(row) == "idle":
-            return failed_landing(session.id)
+            return fleet.landing_holds.get(session.id)
         return row.session.hold if row.session else None
     if waiting := fleet.waiting.get(session.id):
         return None if waiting.record.withdrawn else waiting.hold
-    return saved_hold(session.id) or failed_landing(session.id)
+    return saved_hold(session.id) or fleet.landing_holds.get(session.id)
 
 
 def _doing(row: SessionRow) -> str:

@@ -16,6 +16,7 @@ from craze.client.find import (
 from craze.client.waiting import waiting_sessions
 from craze.errors import Failure
 from craze.store.copies import SessionCopy, all_copies, copied_sessions, copy_of
+from craze.store.holds import landing_holds
 from craze.store.index import ensure_craze_id, read_index, rows_mentioning
 from craze.store.index_rules import IndexRow, newest_first
 from craze.store.metadata_rules import SessionMetadata, children_by_parent, descendants_in
@@ -27,6 +28,7 @@ from craze.system.ids import best_matches, short_id
 from craze.system.terminal_text import row_text
 from craze.system.units import listed
 from craze.workspace.repository import find_repository, real_path
+from protocol.control.session_info import Hold
 from protocol.frozen import frozen
 
 _MOST_LOOKUPS = 30
@@ -93,6 +95,10 @@ class Fleet:
             self._found = self._assembled([*deleted_rows(), *read_index()]) | self._found
             self._has_all = True
         return self._found
+
+    @cached_property
+    def landing_holds(self) -> dict[str, Hold]:
+        return landing_holds()
 
     @property
     def running(self) -> Collection[str]:

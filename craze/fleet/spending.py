@@ -65,6 +65,21 @@ def cost_of(runs: Sequence[RunSpend], counting: CarriedTotals) -> CostTotal | No
     return CostTotal(_pico(spends) / _PICO, partial=any(spend.unpriced for spend in spends))
 
 
+def with_ledger(
+    tokens: TokenTotals | None, cost: CostTotal | None, ledger: Spend, at: Time
+) -> tuple[TokenTotals | None, CostTotal | None]:
+    """Take the ledger's totals where they are above the journals'.
+
+    A journal's totals are those of its run's last agent, so they lack what was used before a
+    fallback or a restart. The ledger has that, but may lack whole runs, such as another machine's.
+    """
+    if ledger.tokens > (tokens.total if tokens else 0):
+        tokens = TokenTotals(*_counts(ledger), ledger.tokens, at)
+    if (usd := ledger.cost_pico_usd / _PICO) > (cost.usd if cost else 0):
+        cost = CostTotal(usd, partial=ledger.unpriced)
+    return tokens, cost
+
+
 def _tokens(spends: Sequence[Spend]) -> int:
     return sum(spend.tokens for spend in spends)
 

@@ -12,11 +12,11 @@ from craze.hub.hosts import Hosts
 from craze.store.registry import HostEntry
 from craze.system.login_session import keychain_hint
 from craze.system.terminal_text import row_text
-from protocol.control.calls import Empty, SessionCall
+from protocol.control.calls import SessionCall
 from protocol.control.commands import Prompt
 from protocol.control.errors import Refusal
 from protocol.control.hub import PromptOutcome, RosterRow
-from protocol.control.queries import Attach
+from protocol.control.queries import Attach, Detach
 from protocol.frozen import frozen
 
 _PROMPT_SECONDS = 15
@@ -25,8 +25,13 @@ _CAUSE_CELLS = 2000
 
 
 @frozen
-class _AwaitStart(SessionCall[Empty]):
-    """An attach, which a host answers once its agent has started. The answer is not decoded."""
+class _Subscription:
+    subscription: str = ""
+
+
+@frozen
+class _AwaitStart(SessionCall[_Subscription]):
+    """An attach, which a host answers once its agent has started. Its snapshot is not decoded."""
 
     METHOD = Attach.METHOD
 
@@ -48,10 +53,7 @@ async def await_start_and_prompt(
 
 
 async def started_row(hosts: Hosts, entry: HostEntry) -> RosterRow:
-    """The row of a host that has started. Never fails.
-
-    It is read on a new connection, or it would count the hub's own attachment as a client.
-    """
+    """The row of a host that has started. Never fails."""
     return await read_row(replace(entry, ready=True), hosts.dialer(entry), "hub", _ROW_SECONDS)
 
 
@@ -63,12 +65,14 @@ def start_failed(error: str) -> Refusal:
 
 async def _await_start(connection: Connection, entry: HostEntry) -> None:
     try:
-        await connection.call(_AwaitStart(session_id=entry.craze_session_id))
+        attached = await connection.call(_AwaitStart(session_id=entry.craze_session_id))
     except Refusal as refusal:
         if refusal.reason == "start_failed":
             raise start_failed(refusal.cause or str(refusal)) from None
         if refusal.reason != "snapshot_too_large":  # Only a session that has started has one.
             raise
+    else:  # The host would take a turn that ends while the hub is attached as seen by the user.
+        await connection.call(Detach(attached.subscription, session_id=entry.craze_session_id))
 
 
 async def _send(connection: Connection, entry: HostEntry, text: str) -> tuple[PromptOutcome, str]:

@@ -106,6 +106,7 @@ async def _on_ready(session: SessionActorState, ready: AgentReady) -> None:
     if provider_before not in ("", provider):
         loaded_from = ""
         _announce_catalogs(session, ready)
+        session.log.mark_start(StartOutcome(info_of(session)))
     session.config.journal.write_note(
         SessionNote(
             provider_session_id=ready.provider_session_id,

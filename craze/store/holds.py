@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from craze.errors import Failure
 from craze.store.claims import SessionHeld, claim_session
+from craze.store.deferred import DeferredStore, LandSession
 from craze.store.index import restore_rows, saved_row
 from craze.store.index_recovery import unsaved_row
 from craze.store.runs import journals_of
@@ -56,3 +57,19 @@ def ensure_row(session_id: str) -> bool:
 def saved_holds() -> dict[str, Hold]:
     """Every `saved_hold`, by session id. The caller leaves out the sessions that have a host."""
     return {each: hold for each in sessions_with_open_turns() if (hold := saved_hold(each))}
+
+
+def landing_holds() -> dict[str, Hold]:
+    """The holds of the sessions whose `--land` has not worked, with or without a host."""
+    return {
+        task.session_id: Hold(
+            "blocked" if task.has_failed else "waiting", f"it did not land: {task.error}"
+        )
+        for task in DeferredStore().tasks()
+        if task.error and isinstance(task.action, LandSession)
+    }
+
+
+def listed_holds() -> dict[str, Hold]:
+    """What the lists show for sessions that have no host. An open turn comes before a landing."""
+    return landing_holds() | saved_holds()

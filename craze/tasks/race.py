@@ -19,11 +19,14 @@ from craze.client.follow.results import Receipt, Result
 from craze.client.follow.wait_cancel_stop import read_result
 from craze.client.hub import create_call
 from craze.client.machines.machine import LOCAL
+from craze.client.roster.row_status import hold_text
 from craze.errors import Failure
 from craze.fleet.deletion import delete_sessions, with_descendants
 from craze.fleet.sessions import KnownSession, read_fleet
 from craze.fleet.spending import CostTotal
 from craze.store.config import load_config
+from craze.store.deferred import MOST_FAILURES, DeferredStore, task_id
+from craze.store.holds import saved_hold
 from craze.store.paths import display_path
 from craze.system.terminal_text import row_text
 from craze.tasks.race_rules import Entrant, Verdict, is_decided, is_test, steers_tests, winner_of
@@ -132,7 +135,9 @@ class Race:
             )
             self._publish(index, entrant)
             _set_target(receipt.session, self._target)
-            async with move_on_when(lambda: self.standings.wait_for(self._is_decided)):
+            decided = move_on_when(lambda: self.standings.wait_for(self._is_decided))
+            async with decided, open_tasks() as tasks:
+                tasks.start_soon(self._watch_holds, index)
                 await self._follow(index, receipt)
             _set_target(receipt.session, self._target)  # It may have had no worktree before.
         except Failure as failure:
@@ -151,7 +156,7 @@ class Race:
                 if self._plan.is_watched:
                     tasks.start_soon(self._keep_fresh, index)
                 result = await follow_submitted(replace(self._shared), receipt)
-            self._publish(index, await _measured(self.standings.value[index], result, self._target))
+            await self._publish_measured(index, result)
             if result.ask is None:
                 return
             if result.ask.id != told:
@@ -166,6 +171,20 @@ class Race:
             if now and now.ask is None:
                 self._publish(index, replace(entrant, verdict="running"))
 
+    async def _watch_holds(self, index: int) -> None:
+        """Tell of a usage limit, and give up a failed start, which the hub would try again."""
+        while True:
+            await trio.sleep(_ANSWER_POLL_SECONDS)
+            entrant = self.standings.value[index]
+            hold = saved_hold(entrant.session)
+            limit = hold if hold and hold.state == "limited" else None
+            if limit != entrant.hold:
+                self._publish(index, replace(entrant, hold=limit))
+                if limit:
+                    self._report(f"{entrant.short} is limited {hold_text(limit)}")
+            with suppress(Failure):  # The wait beside this one reports it.
+                await trio.to_thread.run_sync(_give_up_failed_start, entrant.session)
+
     async def _keep_fresh(self, index: int) -> None:
         while True:
             await trio.sleep(_REFRESH_SECONDS)
@@ -173,11 +192,22 @@ class Race:
             with suppress(Failure):  # The wait beside this one reports it.
                 now = await read_result(replace(self._shared), entrant.session, 0)
                 if now and now.status == "running":
-                    self._publish(index, await _measured(entrant, now, self._target))
+                    await self._publish_measured(index, now)
+
+    async def _publish_measured(self, index: int, result: Result) -> None:
+        entrant = await _measured(self.standings.value[index], result, self._target)
+        hold = self.standings.value[index].hold if entrant.verdict == "running" else None
+        self._publish(index, replace(entrant, hold=hold))
 
     def _publish(self, index: int, entrant: Entrant) -> None:
         before = self.standings.value
         self.standings.publish((*before[:index], entrant, *before[index + 1 :]))
+
+
+def _give_up_failed_start(session_id: str) -> None:
+    store = DeferredStore()
+    if (task := store.find(task_id(session_id))) and task.failures and task.is_pending:
+        store.swap(task, replace(task, failures=MOST_FAILURES))
 
 
 def _set_target(session_id: str, target: str) -> None:

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 from craze.fleet.spending import CostTotal
 from protocol.codec import member
+from protocol.control.session_info import Hold
 from protocol.frozen import frozen
 
 Verdict: TypeAlias = Literal["running", "needs_input", "passed", "failed", "cancelled", "error"]
@@ -28,6 +29,8 @@ class Entrant:
     verdict: Verdict
     waiting: bool = False
     """It has had no slot yet."""
+    hold: Hold | None = None
+    """The usage limit that it waits for."""
     error: str = ""
     rounds: int = member(0, always=True)
     """How many times the check has run."""

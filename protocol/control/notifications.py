@@ -31,7 +31,10 @@ class Synchronized:
 
 @frozen
 class Ready:
-    """The start has finished, well or badly. Only for an attachment made before that."""
+    """The start has finished, well or badly. Only for an attachment made before that.
+
+    It comes again, with the new provider, when a fallback has taken over.
+    """
 
     METHOD: ClassVar[str] = "ready"
     subscription: str

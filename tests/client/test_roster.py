@@ -12,10 +12,12 @@ from craze.client.roster.row_status import moment
 from craze.client.roster.rows import HostStatus, RosterView, net_change, roster_row
 from craze.client.roster.saved import as_saved_session
 from craze.client.roster.watcher import read_row
+from craze.client.waiting import hostless_row
 from craze.store.index_rules import IndexRow
 from craze.store.paths import cache_path
 from craze.store.registry import HostEntry
 from protocol.codec import to_json
+from protocol.control.session_info import Hold
 from tests.hub.scripted_hub import fresh_info, open_scripted_hub
 
 ENTRY = HostEntry(host_id="a" * 12, pid=1, socket="/s", craze_session_id="one")
@@ -209,6 +211,13 @@ def test_a_row_is_bounded(entry, row, approximate, has_row):
     made = roster_row(replace(ENTRY, **entry), HostStatus("reachable", "1", row))
     assert (made.approximate, made.row is not None) == (approximate, has_row)
     assert len(made.host.provider) <= 64
+
+
+def test_a_waiting_row_becomes_its_hosts_in_one_step():
+    saved = IndexRow(session_id="", provider="fake", cwd="/", craze_id="one", updated_at="")
+    waiting, hosted = hostless_row(saved, Hold("waiting")), roster_row(ENTRY, HostStatus())
+    view = RosterView().with_row(waiting.host_id, waiting).with_row(hosted.host_id, hosted)
+    assert list(view.rows.values()) == [hosted]
 
 
 def test_a_host_that_came_and_went_unseen_is_in_neither_list():

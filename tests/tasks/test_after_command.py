@@ -1,12 +1,16 @@
 """`craze new --after`, `--land` and `max_working`, as real processes."""
 
 import json
+import os
 import re
+import signal
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from craze.store.deferred import StartSession
+from craze.store.deferred import MOST_FAILURES, DeferredStore, StartSession
+from craze.store.registry import live_hosts
 from craze.tasks.deferred.handoff import combined_files
 from craze.tasks.deferred.rules import FinalFailure
 from protocol.control.launch import LaunchSpec
@@ -196,3 +200,20 @@ def test_a_start_that_is_killed_halfway_runs_once(world, killed):
         world.release(gate)
     assert waiting.process.wait(timeout=DEADLINE) == 0, shop.logs()
     assert (shop.has_run(), shop.info(second)["git"]["branch"]) == (["second"], "craze/second")
+
+
+def test_a_session_that_did_not_land_is_blocked_with_or_without_its_host(world):
+    shop = NightShop(world)
+    task = shop.new("--land", f"sh echo theirs > f; echo mine > {shop.root}/f")
+    wait_until(lambda: "it did not land" in shop.craze("ps", "--json"), "the failed landing")
+    world.wait_for_no_processes("craze land")
+    (record,) = DeferredStore().tasks()
+    DeferredStore().save(replace(record, failures=MOST_FAILURES))  # Its tries take 90 s.
+    assert f"{task[-8:]}  blocked" in shop.craze("ps")
+    (host,) = live_hosts()
+    os.kill(host.pid, signal.SIGTERM)
+    wait_until(lambda: not live_hosts(), "the host's end")
+    assert f"{task[-8:]}  blocked" in shop.craze("ps")
+    (shop.root / "f").unlink()
+    shop.craze("land", task)
+    assert task[-8:] not in shop.craze("ps")

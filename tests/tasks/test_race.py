@@ -89,6 +89,15 @@ def test_first_stops_the_slower_entrant(world):
 
 
 @pytest.mark.long
+def test_an_entrant_that_cannot_start_after_its_wait_for_a_slot_is_not_tried_again(world):
+    Shop(world.workspace, world.home)
+    configure(world, "fine", settings='max_working = 1\n[agents.broken]\ncommand = "false"\n')
+    flags = ("--with", "broken,broken,fine", "--check", "true", "--timeout", "60s", "--json")
+    race = json.loads(world.run("craze", "race", *flags, "sh touch fixed").stdout)
+    assert [each["verdict"] for each in race["entrants"]] == ["error", "error", "passed"]
+
+
+@pytest.mark.long
 def test_waiting_for_any_and_for_all(world):
     configure(world, "fake")
     fifo = world.fifo()

@@ -53,6 +53,10 @@ def test_a_cut_off_turn_goes_on_with_its_files_its_check_and_its_queue(world, ho
     listed = world.run("craze", "ps")
     assert "interrupted" in listed.stdout
     assert "craze recover --all" in listed.stderr
+    assert [row["row"]["hold"]["state"] for row in craze(world, "ps")["sessions"]] == [
+        "interrupted"
+    ]
+    assert world.run("craze", "ps", "-q").stdout == f"{session}\n"
     assert craze(world, "recover", "--all")["status"] == "recovered"
     assert craze(world, "wait", session)["status"] == "completed"
 

@@ -31,6 +31,7 @@ from craze.cli.session_command import open_follow_context, print_out
 from craze.cli.stderr import say
 from craze.client.follow.context import FollowContext
 from craze.client.follow.results import EXIT_CODES
+from craze.client.roster.row_status import until_text
 from craze.errors import Failure, UsageError
 from craze.fleet.sessions import read_fleet
 from craze.store.callers import require_no_limit
@@ -173,9 +174,10 @@ def _row(entrant: Entrant) -> list[str]:
     is_running = entrant.verdict == "running"
     stage = "waiting" if entrant.waiting else "running" if entrant.session else "starting"
     flags = {
+        f"limited {until_text(entrant.hold)}": entrant.hold,
         "changed tests": entrant.changed_tests,
         "added tests": entrant.new_tests,
-        "no changes": entrant.files == 0 and not is_running,
+        "no changes": entrant.files == 0 and entrant.verdict in ("passed", "failed"),
     }
     return [
         row_text(entrant.short) or "-",

@@ -24,6 +24,7 @@ from craze.cli.stderr import say
 from craze.client.follow.context import Deadline
 from craze.client.follow.text import brief_result
 from craze.errors import Failure, UsageError
+from craze.store.budget_rules import amount_text, limits_in
 from craze.store.config import load_config
 from craze.store.holds import saved_hold
 from craze.store.hub_record import live_hub_record
@@ -39,6 +40,7 @@ from craze.tasks.routines.occurrence import is_at_work, is_starting, run_now
 from craze.tasks.routines.schedule import own_zone_name, time_zone
 from protocol.codec import to_json
 from protocol.control.results import CHECK_CHARS
+from protocol.control.session_info import hold_state
 from protocol.frozen import frozen
 from protocol.times import Time, format_time
 
@@ -225,6 +227,7 @@ def _described(shown: Routine) -> str:
         "agent": f"{spec.provider} {spec.model}",
         "permissions": ", ".join(each for each in limits if each)
         + (", no sandbox" if spec.sandbox is False else ""),
+        "budget": ", ".join(amount_text(*each) for each in limits_in(spec.budget).items()),
         "precheck": shown.precheck,
         "check": shown.check.command if shown.check else "",
         "then": "opens a draft pull request" if shown.opens_pull else "",
@@ -249,9 +252,10 @@ def _outcome(shown: Routine, run: RoutineRun) -> str:
     if run.status == "starting" and not is_starting(shown.name):
         return "cut off"
     with suppress(Failure):  # A damaged result leaves the run as `started`.
+        hold = saved_hold(run.session_id) if run.session_id else None
         if run.session_id and is_at_work(run.session_id):
-            return "running"
-        if run.session_id and (hold := saved_hold(run.session_id)):
+            return "limited" if hold_state(hold) == "limited" else "running"
+        if hold:
             return hold.state
         if run.session_id and (summary := ResultStore(run.session_id).summary()):
             return brief_result(summary)

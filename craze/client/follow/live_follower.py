@@ -56,7 +56,7 @@ class LiveFollower:
         return FollowedSession(
             session=row.session_id,
             flags=self._flags,
-            provider=row.provider.name,
+            provider=self.session.mirror.info.provider.name,
             model=model,
             workspace=row.workspace,
             incarnation=row.incarnation,

@@ -28,17 +28,19 @@ from actors import (
     open_supervisor,
     open_tasks,
 )
-from craze.client.roster.rows import RosterView, is_listed, roster_row
+from craze.client.roster.rows import RosterView, is_listed, roster_row, with_hold
 from craze.client.roster.watcher import HostReport, HostWatcher
 from craze.client.transport import Dialer, socket_dialer
 from craze.client.waiting import waiting_sessions
 from craze.errors import Failure
 from craze.store.deferred import DeferredStore
+from craze.store.holds import landing_holds
 from craze.store.paths import cache_path
 from craze.store.registry import HostEntry, live_host, live_hosts
 from craze.system.files import folder_stamp
 from protocol.control.errors import Refusal
 from protocol.control.hub import Roster, RosterRow
+from protocol.control.session_info import Hold
 from protocol.frozen import frozen
 
 TICK_SECONDS = 0.2
@@ -68,6 +70,9 @@ class HostRegistry:
     def waiting(self) -> list[RosterRow]:
         """The rows of the sessions that have not started. Raises `Failure`."""
         return [each.roster_row() for each in waiting_sessions() if not each.record.withdrawn]
+
+    def landing_holds(self) -> dict[str, Hold]:
+        return landing_holds()
 
     def stamp(self) -> object:
         """A value that changes with an entry or a deferred record, or None if it is too early."""
@@ -208,6 +213,7 @@ class _RosterState:
         self._view, self._registry, self._kind = view, registry, kind
         self._watchers, self._own_ref = watchers, own_ref
         self._hosts: dict[str, _WatchedHost] = {}
+        self._landing_holds: dict[str, Hold] = {}
         self._poll_slots = trio.CapacityLimiter(_POLLS_AT_ONCE)
         self._poll_number = 1
         self._unanswered: dict[int, Reply[None]] = {}
@@ -266,10 +272,16 @@ class _RosterState:
         hosted = {entry.craze_session_id for entry in listed.values()}
         waiting = {r.host_id: r for r in self._registry.waiting() if r.session_id not in hosted}
         # After a restart, the view can have rows that no watcher stands behind.
-        for host_id in self._view.value.rows.keys() - listed.keys() - waiting.keys():
-            await self._remove(host_id)
+        for host_id, row in self._view.value.rows.items():
+            has_got_host = not row.host.pid and row.session_id in hosted
+            if host_id not in listed and host_id not in waiting and not has_got_host:
+                await self._remove(host_id)
         for entry in listed.values():
             await self._add_or_update(entry)
+        if (holds := self._registry.landing_holds()) != self._landing_holds:
+            self._landing_holds = holds
+            for host in self._hosts.values():
+                self._publish_row(host)
         for host_id, row in waiting.items():
             if (view := self._view.value.with_row(host_id, row)) is not self._view.value:
                 self._view.publish(view)
@@ -302,6 +314,7 @@ class _RosterState:
 
     def _publish_row(self, host: _WatchedHost) -> None:
         row = roster_row(host.entry, host.report.status)
+        row = with_hold(row, self._landing_holds.get(row.session_id))
         self._view.publish(self._view.value.with_row(row.host_id, row))
 
     def _poll(self, host: _WatchedHost) -> None:

@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import field, replace
 
+from craze.client.roster.row_status import list_state
 from craze.store.registry import HostEntry
 from craze.system.ids import is_host_id, is_session_id
+from craze.system.terminal_text import row_text
 from protocol import json_text
-from protocol.codec import encode
+from protocol.codec import encode, to_json
 from protocol.control.hub import PATH_CHARS, HostFacts, Reach, Roster, RosterRow
+from protocol.control.session_info import Hold
 from protocol.frozen import frozen
 from protocol.text import KIB
 
@@ -63,6 +66,12 @@ class RosterView:
         if self.rows.get(host_id) == row:
             return self
         rows = {**self.rows, host_id: row}
+        if row and row.host.pid:  # A session that has waited must not vanish as it gets its host.
+            rows = {
+                key: each
+                for key, each in rows.items()
+                if each and (each.host.pid or each.session_id != row.session_id)
+            }
         return replace(
             self, cursor=self.cursor + 1, rows={key: kept for key, kept in rows.items() if kept}
         )
@@ -102,6 +111,14 @@ def roster_row(entry: HostEntry, status: HostStatus) -> RosterRow:
     )
     if len(json_text.dumps(row.row)) > _SESSION_ROW_BYTES or len(encode(row)) > _ROSTER_ROW_BYTES:
         return replace(row, row=None, approximate=True)
+    return row
+
+
+def with_hold(row: RosterRow, hold: Hold | None) -> RosterRow:
+    """Give an idle session's row a hold that its host does not know of."""
+    if hold and isinstance(row.row, dict) and list_state(row) == "idle":
+        short = replace(hold, reason=row_text(hold.reason, 500))
+        return replace(row, row={**row.row, "hold": to_json(short)})
     return row
 
 

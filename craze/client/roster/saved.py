@@ -3,18 +3,27 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from craze.agents.providers import all_providers
+from craze.client.waiting import hostless_row
 from craze.errors import Failure
 from craze.store.config import load_config
-from craze.store.holds import ensure_row, saved_holds
+from craze.store.holds import ensure_row, listed_holds
 from craze.store.index import read_index, rows_mentioning
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import saved_sessions
 from craze.store.registry import HostEntry, live_hosts
 from craze.system.terminal_text import clean_title
 from protocol.codec import encode
-from protocol.control.hub import PATH_CHARS, SAVED_ID_BYTES, ListSaved, Saved, SavedSession
+from protocol.control.hub import (
+    PATH_CHARS,
+    SAVED_ID_BYTES,
+    ListSaved,
+    RosterRow,
+    Saved,
+    SavedSession,
+)
 from protocol.control.session_info import Hold
 from protocol.text import MIB, size
 from protocol.times import format_time, parse_time
@@ -26,15 +35,15 @@ _LIST_BYTES = MIB - 64  # The rest of the mebibyte is for the reply around the l
 def list_saved(call: ListSaved, live: Sequence[HostEntry], warn: Callable[[str], None]) -> Saved:
     """List the saved sessions. If the index cannot be read, list none and tell `warn` why."""
     try:
-        return choose_saved(loadable_rows(read_index()), live, call, saved_holds())
+        return choose_saved(loadable_rows(read_index()), live, call, listed_holds())
     except Failure as failure:
         warn(str(failure))
         return Saved((), more=False)
 
 
-def held_sessions() -> list[SavedSession]:
-    """The sessions that have work to do and no host, oldest first. Raises `Failure`."""
-    holds = saved_holds()
+def held_rows() -> list[RosterRow]:
+    """The saved sessions that have work to do and no host. Raises `Failure`."""
+    holds = listed_holds()
     for entry in live_hosts() if holds else ():
         holds.pop(entry.craze_session_id, None)
     for each in holds:
@@ -43,7 +52,8 @@ def held_sessions() -> list[SavedSession]:
     rows = (
         row for each in holds for row in saved_sessions(rows_mentioning(each)) if row.id == each
     )
-    return [as_saved_session(row, holds[row.id]) for row in rows]
+    tidy = (replace(r, title=clean_title(r.title), updated_at=as_utc(r.updated_at)) for r in rows)
+    return [hostless_row(row, holds[row.id]) for row in tidy]
 
 
 def loadable_rows(rows: Sequence[IndexRow]) -> list[IndexRow]:

@@ -83,6 +83,7 @@ class SessionStatus:
     ask: str = ""
     last_result: ResultSummary | None = None
     hold: Hold | None = None
+    has_host: bool = True
 
 
 Statuses: TypeAlias = Mapping[str, SessionStatus]
@@ -109,7 +110,7 @@ def statuses_of(rows: Iterable[RosterRow], before: Statuses) -> dict[str, Sessio
             )
         elif state == "unreachable":
             known = replace(known, state=state, ask="")
-        statuses[row.session_id] = known
+        statuses[row.session_id] = replace(known, has_host=bool(row.host.pid))
     return statuses
 
 
@@ -153,9 +154,9 @@ def _steps(
             yield "agent", old.state, hold.state
         yield "session", "running", "stopped"
         return
-    if old is None:
+    old = old or SessionStatus(has_host=False)
+    if new.has_host and not old.has_host:
         yield "session", "stopped", "running"
-        old = SessionStatus()
     state = old.state
     is_new_turn = new.last_turn != old.last_turn
     if is_new_turn and state not in ("working", "needs_input") and new.state != "working":

@@ -14,7 +14,7 @@ from craze.client.roster.from_hubs import MachineRoster, open_rosters
 from craze.client.roster.rows import RosterView
 from craze.client.roster.saved import as_saved_session
 from craze.fleet.listing.items import ListItem, running_item, saved_item
-from craze.store.holds import saved_holds
+from craze.store.holds import listed_holds
 from craze.store.index import read_index
 from craze.store.index_file import index_stamp
 from craze.store.index_rules import IndexRow
@@ -131,7 +131,7 @@ class Feed:
             return (await ask_hub(machine.hub_dialer(), call, self._kind)).sessions
         index = saved_sessions(await trio.to_thread.run_sync(read_index))
         self._origins, self.index = await trio.to_thread.run_sync(_origins_of, index), index
-        holds = await trio.to_thread.run_sync(saved_holds)
+        holds = await trio.to_thread.run_sync(listed_holds)
         saved = (as_saved_session(row, holds.get(row.id)) for row in self.index)
         return await trio.to_thread.run_sync(list, saved)
 

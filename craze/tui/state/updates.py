@@ -10,7 +10,7 @@ from craze.tui.state.session_view import SessionView, mode_kind
 from craze.tui.state.viewport import Viewport
 from protocol.control import events as ev
 from protocol.control.launch import PERMISSIONS
-from protocol.control.notifications import AsideChunk, EventArrived, Synchronized
+from protocol.control.notifications import AsideChunk, EventArrived, Ready, Synchronized
 from protocol.control.snapshot import Entry, Settings
 from protocol.transcript import shell_context
 
@@ -36,6 +36,8 @@ class ViewUpdater:
                 self._event(event, now)
             case Reseeded():
                 self._reseeded()
+            case Ready():
+                view.provider = update.session.provider.name
             case Reconnecting() | Synchronized():
                 view.reconnecting = isinstance(update, Reconnecting)
             case AsideChunk() if view.aside and view.aside.asking == update.aside_id:
@@ -58,6 +60,8 @@ class ViewUpdater:
     def _reseeded(self) -> None:
         """Handle the mirror's replacing its model with a fresh snapshot."""
         view, model = self.view, self.view.model
+        if view.mirror:
+            view.provider = view.mirror.info.provider.name
         if self._incarnation not in ("", model.incarnation):  # A new host renumbers entries.
             view.log, view.main_viewport, view.answered = LocalLog(), Viewport(), set()
         self._incarnation, self._settings = model.incarnation, model.settings

@@ -18,6 +18,7 @@ IDLE = SessionStatus("Fix", "idle", LastTurn("done", "", "turn-1"))
 IDLE_AGAIN = replace(IDLE, last_turn=LastTurn("done", "", "turn-2"))
 WORKING = replace(IDLE, state="working")
 ASKING = replace(IDLE, state="needs_input", ask="perm-1")
+WAITING = SessionStatus("Fix", "waiting", has_host=False)
 
 
 @pytest.mark.parametrize(
@@ -32,6 +33,8 @@ ASKING = replace(IDLE, state="needs_input", ask="perm-1")
         (IDLE, replace(IDLE_AGAIN, state="working"), ["idle working"]),
         (WORKING, ASKING, ["working needs_input perm-1"]),
         (ASKING, replace(ASKING, ask="perm-2"), ["needs_input needs_input perm-2"]),
+        (None, WAITING, ["starting waiting"]),
+        (WAITING, SessionStatus(), ["stopped running", "waiting starting"]),
         (WORKING, None, ["running stopped"]),
     ],
 )

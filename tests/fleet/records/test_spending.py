@@ -1,11 +1,15 @@
 """Tokens and cost over a session's runs, and being honest about what is unknown."""
 
+import time
+
 import pytest
 
 from craze.agents.usage import CarriedTotals
 from craze.cli.output.detail_cells import cost_text
 from craze.fleet.journal_scan import RunSpend
 from craze.fleet.spending import cost_of, tokens_of
+from craze.store.budget_rules import LedgerEntry
+from craze.store.usage_ledger import Spender, settle
 from protocol.control.events import MetaEvent
 from protocol.control.settings import Delta, Spend, Usage
 from tests.fleet.journals import WrittenRun
@@ -64,6 +68,15 @@ def test_some_agents_totals_cover_their_earlier_runs(craze, provider, after_load
     assert (shown["cost"]["usd"], shown["tokens"]["total"]) == (usd, tokens)
     total = craze.json("usage")["total"]
     assert (total["cost"]["usd"], total["tokens"]["total"]) == (usd, tokens)
+
+
+def test_what_was_used_before_a_fallback_still_counts(craze):
+    WrittenRun("shop").turn("a", *map(reported, (spent(5, 20), spent(), spent(3))))
+    session = craze.json("info", "shop")["id"]
+    for provider, spend in (("claude", spent(5, 20)), ("codex", spent(3))):
+        settle(Spender(session, provider, "/"), LedgerEntry(spend=spend), time.time())
+    shown = craze.json("info", "shop")
+    assert (shown["tokens"]["total"], shown["cost"]) == (8, {"usd": 0.2, "partial": True})
 
 
 def test_usage_follows_a_journal_that_grows_and_a_purge_lowers_nothing(craze):

@@ -27,7 +27,8 @@ from craze.client.hub_finder import NoHubRunning
 from craze.client.machines.link import run_craze
 from craze.client.machines.machine import Machine
 from craze.client.roster.actor import read_roster
-from craze.client.roster.saved import held_sessions, list_saved
+from craze.client.roster.row_status import list_state
+from craze.client.roster.saved import held_rows, list_saved
 from craze.client.transport import Unreachable
 from craze.errors import Failure, UsageError
 from craze.store.registry import live_hosts
@@ -37,8 +38,7 @@ from protocol import json_text
 from protocol.codec import to_json
 from protocol.control.calls import Call
 from protocol.control.errors import Refusal
-from protocol.control.hub import MAX_SAVED, ListRoster, ListSaved, Roster, Saved, SavedSession
-from protocol.control.session_info import hold_state
+from protocol.control.hub import MAX_SAVED, ListRoster, ListSaved, Roster, Saved
 from protocol.errors import ExpectedError
 
 R = TypeVar("R", Roster, Saved)
@@ -127,21 +127,24 @@ async def ps(
         table = saved_table(rows, time.time(), terminal_width(), machines=all_machines)
         await write_stdout(_as_json(lists, all_machines) if json else table)
     else:
-        rosters = await _ask_each(machines, partial(_running, no_hub), all_machines)
+        rosters = await _ask_each(machines, partial(_running_or_held, no_hub), all_machines)
         live = [(m, row) for m, got in rosters if isinstance(got, Roster) for row in got.sessions]
-        held = [(m, each) for m in machines if m.is_local and not json for each in _held()]
-        table = running_table(live, time.time(), terminal_width(), machines=all_machines, held=held)
+        table = running_table(live, time.time(), terminal_width(), machines=all_machines)
         await write_stdout(_as_json(rosters, all_machines) if json else table)
-        if any(hold_state(each.hold) == "interrupted" for _, each in held):
+        if not json and any(m.is_local and list_state(row) == "interrupted" for m, row in live):
             _say("craze recover --all goes on with the interrupted sessions")
 
 
-def _held() -> list[SavedSession]:
+async def _running_or_held(no_hub: bool, machine: Machine) -> Roster:
+    roster = await _running(no_hub, machine)
     try:
-        return held_sessions()
+        held = held_rows() if machine.is_local else []
     except Failure as failure:
         _say(str(failure))
-        return []
+        return roster
+    listed = {row.session_id for row in roster.sessions}
+    missing = (row for row in held if row.session_id not in listed)
+    return replace(roster, sessions=(*roster.sessions, *missing))
 
 
 async def _ask_each(

@@ -17,6 +17,7 @@ from craze.fleet.details import SessionDetails, outline, with_next_steps, with_s
 from craze.fleet.selection import Selection, as_tree
 from craze.fleet.sessions import Fleet, KnownSession, read_fleet
 from craze.fleet.spending import CostTotal, TokenTotals
+from craze.store.holds import listed_holds
 from craze.store.metadata_rules import SessionMetadata
 from craze.system.ids import short_id
 from craze.system.terminal_text import cells, cut_cells, row_text
@@ -153,6 +154,9 @@ async def list_details(
     candidates = [_running(fleet, row) for row in rows.values()]
     if saved or flags.all or flags.deleted:
         candidates += [each for each in _ended(fleet, flags.deleted) if each.id not in rows]
+    else:
+        held = filter(None, (fleet.get(each) for each in listed_holds() if each not in rows))
+        candidates += [each for each in held if not (each.host or each.is_deleted)]
     selection = Selection(
         labels=flags.label, repo=flags.repo, children_of=flags.children, starred=flags.starred
     )

@@ -10,7 +10,7 @@ from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
 from craze.system.units import age_since
 from protocol.control.hub import PATH_CHARS, RosterRow, SavedSession
-from protocol.control.session_info import Hold, hold_state
+from protocol.control.session_info import Hold
 
 _RUNNING = ("MACHINE", "SESSION", "STATE", "PROVIDER", "MODEL", "DIR", "SINCE", "TITLE")
 _SAVED = ("MACHINE", "SESSION", "PROVIDER", "DIR", "AGE", "TITLE")
@@ -19,14 +19,8 @@ _TITLE_CELLS = 1000
 
 
 def running_table(
-    found: Sequence[tuple[Machine, RosterRow]],
-    now: float,
-    width: int | None,
-    *,
-    machines: bool,
-    held: Sequence[tuple[Machine, SavedSession]] = (),
+    found: Sequence[tuple[Machine, RosterRow]], now: float, width: int | None, *, machines: bool
 ) -> str:
-    """`held` are the sessions that have work to do and no host. They come last."""
     rows = [
         (
             machine.name,
@@ -39,19 +33,6 @@ def running_table(
             _cell(row.session.title if row.session else "", _TITLE_CELLS),
         )
         for machine, row in sorted(found, key=lambda each: list_order(each[1]))
-    ]
-    rows += [
-        (
-            machine.name,
-            _cell(short_id(saved.id)),
-            state_cell(hold_state(saved.hold) or "stopped", saved.hold),
-            _cell(saved.provider),
-            "-",
-            _directory(machine, saved.workspace, saved.id),
-            age_since(moment(saved.updated_at), now),
-            _cell(saved.title, _TITLE_CELLS),
-        )
-        for machine, saved in held
     ]
     return _table(_RUNNING, rows, width, machines) if rows else "no sessions running\n"
 
