@@ -52,7 +52,7 @@ class NotAdmitted(Exception):
 
 
 @frozen
-class Credential:
+class SignIn:
     token: str = ""
     code: str = ""
 
@@ -107,10 +107,10 @@ def device_name(user_agent: str) -> str:
     return next((f"{browser} on {name}" for name in _SYSTEMS if name in user_agent), browser)
 
 
-async def _read_credential(socket: WebSocket) -> Credential:
+async def _read_credential(socket: WebSocket) -> SignIn:
     with trio.move_on_after(FIRST_MESSAGE_SECONDS), suppress(DecodeError):
         text = (await socket.receive()).get("text") or ""
-        return from_json(Credential, parse_json(text.encode()))
+        return from_json(SignIn, parse_json(text.encode()))
     raise NotAdmitted(NO_CREDENTIAL, "The first message must have a token or a pairing code.")
 
 

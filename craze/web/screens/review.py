@@ -46,7 +46,7 @@ from craze.web.screen import (
     session_url,
     unknown_action,
 )
-from craze.web.screens.review_files import OPEN_LINES, LineRange, file_with_key, shown_files
+from craze.web.screens.review_files import OPEN_LINES, FileLines, file_with_key, shown_files
 from protocol.errors import ExpectedError
 
 _POLL_SECONDS = 1
@@ -88,7 +88,7 @@ class ChangesScreen(WebScreen):
                 await self._follow_others()
 
     def render(self, parts: Parts) -> str:
-        review, selected = self._review, LineRange.parse(self.memory.get("lines", ""))
+        review, selected = self._review, FileLines.parse(self.memory.get("lines", ""))
         item = self.listing.find(self.address.machine, self._id)
         name = self._session.title if self._session else item.name if item else ""
         self.title = f"Review: {name}".removesuffix(": ")
@@ -125,7 +125,7 @@ class ChangesScreen(WebScreen):
                 key, _, lines = action.get("file").partition(" ")
                 self.memory[key] = lines
             case "line":
-                self._select(LineRange.parse(action.get("at")))
+                self._select(FileLines.parse(action.get("at")))
             case "open_comment":
                 self._select(None)
                 self.memory["editing"] = action.get("comment")
@@ -179,8 +179,8 @@ class ChangesScreen(WebScreen):
             raise Failure(self._trouble or "the changes have not been read yet")
         return self._session, self._review
 
-    def _select(self, tapped: LineRange | None) -> None:
-        selected = LineRange.parse(self.memory.get("lines", ""))
+    def _select(self, tapped: FileLines | None) -> None:
+        selected = FileLines.parse(self.memory.get("lines", ""))
         wanted = selected.after_tap(tapped) if selected and tapped else tapped
         self.memory.update(lines=str(wanted or ""), editing="")
 
@@ -234,7 +234,7 @@ class ChangesScreen(WebScreen):
             await remove_comments(session, [number])
         elif form.name == "edit":
             await edit_comment(session, number, form.get("text"))
-        elif at := LineRange.parse(form.get("at")):
+        elif at := FileLines.parse(form.get("at")):
             file = file_with_key(review, at.file_key)
             await add_comment(session, review, file, at.side, at.first, at.last, form.get("text"))
         else:

@@ -22,7 +22,7 @@ OPEN_LINES = 800
 
 
 @frozen
-class LineRange:
+class FileLines:
     """Lines of one file's change. As text, it is what a tapped line sends."""
 
     file_key: str
@@ -50,7 +50,7 @@ class LineRange:
 
 @frozen(kw_only=True)
 class ShownLine:
-    at: LineRange
+    at: FileLines
     sign: str
     html: Markup
     heading: str | None
@@ -88,7 +88,7 @@ def file_with_key(review: Review, key: str) -> FileDiff:
 
 
 def shown_files(
-    review: Review, wanted_lines: Mapping[str, str], selected: LineRange | None
+    review: Review, wanted_lines: Mapping[str, str], selected: FileLines | None
 ) -> Iterator[ShownFile]:
     """`wanted_lines` has, by a file's key, how many of its lines the user has asked for."""
     comments, room = defaultdict(list), OPEN_LINES
@@ -123,7 +123,7 @@ def _lines(
     key: str,
     most: int,
     comments: Sequence[PlacedComment],
-    selected: LineRange | None,
+    selected: FileLines | None,
 ) -> Iterator[ShownLine]:
     ending_at = defaultdict(list)
     for comment in comments:
@@ -148,10 +148,10 @@ def _lines(
         most -= len(hunk.lines)
 
 
-def _place_of(line: PatchLine, key: str) -> LineRange:
+def _place_of(line: PatchLine, key: str) -> FileLines:
     if line.sign == "-":
-        return LineRange(key, "old", line.old_number, line.old_number)
-    return LineRange(key, "new", line.new_number, line.new_number)
+        return FileLines(key, "old", line.old_number, line.old_number)
+    return FileLines(key, "new", line.new_number, line.new_number)
 
 
 @lru_cache(maxsize=512)
