@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import field
 from typing import ClassVar, TypeAlias
 
+from protocol.control.snapshot import Snapshot
 from protocol.control.workspace import TurnSummary
 from protocol.frozen import frozen
 
@@ -152,6 +153,32 @@ class MarkRead:
     turn: int = 0
 
 
+@frozen
+class ReadTranscript:
+    TAG: ClassVar = ("type", "transcript")
+    session_id: str
+
+
+@frozen
+class SavedTranscript:
+    snapshot: Snapshot
+    workspace: str
+
+
+@frozen
+class SaveImage:
+    """Keep an image for a prompt, as if it had been pasted there."""
+
+    TAG: ClassVar = ("type", "image")
+    data: str
+    """In base64."""
+
+
+@frozen
+class SavedImage:
+    path: str
+
+
 TransferRequest: TypeAlias = (
     GetRoom
     | OpenRepository
@@ -161,4 +188,6 @@ TransferRequest: TypeAlias = (
     | ReadBlobs
     | GetNextSteps
     | MarkRead
+    | ReadTranscript
+    | SaveImage
 )

@@ -10,9 +10,12 @@ from pathlib import Path
 from typing import assert_never
 
 from craze.client.find import NoSession, running_sessions
+from craze.client.images import attach_image
+from craze.client.machines.machine import LOCAL
 from craze.errors import Failure
 from craze.fleet.next_step_finder import NextStepFinder
 from craze.fleet.remote_steps import RemoteStep, RemoteSteps
+from craze.fleet.saved_transcript import saved_transcript
 from craze.fleet.sessions import KnownSession, read_fleet
 from craze.store.callers import require_no_limit
 from craze.store.copies import carried_dir
@@ -40,7 +43,9 @@ from craze.workspace.repository import real_path
 from craze.workspace.worktrees.record import worktree_of
 from craze.workspace.worktrees.target import target_of
 from protocol import transfer
+from protocol.control.limits import MAX_SNAPSHOT
 from protocol.text import MIB
+from protocol.transcript.snapshots import take_snapshot
 
 _RECORD_BYTES = 8 * MIB
 """How much of a session's records one answer holds."""
@@ -68,9 +73,21 @@ async def answer(request: transfer.TransferRequest) -> object:
             return await _next_steps(request)
         case transfer.MarkRead():
             mark_read(request.session_id, turn=request.turn)
+        case transfer.ReadTranscript():
+            model, workspace = await saved_transcript(LOCAL, request.session_id)
+            return transfer.SavedTranscript(take_snapshot(model, MAX_SNAPSHOT), workspace)
+        case transfer.SaveImage():
+            return _save_image(request.data)
         case _:
             assert_never(request)
     return {}
+
+
+def _save_image(data: str) -> transfer.SavedImage:
+    try:
+        return transfer.SavedImage(str(attach_image(base64.b64decode(data))))
+    except ValueError:
+        raise Failure("the image is not in base64") from None
 
 
 def _room() -> transfer.Room:

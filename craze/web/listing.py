@@ -1,7 +1,8 @@
 """`SharedListing`: the list of sessions, followed once for all pages, while there are any."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from operator import is_not
 from typing import Any
@@ -16,6 +17,7 @@ from craze.fleet.listing.feed import Feed
 from craze.fleet.listing.items import ListItem
 from craze.fleet.pulls import follow_pulls
 from craze.store.config import load_config
+from craze.system.ids import short_id
 from craze.web.finisher import Finisher
 from protocol.frozen import frozen
 
@@ -81,7 +83,7 @@ class SharedListing:
         async def publish_at_each_change_of(source: Latest[Any]) -> None:
             while True:
                 seen = source.value
-                items = tuple(annotations.apply_to(feed.items.value))
+                items = _naming_awaited(tuple(annotations.apply_to(feed.items.value)))
                 troubles = (*self._config_trouble, *feed.machine_errors)
                 self.sessions.publish(ListedSessions(items, troubles, not feed.is_loading.value))
                 await source.wait_for(partial(is_not, seen))
@@ -96,3 +98,25 @@ class SharedListing:
             await self._users.wait_for(lambda users: not users)
             with trio.move_on_after(_LINGER_SECONDS):
                 await self._users.wait_for(bool)
+
+
+def with_titles(reason: str, machine: str, items: Sequence[ListItem]) -> str:
+    """Why a session waits, with titles in place of ids, which the browser's list does not show."""
+    for item in awaited_in(reason, machine, items):
+        reason = reason.replace(short_id(item.session_id), f"“{item.name}”")
+    return reason
+
+
+def awaited_in(reason: str, machine: str, items: Sequence[ListItem]) -> list[ListItem]:
+    return [
+        each for each in items if each.machine == machine and short_id(each.session_id) in reason
+    ]
+
+
+def _naming_awaited(items: Sequence[ListItem]) -> tuple[ListItem, ...]:
+    return tuple(
+        each
+        if each.has_started
+        else replace(each, detail=with_titles(each.detail, each.machine, items))
+        for each in items
+    )

@@ -27,6 +27,7 @@ from protocol.control.tools import Diff
 
 _LONGEST_LINE = 400  # Some lexers take quadratic time.
 _OPENABLE = re.compile(r"https?://|mailto:", re.IGNORECASE)
+_PLAIN_WORD = re.compile(r"[a-z']+[.,:;]?(\s|$)")
 _FORMATTER = HtmlFormatter(nowrap=True, classprefix="t-")
 
 
@@ -37,6 +38,11 @@ def render(template: str, **values: object) -> str:
 def macros(template: str) -> Any:
     """A template's macros, as functions that return HTML."""
     return _TEMPLATES.get_template(template).module
+
+
+def sentence(text: str) -> str:
+    """`text` with a capital first, unless it begins with a name such as an id or a path."""
+    return text[0].upper() + text[1:] if _PLAIN_WORD.match(text) else text
 
 
 def highlighted_lines(lines: Sequence[str], language: str) -> list[Markup]:
@@ -150,5 +156,5 @@ _TEMPLATES.filters.update(
     tokens=units.tokens,
     dollars=units.dollars,
     ago=lambda then: "now" if time.time() - then < 60 else units.age(time.time() - then),
-    sentence=lambda text: text[:1].upper() + text[1:],
+    sentence=sentence,
 )

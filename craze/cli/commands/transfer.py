@@ -10,7 +10,7 @@ from protocol.transfer import TransferRequest
 
 async def transfer() -> None:
     try:
-        request: TransferRequest = decode(TransferRequest, await read_all(limit=16 * MIB))
+        request: TransferRequest = decode(TransferRequest, await read_all(limit=32 * MIB))
     except DecodeError as error:
         raise Failure(f"this craze cannot read the request, and may be too old: {error}") from None
     await write_stdout(encode(await answer(request)) + b"\n")

@@ -1,10 +1,9 @@
 """A session: its live transcript, its asks and its queue, and all that the user can tell it.
 
 The screen attaches while the session has a host. Otherwise it shows what the journals hold, and
-the next prompt loads the session again.
+the next prompt loads the session again. One that has not started shows what it waits for.
 """
 
-import base64
 import time
 from contextlib import suppress
 from functools import partial
@@ -14,28 +13,34 @@ import trio
 
 from actors import Latest, move_on_when
 from craze.client.display.settings import setting_call, setting_rows, settings_chip
-from craze.client.images import attach_image
+from craze.client.follow.context import Deadline, FollowContext
+from craze.client.follow.hub_task import wait_again
+from craze.client.follow.wait_cancel_stop import stop_session
 from craze.client.locator import HostAddress, LocalLocator, NotRunning, SessionLocator
+from craze.client.machines.link import run_craze
+from craze.client.machines.machine import Machine
 from craze.client.machines.remote_sessions import RemoteLocator
 from craze.client.mirror import Mirror, Reconnecting, Update
 from craze.client.session import RemoteSession, SessionOver, open_session
 from craze.client.transport import Unreachable
+from craze.client.waiting import NotStarted
 from craze.errors import Failure
+from craze.fleet.listing.items import ListItem
 from craze.fleet.remote_steps import mark_read_there
-from craze.fleet.sessions import read_fleet
-from craze.store.earlier_runs import earlier_runs, session_runs
+from craze.fleet.saved_transcript import saved_transcript
 from craze.store.read_marks import mark_read
 from craze.system.units import elapsed, instant
-from craze.web.listing import SharedListing
+from craze.web.listing import SharedListing, awaited_in, with_titles
 from craze.web.rendering import render
 from craze.web.screen import ActionDone, PageAction, PageAddress, Parts, WebScreen, unknown_action
 from craze.web.screens.asks import ask_card, send_answer
+from craze.web.screens.prompts import save_photos, send_prompt
 from craze.web.screens.transcript import PAGE, TranscriptWindow
-from protocol.control import commands, limits
+from protocol.control import commands
 from protocol.control.calls import Call
 from protocol.control.errors import Refusal
 from protocol.control.notifications import Synchronized
-from protocol.control.session_info import Capabilities
+from protocol.control.session_info import Capabilities, Hold
 from protocol.text import KIB
 from protocol.transcript import shell_context
 from protocol.transcript.model import SessionModel, running_check
@@ -51,9 +56,11 @@ class LiveSessionScreen(WebScreen):
         self, address: PageAddress, listing: SharedListing, memory: dict[str, str]
     ) -> None:
         super().__init__(address, listing, memory)
-        self._id, self._workspace, self._saved_title = address.session_id, "", ""
+        self._id, self._workspace = address.session_id, ""
         self._session = Latest[RemoteSession | None](None)
         self._model_without_host = SessionModel()
+        self._unstarted: Hold | None = None
+        """Why the session has not had its first prompt yet."""
         self._trouble = ""
         self._look_again = trio.Event()
         self._attaching = trio.Lock()
@@ -72,19 +79,30 @@ class LiveSessionScreen(WebScreen):
         """The sub-agent that the address names, and the time of the search hit."""
         return self.address.query.get("agent", ""), self.address.query.get("at", "")
 
+    @property
+    def _machine(self) -> Machine:
+        return self.machine_named(self.address.machine)
+
+    @property
+    def _item(self) -> ListItem | None:
+        return self.listing.find(self.address.machine, self._id)
+
     def _locator(self) -> SessionLocator:
-        machine = self.machine_named(self.address.machine)
-        return LocalLocator(str) if machine.is_local else RemoteLocator(machine)
+        return LocalLocator(str) if self._machine.is_local else RemoteLocator(self._machine)
 
     async def run(self) -> None:
         locator = self._locator()
         while True:
-            self._look_again, listed_host = trio.Event(), self._listed_host()
+            self._look_again, listed = trio.Event(), self._listed_as()
             try:
                 await self._follow(await locator.find(self._id))
             except NotRunning as saved:
-                self._id = saved.session_id
-                await self._show_saved(listed_host)
+                self._id, self._unstarted = saved.session_id, None
+                await self._show_saved()
+                await self._until_listed_anew(listed)
+            except NotStarted as waiting:
+                self._id, self._unstarted = waiting.session_id, waiting.hold
+                await self._until_listed_anew(listed)
             except (Unreachable, Refusal, SessionOver) as error:
                 # A host that is stopping is still found, for a moment.
                 is_leaving = isinstance(error, SessionOver) or self._model.seq
@@ -93,7 +111,7 @@ class LiveSessionScreen(WebScreen):
                 await trio.sleep(_TICK_SECONDS)
 
     async def _follow(self, host: HostAddress) -> None:
-        self._id = host.session_id
+        self._id, self._unstarted = host.session_id, None
         async with open_session(host.dialer, "web") as session:
             await self._attach_briefly(session)
             self._workspace, self._trouble = session.row.workspace, ""
@@ -147,41 +165,33 @@ class LiveSessionScreen(WebScreen):
                 await self._mark_read(has_host=True)
             await trio.sleep(_TICK_SECONDS)
 
-    def _listed_host(self) -> str:
-        item = self.listing.find(self.address.machine, self._id)
-        return item.host_id if item else ""
+    def _listed_as(self) -> tuple[str, ...]:
+        item = self._item
+        return (item.host_id, item.state, item.detail) if item else ()
 
-    async def _show_saved(self, old_host: str) -> None:
-        """Show the session as it was left, until it has a new host."""
-        if self.address.machine:
-            await self.listing.sessions.wait_for(lambda sessions: sessions.is_loaded)
-        elif not self._model.seq:
-            await self._read_journals()
+    async def _until_listed_anew(self, listed: tuple[str, ...]) -> None:
+        """A session with no host tells nothing itself, so its row in the list stands in."""
+        self.changed()
+        async with move_on_when(self._look_again.wait):
+            await self.listing.sessions.wait_for(lambda _: self._listed_as() != listed)
+
+    async def _show_saved(self) -> None:
         self._trouble = ""
+        if not self._model.main.entries:
+            await self._read_journals()
         self.changed()
         await self._mark_read(has_host=False)
-        async with move_on_when(self._look_again.wait):
-            await self.listing.sessions.wait_for(
-                lambda _: self._listed_host() not in ("", old_host)
-            )
 
     async def _read_journals(self) -> None:
-        def read() -> SessionModel:
-            session, model = read_fleet().find(self._id), SessionModel("saved")
-            self._workspace, self._saved_title = session.workspace, session.title
-            runs = session_runs(session.workspace, session.id)
-            history, problems = earlier_runs(runs, "").history()
-            model.fold_history(history, lambda event: event)
-            for problem in problems:
-                model.main.note(problem, "")
-            return model
-
-        if not self.address.machine:
-            self._model_without_host = await trio.to_thread.run_sync(read, abandon_on_cancel=True)
+        try:
+            saved = await saved_transcript(self._machine, self._id)
+            self._model_without_host, self._workspace = saved
+        except Failure as failure:
+            self._trouble = f"Cannot read the transcript: {failure}"
 
     async def _mark_read(self, *, has_host: bool) -> None:
         if self.address.machine:
-            await mark_read_there(self.machine_named(self.address.machine), self._id)
+            await mark_read_there(self._machine, self._id)
         else:
             await trio.to_thread.run_sync(partial(mark_read, self._id, has_host=has_host))
 
@@ -191,9 +201,12 @@ class LiveSessionScreen(WebScreen):
     def render(self, parts: Parts) -> str:
         model, mirror, window = self._model, self._mirror, self._window
         self._look_at(model)
-        item = self.listing.find(self.address.machine, self._id)
-        listed_title = item.title if item else self._saved_title
-        self.title = model.settings.title or listed_title or "New session"
+        item = self._item
+        self.title = model.settings.title or (item.title if item else "") or "New session"
+        hold, awaited = _hold_of(item), list[ListItem]()
+        if self._unstarted:
+            where = self._unstarted.reason, self.address.machine, self.listing.sessions.value.items
+            hold, awaited = Hold(self._unstarted.state, with_titles(*where)), awaited_in(*where)
         asks = model.asks.values() if mirror else ()
         return render(
             "session.html",
@@ -204,6 +217,9 @@ class LiveSessionScreen(WebScreen):
             title=self.title,
             workspace=self._workspace or (item.workspace if item else ""),
             item=item,
+            hold=hold,
+            has_started=self._unstarted is None,
+            awaited=awaited,
             model=model,
             info=mirror.info if mirror else None,
             can=mirror.info.capabilities if mirror else Capabilities(),
@@ -234,12 +250,17 @@ class LiveSessionScreen(WebScreen):
                 await self._prompt(action)
             case "load":
                 await self._loaded()
+            case "recover":
+                await _call_unless_late(await self._loaded(), commands.Recover())
+            case "wait_again":
+                await self._wait_again()
             case "answer":
                 await send_answer(self._running(), action)
             case "cancel":
-                await self._cancel(action.get("turn"))
+                # The call names the turn, so that a late tap cannot cancel the next one.
+                await _call_unless_late(self._running(), commands.Cancel(action.get("turn")))
             case "stop":
-                await self._running().call(commands.Stop())
+                await self._stop()
                 return ActionDone(toast="Session stopped", go="/")
             case _:
                 await self._running().call(_call_for(action))
@@ -270,36 +291,33 @@ class LiveSessionScreen(WebScreen):
         self._window.show_earlier()
 
     async def _prompt(self, form: PageAction) -> None:
-        text, photos = form.get("text").strip(), form.all("photo")
-        if not (text or photos):
+        if not (form.get("text").strip() or form.all("photo")):
             raise Failure("write a message first")
-        if photos and self.address.machine:
-            raise Failure("a photo can go only to a session on the machine that runs craze web")
-        if len(photos) > limits.PROMPT_IMAGES:
-            raise Failure(f"a prompt takes at most {limits.PROMPT_IMAGES} photos")
-        paths = [await trio.to_thread.run_sync(_save_photo, photo) for photo in photos]
-        session = await self._loaded()
-        can = session.mirror.info.capabilities
-        mode: commands.PromptMode = "queue"
-        if form.get("mode") == "now":
-            mode = "interject" if can.interject else "send_now"
-        images = tuple(paths) if can.prompt_images and mode != "interject" else ()
-        marks = [f"[Image #{n}{'' if images else f': {p}'}]" for n, p in enumerate(paths, 1)]
-        text = " ".join((text, *marks)).strip()
-        try:
-            await session.call(commands.Prompt(mode, text, images=images))
-        except Refusal as refusal:
-            if mode == "queue" or refusal.reason not in ("not_in_turn", "foreign_turn"):
-                raise
-            await session.call(commands.Prompt("queue", text, images=images))  # The turn is over.
+        paths = await save_photos(self._machine, form.all("photo"))
+        await send_prompt(await self._loaded(), form, paths)
 
-    async def _cancel(self, turn_id: str) -> None:
-        """The call names the turn, so that a late tap cannot cancel the next one."""
-        try:
-            await self._running().call(commands.Cancel(turn_id))
-        except Refusal as refusal:
-            if refusal.code != "not_accepting":  # That one means the turn is already over.
-                raise
+    async def _wait_again(self) -> None:
+        if route := self._machine.route:
+            with self._machine.named_in_errors():
+                await run_craze(route, ["new", f"--load={self._id}"])
+        else:
+            await wait_again(self._id)
+        self._look_again.set()
+
+    async def _stop(self) -> None:
+        """As `craze stop` on its machine, which also calls off a start, a landing or a recovery."""
+        if self._machine.is_local:
+            await stop_session(FollowContext(self._locator(), Deadline(Latest(0))), self._id)
+        else:
+            await self._locator().withdraw(self._id)
+
+
+async def _call_unless_late(session: RemoteSession, call: Call[Any]) -> None:
+    try:
+        await session.call(call)
+    except Refusal as refusal:
+        if refusal.code != "not_accepting":  # That one means there is no such turn any more.
+            raise
 
 
 def _call_for(action: PageAction) -> Call[Any]:
@@ -320,11 +338,10 @@ def _call_for(action: PageAction) -> Call[Any]:
     raise unknown_action(action)
 
 
-def _save_photo(data_url: str) -> str:
-    try:
-        return str(attach_image(base64.b64decode(data_url.partition(",")[2])))
-    except (Failure, ValueError) as error:
-        raise Failure(f"cannot attach the photo: {error}") from None
+def _hold_of(item: ListItem | None) -> Hold | None:
+    if item and item.state in ("limited", "interrupted"):
+        return Hold(item.state, item.detail)
+    return None
 
 
 def _activity(mirror: Mirror) -> str:
