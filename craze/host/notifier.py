@@ -20,7 +20,6 @@ from craze.store.config import load_config
 from craze.system.desktop_notifications import Priority, UserNotification
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
-from craze.system.units import instant
 from protocol.control.errors import Refusal
 from protocol.control.session_info import SessionRow, status_of_row
 from protocol.times import parse_time
@@ -51,10 +50,9 @@ def notification_for(
     if ask := row.head_ask:
         text = f"{ask.summary or ask.label}\ncraze answer {short} {ask.id}"
         return ask.id, notice("needs you", "needs_input", "normal", text)
-    if hold := row.hold:  # One for each state, however often a limit is put off.
-        is_news = hold.state in ("limited", "blocked") and instant(row.since) > watched_until
-        news = notice(hold.state, hold.state, "normal", hold_text(hold))
-        return ((hold.state, turn), news) if is_news else None
+    if hold := row.hold:  # A limit is told once, however often it is put off.
+        news = notice("limited", "limited", "normal", hold_text(hold))
+        return (("limited", turn), news) if hold.state == "limited" else None
     if row.start_failed and watched_until == -math.inf:  # No client saw the error.
         return "start", notice("failed", "failed", "normal", row.start_err)
     is_working = status_of_row(row) == "working"

@@ -105,6 +105,7 @@ async def _on_ready(session: SessionActorState, ready: AgentReady) -> None:
     session.ready_agent.publish((provider, ready.provider_session_id))
     if provider_before not in ("", provider):
         loaded_from = ""
+        session.index_entry.keep_title()
         _announce_catalogs(session, ready)
         session.log.mark_start(StartOutcome(info_of(session)))
     session.config.journal.write_note(

@@ -254,7 +254,7 @@ def _question(reached: Allowance, why: str) -> Question:
         options.append(QuestionOption(_MORE, f"Go on without counting its {reached.measure}"))
     elif reached.given:
         more = amount_text(reached.measure, reached.given)
-        options.append(QuestionOption(_MORE, f"Allow {more} more", "Or type a new limit"))
+        options.append(QuestionOption(_MORE, f"Allow {more} more", "you can also type a new limit"))
     prompt = f"{why[0].upper()}{why[1:]}. Go on?"
     return Question(title="Budget", questions=(QuestionItem(_ITEM, prompt, tuple(options)),))
 

@@ -83,6 +83,11 @@ class IndexEntry:
         self._log.append(MetaEvent(Delta(title=title), cause=cause))
         self.save(reply)
 
+    def keep_title(self) -> None:
+        """Take no more titles from agents. A fallback would name the session after its briefing."""
+        if self.listed_title:
+            self._title = Title(self.listed_title, pinned=True)
+
     def with_allowed_title(self, event: MetaEvent) -> MetaEvent | None:
         """The agent's event with its title cleaned, or removed if the user has set one."""
         if event.state is None or event.state.title is None:

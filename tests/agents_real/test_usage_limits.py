@@ -54,6 +54,7 @@ def test_codex_takes_over_from_claude(world, lab):
     assert session.new("SAY: the code word is heron")["provider"] == "claude"
     result = session.send(f"LIMIT: {int(time.time()) + 3600}")
     assert (result["status"], result["provider"]) == ("completed", "codex"), result
+    assert "taking over" not in world.run("craze", "ps").stdout  # Codex's title for its briefing.
     assert "heron" in json.dumps(lab.model_requests("codex"))
 
 

@@ -13,6 +13,7 @@ from craze.client.roster.rows import HostStatus, RosterView, net_change, roster_
 from craze.client.roster.saved import as_saved_session
 from craze.client.roster.watcher import read_row
 from craze.client.waiting import hostless_row
+from craze.fleet.listing.items import running_item
 from craze.store.index_rules import IndexRow
 from craze.store.paths import cache_path
 from craze.store.registry import HostEntry
@@ -218,6 +219,17 @@ def test_a_waiting_row_becomes_its_hosts_in_one_step():
     waiting, hosted = hostless_row(saved, Hold("waiting")), roster_row(ENTRY, HostStatus())
     view = RosterView().with_row(waiting.host_id, waiting).with_row(hosted.host_id, hosted)
     assert list(view.rows.values()) == [hosted]
+
+
+@pytest.mark.parametrize("has_host", [False, True])
+def test_a_blocked_session_can_be_opened_if_it_has_a_host(has_host):
+    saved = IndexRow(session_id="", provider="fake", cwd="/", craze_id="one", updated_at="")
+    row = hostless_row(saved, Hold("blocked"))
+    if has_host:
+        idle = to_json(replace(row.session, incarnation="run", hold=None))
+        row = rows.with_hold(roster_row(ENTRY, HostStatus("reachable", row=idle)), Hold("blocked"))
+    item = running_item("", row, None, delegated=False)
+    assert (item.state, item.has_started) == ("blocked", has_host)
 
 
 def test_a_host_that_came_and_went_unseen_is_in_neither_list():

@@ -134,3 +134,24 @@ def test_a_recovered_turn_waits_for_a_slot_and_a_wait_for_that_turn(world):
     world.release(gate)
     assert [craze(world, "wait", each)["status"] for each in (cut_off, later)] == ["completed"] * 2
     assert (world.workspace / "order").read_text().split() == ["other", "cut-off", "later"]
+
+
+def test_a_limit_that_is_met_while_the_prompt_is_sent_is_notified(world):
+    notes = world.workspace / "notes"
+    command = f"[notifications]\ncommand = 'echo $CRAZE_NOTIFY_TITLE >> {notes}'\n"
+    world.config(AGENTS.format(fallback=[]) + command)
+    notes.touch()
+    for prompt in ("limit 3600", "held"):
+        craze(world, "new", "--unattended", prompt)
+        wait_until(lambda p=prompt: f"limited: {p}" in notes.read_text(), "the notification")
+
+
+def test_an_attached_tui_follows_a_fallback(world, tmux):
+    world.config(AGENTS.format(fallback=["two"]))
+    terminal = tmux.start("craze", "--provider", "one")
+    terminal.wait_for("│ one │ Fake")
+    terminal.type("limit 3600 @resumed sh echo done")
+    terminal.keys("Enter")
+    terminal.wait_for("exit 0")
+    assert "│ two │" in terminal.screen()
+    assert "→" not in terminal.screen()

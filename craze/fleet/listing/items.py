@@ -97,7 +97,8 @@ class ListItem:
     @property
     def has_started(self) -> bool:
         """False while the session waits for its first prompt, and so has no host to ask."""
-        return not (self.host_id and self.state in ("waiting", "blocked"))
+        is_held = self.host_id and self.state in ("waiting", "blocked")
+        return bool(self.incarnation) or not is_held  # One that did not land is held too.
 
     @property
     def is_busy(self) -> bool:

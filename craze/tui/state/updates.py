@@ -111,11 +111,11 @@ class ViewUpdater:
         view = self.view
         if new.permissions and (now := new.permissions.permissions) != self._permissions:
             view.note(f"permissions → {now} · {PERMISSIONS[now]}")
-        if old.mode and new.mode != old.mode:
+        if old.mode and new.mode and new.mode != old.mode:
             about = next((mode.description for mode in view.modes if mode.id == new.mode), "")
             view.note(f"mode → {new.mode}" + (f" · {about}" if about else ""))
             view.offers_plan = False
-        if old.model and new.model != old.model:
+        if old.model and new.model and new.model != old.model:
             view.note(f"model → {view.model_name}")
             return
         before = {option.id: option.current for option in old.config.options} if old.config else {}
