@@ -188,7 +188,7 @@ def test_what_a_member_releases_is_stored_once_though_the_runner_is_killed(machi
         assert (stored(machine), forge.pulls()) == (["Old"], [])
 
         forge.comment("member", number, f"craze release {' '.join(held_ids(machine, number))}")
-        writes = "receive-pack", "/issues", "/issues", "/wiki/new", "/wiki/page/Old"
+        writes = "/issues", "/issues", "/wiki/new", "/wiki/page/Old", "receive-pack"
         for path in writes:
             tripwire.kill_at(f"^(POST|PATCH) .*{path}$", "after", lambda: machine.runner)
             assert machine.start().finish().returncode == -signal.SIGKILL, machine.runner.stderr
