@@ -77,7 +77,8 @@ class ConversationReader:
                 if review not in self._lines:
                     self._lines[review] = await forge.review_comments(pull, review.id)
                 found += of_review(review, self._lines[review], pull, assignment.taken)
-        return sorted(found, key=lambda each: each.at)
+        # A forge dates to the second, but numbers the comments of all issues in one series.
+        return sorted(found, key=lambda each: (each.at, int(each.key.partition("-")[2])))
 
 
 def unread(remarks: Iterable[Remark], taken: Iterable[str]) -> list[Remark]:
