@@ -61,5 +61,9 @@ async def send_notification(
 
 
 def _made_safe(notification: UserNotification) -> UserNotification:
-    message = truncate_bytes(strip_controls(notification.message).strip(), _MESSAGE_BYTES)
-    return replace(notification, title=clean_title(notification.title) or "craze", message=message)
+    def safe(title: str, message: str) -> tuple[str, str]:
+        message = truncate_bytes(strip_controls(message).strip(), _MESSAGE_BYTES)
+        return clean_title(title) or "craze", message
+
+    title, message = safe(notification.title, notification.message)
+    return replace(notification, title=title, message=message, discreet=safe(*notification.discreet))

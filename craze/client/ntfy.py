@@ -39,8 +39,8 @@ async def push(notification: UserNotification, settings: NotificationSettings) -
         if not (server.startswith("https:") or is_loopback(server)):
             raise Failure("ntfy_token is sent only to an https ntfy_url")
         headers["authorization"] = f"Bearer {settings.ntfy_token}"
-    discreet = None if settings.ntfy_details else notification.discreet
-    title, text = discreet or (notification.title, notification.message)
+    detailed = notification.title, notification.message
+    title, text = detailed if settings.ntfy_details else notification.discreet
     message = NtfyMessage(
         topic=topic,
         title=title,

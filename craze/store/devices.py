@@ -33,6 +33,8 @@ class Device:
     id: str
     name: str
     token_hash: str
+    url: str = ""
+    """The server's address when it was paired. Its token is good nowhere else."""
     paired_at: Time
     seen_at: Time
     """When it last connected, to the minute."""
@@ -80,7 +82,7 @@ async def issue_code(now: float, name: str = "") -> str:
     return code
 
 
-async def redeem_code(code: str, default_name: str, now: float) -> tuple[Device, str] | None:
+async def redeem_code(code: str, default_name: str, now: float, url: str = "") -> tuple[Device, str] | None:
     """Trade a code for a new device and its token. None if the code is wrong, used or expired."""
     token, wanted, time = secrets.token_urlsafe(32), _code_hash(code), format_time(now)
 
@@ -92,6 +94,7 @@ async def redeem_code(code: str, default_name: str, now: float) -> tuple[Device,
             id=secrets.token_hex(4),
             name=used.name or default_name,
             token_hash=_hash(token),
+            url=url,
             paired_at=time,
             seen_at=time,
         )

@@ -35,7 +35,7 @@ class UserNotification:
     """`needs_input`, `failed` or `finished`, if a host sends it."""
     ask: str = ""
     """The id of the ask that it tells of."""
-    discreet: tuple[str, str] | None = None
+    discreet: tuple[str, str] = ("craze", "something needs you")
     """A title and a message with none of the session's text, for a server that is not ours."""
 
 

@@ -41,6 +41,10 @@ class WebAddress:
     def url(self) -> str:
         return self.public_url or self.local_url
 
+    def url_behind(self, origin: str) -> str:
+        """Which of this server's addresses an allowed page has reached, tunnels aside."""
+        return self.url if origin == self.url else self.local_url
+
     def allows_host(self, host: str) -> bool:
         own = (urlsplit(self.url).netloc, urlsplit(self.local_url).netloc)
         return host.lower() in own or _LOOPBACK_HOST.fullmatch(host.lower()) is not None

@@ -5,6 +5,7 @@ reads or changes anything, and the WebSocket is the only thing to guard.
 """
 
 import logging
+import math
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -24,7 +25,7 @@ from craze.errors import Failure
 from craze.web.address import WebAddress
 from craze.web.connection import SharedByPages, run_connection
 from craze.web.pairing import NOT_PAIRED, NotAdmitted, PairingAttempts, admit, wait_for_revocation
-from craze.web.peer_stream import peer_of
+from craze.web.peer_stream import GREETING_BYTES, STRANGER_BYTES, peer_of
 
 STATIC = Path(__file__).parent / "static"
 _SOCKET_PATH = "/ws"
@@ -49,7 +50,7 @@ log = logging.getLogger(__name__)
 
 def build_app(address: WebAddress, shared: SharedByPages) -> ASGIApp:
     routes = [
-        WebSocketRoute(_SOCKET_PATH, partial(_serve_socket, PairingAttempts(), shared)),
+        WebSocketRoute(_SOCKET_PATH, partial(_serve_socket, address, PairingAttempts(), shared)),
         Mount("/static", StaticFiles(directory=STATIC)),
         Route("/{path:path}", _page),
     ]
@@ -66,7 +67,7 @@ async def _guard(
             MutableHeaders(scope=message).update(_HEADERS)
         await send(message)
 
-    peer_of(scope).renew_allowance()
+    peer_of(scope).allow(GREETING_BYTES if scope["type"] == "websocket" else STRANGER_BYTES)
     if not (refusal := _refusal(address, scope)):
         await app(scope, receive, send_with_policy)
     elif scope["type"] == "websocket":
@@ -78,6 +79,8 @@ async def _guard(
 def _refusal(address: WebAddress, scope: Scope) -> str | None:
     headers = Headers(scope=scope)
     host, origin = headers.get("host", ""), headers.get("origin")
+    if scope["http_version"] == "2":  # Its many requests at once would share one allowance.
+        return "craze web speaks only HTTP/1.1.\n"
     if not address.allows_host(host):
         return "craze web does not answer to this name. Start it with --url and this address.\n"
     if scope["type"] == "websocket" and scope["path"] != _SOCKET_PATH:
@@ -94,13 +97,13 @@ async def _page(_: Request) -> Response:
 
 
 async def _serve_socket(
-    attempts: PairingAttempts, shared: SharedByPages, socket: WebSocket
+    address: WebAddress, attempts: PairingAttempts, shared: SharedByPages, socket: WebSocket
 ) -> None:
     with suppress(WebSocketDisconnect):
         await socket.accept()
         try:
-            device = await admit(socket, attempts)
-            peer_of(socket.scope).lift_allowance()
+            device = await admit(socket, attempts, address.url_behind(socket.headers["origin"]))
+            peer_of(socket.scope).allow(math.inf)
             async with move_on_when(partial(wait_for_revocation, device)) as revocation:
                 await run_connection(socket, shared)
             if revocation.cancel_called:

@@ -1,9 +1,20 @@
-"""Lets a WebSocket in if its first message has a device's token or a pairing code.
+"""Lets a WebSocket in if it has a device's token or a pairing code.
 
 The token is no cookie, because a browser sends cookies to every port of a host, and so to any
 server that an agent starts. The page keeps it in `localStorage`, which other ports cannot read.
+
+An open page connects again by itself, to whatever has the port by then. So it sends its token only
+once the server has shown that it has the token's hash:
+
+    page    {challenge, claim: HMAC(hash, "page " + challenge)}
+    server  {proof: HMAC(hash, "server " + challenge)}
+    page    {token}
+
+A device is known only at the address where it was paired. Otherwise the program that took the port
+could pass the challenge on to a craze that had to start on another.
 """
 
+import hmac
 import logging
 import time
 from collections import deque
@@ -38,6 +49,7 @@ _BROWSERS = {
     "CriOS": "Chrome",
     "Safari": "Safari",
 }
+_UNKNOWN = "This device is not paired."
 _SYSTEMS = ("iPhone", "iPad", "Android", "Windows", "Mac", "Linux")
 
 log = logging.getLogger(__name__)
@@ -52,9 +64,17 @@ class NotAdmitted(Exception):
 
 
 @frozen
-class SignIn:
+class PageGreeting:
     token: str = ""
     code: str = ""
+    challenge: str = ""
+    claim: str = ""
+
+
+@frozen
+class ServerProof:
+    TAG: ClassVar[tuple[str, str]] = ("type", "proof")
+    proof: str
 
 
 @frozen
@@ -81,13 +101,16 @@ class PairingAttempts:
             self._times.pop()
 
 
-async def admit(socket: WebSocket, attempts: PairingAttempts) -> Device:
-    """Read the first message, and return the device that sent it. Raises `NotAdmitted`."""
-    credential = await _read_credential(socket)
-    if credential.code:
-        return await _pair(socket, credential.code, attempts)
-    if (device := device_with_token(credential.token)) is None:
-        raise NotAdmitted(NOT_PAIRED, "This device is not paired.")
+async def admit(socket: WebSocket, attempts: PairingAttempts, url: str) -> Device:
+    """Return the device that has connected to the address `url`. Raises `NotAdmitted`."""
+    greeting = await _read_greeting(socket)
+    if greeting.code:
+        return await _pair(socket, greeting.code, attempts, url)
+    if greeting.challenge:
+        await socket.send_text(encode(_proof_for(greeting, url)).decode())
+        greeting = await _read_greeting(socket)
+    if (device := device_with_token(greeting.token)) is None or device.url != url:
+        raise NotAdmitted(NOT_PAIRED, _UNKNOWN)
     try:
         await record_visit(device, time.time())
     except Failure as failure:  # A full disk must not lock the user out.
@@ -107,17 +130,29 @@ def device_name(user_agent: str) -> str:
     return next((f"{browser} on {name}" for name in _SYSTEMS if name in user_agent), browser)
 
 
-async def _read_credential(socket: WebSocket) -> SignIn:
+def _proof_for(greeting: PageGreeting, url: str) -> ServerProof:
+    def signed(device: Device, by: str) -> str:
+        text = f"{by} {greeting.challenge}".encode(errors="replace")
+        return hmac.digest(device.token_hash.encode(), text, "sha256").hex()
+
+    claim = greeting.claim.encode(errors="replace")
+    for device in read_pairings().devices:
+        if device.url == url and hmac.compare_digest(signed(device, "page").encode(), claim):
+            return ServerProof(signed(device, "server"))
+    raise NotAdmitted(NOT_PAIRED, _UNKNOWN)
+
+
+async def _read_greeting(socket: WebSocket) -> PageGreeting:
     with trio.move_on_after(FIRST_MESSAGE_SECONDS), suppress(DecodeError):
         text = (await socket.receive()).get("text") or ""
-        return from_json(SignIn, parse_json(text.encode()))
+        return from_json(PageGreeting, parse_json(text.encode()))
     raise NotAdmitted(NO_CREDENTIAL, "The first message must have a token or a pairing code.")
 
 
-async def _pair(socket: WebSocket, code: str, attempts: PairingAttempts) -> Device:
+async def _pair(socket: WebSocket, code: str, attempts: PairingAttempts, url: str) -> Device:
     attempts.count()
     name = device_name(socket.headers.get("user-agent", ""))
-    if (paired := await redeem_code(code, name, time.time())) is None:
+    if (paired := await redeem_code(code, name, time.time(), url)) is None:
         raise NotAdmitted(BAD_CODE, "That code is wrong, used or expired. Run: craze web pair")
     attempts.forgive_one()
     device, token = paired

@@ -5,7 +5,6 @@ the server's stop, for ever. It also has one size limit, which must be large eno
 and a stranger should not get to send that much.
 """
 
-import math
 from typing import cast
 
 import trio
@@ -15,6 +14,8 @@ from protocol.text import KIB
 
 STALL_SECONDS = 30
 STRANGER_BYTES = 64 * KIB
+GREETING_BYTES = 2 * KIB
+"""What a WebSocket may send before it is let in. Compressed, it can be a thousand times that."""
 STATE_KEY = "peer"
 _PIECE_BYTES = 64 * KIB
 
@@ -25,19 +26,17 @@ class PeerStream(trio.abc.Stream):
         self.socket = stream.socket  # hypercorn reads the addresses from it.
         self._allowance: float = STRANGER_BYTES
 
-    def renew_allowance(self) -> None:
-        """Let the peer send one more request of ordinary size."""
-        self._allowance = STRANGER_BYTES
-
-    def lift_allowance(self) -> None:
-        """The peer is a paired device, and may send any amount."""
-        self._allowance = math.inf
+    def allow(self, size: float) -> None:
+        """Let the peer send this many more bytes, and cut it off if it sends more."""
+        self._allowance = size
 
     def cut(self) -> None:
         """Close at once. A read or a write that is under way fails, shielded or not."""
         self.socket.close()
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes:
+        if self._allowance <= STRANGER_BYTES:  # Much of what follows a request must not come with it.
+            max_bytes = min(max_bytes or GREETING_BYTES, GREETING_BYTES)
         data = await self._stream.receive_some(max_bytes)
         self._allowance -= len(data)
         if self._allowance < 0:

@@ -68,7 +68,7 @@ def markdown_pieces(text: str) -> list[Markup]:
 @lru_cache(maxsize=2048)
 def _piece(chunk: Chunk) -> Markup:
     if chunk.language is None:
-        return Markup(_MARKDOWN.render(chunk.source))
+        return Markup(strip_controls(_MARKDOWN.render(chunk.source)))  # An entity can spell one.
     return _code_block(chunk.source, chunk.language)
 
 

@@ -8,6 +8,7 @@ from craze.errors import Failure
 from craze.store.config_section import TableReader
 from craze.store.config_tables import NotificationSettings
 from craze.system.desktop_notifications import UserNotification
+from tests.support.loopback import Loopback
 
 TOPIC = "https://ntfy.example.net/secret-topic"
 
@@ -38,6 +39,22 @@ def test_a_bad_topic_is_reported_and_not_repeated(url):
     settings = TableReader({"ntfy_url": url}, "", problems).settings(NotificationSettings)
     assert settings.ntfy_url == ""
     assert ["ntfy_url must be like" in line and "secret" not in line for line in problems] == [True]
+
+
+class Recorder(Loopback):
+    heard = b""
+
+    def serve(self, exchange):
+        self.heard += exchange.body
+        exchange.answer(200, b"{}")
+
+
+@pytest.mark.parametrize("has_details", [False, True])
+async def test_text_is_sent_only_if_asked_for(has_details):
+    with Recorder() as server:
+        settings = NotificationSettings(ntfy_url=f"{server.url}/topic", ntfy_details=has_details)
+        await push(UserNotification("a title", "an error"), settings)
+    assert [text in server.heard for text in (b"a title", b"an error")] == [has_details] * 2
 
 
 async def test_a_token_is_not_sent_in_clear():

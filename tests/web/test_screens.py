@@ -36,6 +36,7 @@ QUESTION = asks.Question(questions=(asks.QuestionItem("q", "Which?", (asks.Quest
         ("- item\n\n  ```html\n  <b>\n  ```", '<pre class="code"', "<b>"),
         ("| a |\n| --: |\n| b |", 'class="right"', "style="),
         ("rm \u202e\x1b[2Jx", "rm x", "\u202e"),
+        ("rm &#x202e;x", "rm x", "\u202e"),
     ],
 )
 def test_an_agents_markdown_stays_text(text, shown, absent):

@@ -1,5 +1,7 @@
 """The server's guards, against a server in this process on a loopback port."""
 
+import hashlib
+import hmac
 import json
 import time
 from contextlib import asynccontextmanager, suppress
@@ -10,7 +12,7 @@ import trio.testing
 from wsproto import ConnectionType, WSConnection, events
 
 from actors import open_supervisor
-from craze.store.devices import issue_code, pairings_path, read_pairings, revoke_devices
+from craze.store.devices import issue_code, pairings_path, read_pairings, redeem_code, revoke_devices
 from craze.web.address import WebAddress
 from craze.web.pairing import (
     ATTEMPTS_PER_MINUTE,
@@ -22,7 +24,7 @@ from craze.web.pairing import (
     PairingAttempts,
     device_name,
 )
-from craze.web.peer_stream import STALL_SECONDS, STRANGER_BYTES, PeerStream
+from craze.web.peer_stream import GREETING_BYTES, STALL_SECONDS, PeerStream
 from craze.web.server import run_web_server
 
 
@@ -89,13 +91,27 @@ async def test_a_stranger_gets_nothing():
             ({"token": "guess"}, "own", NOT_PAIRED),
             ({}, "own", NOT_PAIRED),
             ({"token": 7}, "own", NO_CREDENTIAL),
-            ("[" * 5000, "own", NO_CREDENTIAL),
-            ({"token": "x" * STRANGER_BYTES * 2}, "own", "cut"),
+            ("[" * 1500, "own", NO_CREDENTIAL),
+            ({"token": "x" * GREETING_BYTES}, "own", "cut"),
+            ({"challenge": "1", "claim": "\u00e9"}, "own", NOT_PAIRED),
             *[({"code": "guess"}, "own", BAD_CODE)] * ATTEMPTS_PER_MINUTE,
             ({"code": code}, "own", TOO_MANY_ATTEMPTS),
         ]:
             assert await converse(address, first, origin, fail) == outcome
     assert read_pairings().devices == ()
+
+
+async def test_a_device_is_known_only_at_the_address_where_it_was_paired():
+    async def fail(text):
+        raise AssertionError(text)
+
+    now = time.time()
+    _, token = await redeem_code(await issue_code(now), "", now, "http://127.0.0.1:1")
+    key = hashlib.sha256(token.encode()).hexdigest().encode()
+    claim = hmac.digest(key, b"page 1", "sha256").hex()
+    async with serving() as address:
+        for first in ({"challenge": "1", "claim": claim}, {"token": token}):
+            assert await converse(address, first, on_message=fail) == NOT_PAIRED
 
 
 async def revoke_all():

@@ -31,7 +31,7 @@ async def notify(
         raise Failure(_REFUSED)
     for problem in config.problems:
         say(problem, "craze notify")
-    notification = UserNotification(title, message, priority, session)
+    notification = UserNotification(title, message, priority, session, discreet=(title, message))
     try:
         reason = await send_notification(notification, config.notifications)
     except Failure as failure:

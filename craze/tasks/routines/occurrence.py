@@ -257,6 +257,7 @@ def _starter_lock(name: str) -> Path:
 
 async def _notify(name: str, text: str) -> None:
     """Tell the user of a failure that has no session to tell of it."""
-    notification = UserNotification(f"Routine {name} failed", text, "normal", "")
+    title = f"Routine {name} failed"
+    notification = UserNotification(title, text, discreet=(title, "see craze routine status"))
     with suppress(Failure):  # `craze routine status` shows it all the same.
         await send_notification(notification, load_config().notifications)

@@ -1,5 +1,5 @@
 // The page's one WebSocket: it pairs or signs in, notices a dead link, and connects again.
-// craze/web/messages.py describes the messages.
+// craze/web/pairing.py describes the first messages, and craze/web/messages.py the others.
 
 /**
  * @typedef {Record<string, Record<string, string>>} Memory
@@ -21,6 +21,21 @@ const PING_MS = 10_000;
 const ANSWER_MS = 6_000;
 const SLOWEST_BYTES_PER_MS = 20;
 const LONGEST_PAUSE_MS = 5_000;
+
+/** A new challenge, with the page's signature on it and the one that craze must give.
+ * @param {string} token */
+async function challengeFor(token) {
+  const { subtle } = crypto;
+  const bytes = (/** @type {string} */ text) => new TextEncoder().encode(text);
+  const hex = (/** @type {ArrayBuffer} */ buffer) =>
+    Array.from(new Uint8Array(buffer), (byte) => byte.toString(16).padStart(2, "0")).join("");
+  const hash = bytes(hex(await subtle.digest("SHA-256", bytes(token))));
+  const key = await subtle.importKey("raw", hash, { name: "HMAC", hash: "SHA-256" }, false, ["sign"]);
+  const challenge = crypto.randomUUID();
+  const signed = async (/** @type {string} */ by) =>
+    hex(await subtle.sign("HMAC", key, bytes(`${by} ${challenge}`)));
+  return { challenge, claim: await signed("page"), proof: await signed("server") };
+}
 
 export class Link {
   /** The id of the server while it is connected, and otherwise empty. */
@@ -48,8 +63,7 @@ export class Link {
     if (!code && !token) return this.#listener.refused("");
     const socket = new WebSocket(`${location.origin.replace(/^http/, "ws")}/ws`);
     this.#socket = socket;
-    socket.onopen = () => socket.send(JSON.stringify(code ? { code } : { token }));
-    socket.onmessage = (event) => this.#receive(JSON.parse(event.data));
+    socket.onopen = () => (token && !code ? this.#signIn(socket, token) : this.#enter({ code }));
     socket.onclose = (event) => this.#closed(event, token);
     this.#expectAnswer();
   }
@@ -65,6 +79,23 @@ export class Link {
     if (!this.server) return;
     this.#socket?.send(JSON.stringify(message));
     this.#ping();
+  }
+
+  /** Whatever has the port gets no token, and is not listened to, until it has proved itself.
+   * @param {WebSocket} socket @param {string} token */
+  async #signIn(socket, token) {
+    const { challenge, claim, proof } = await challengeFor(token);
+    if (socket !== this.#socket) return;
+    socket.onmessage = ({ data }) =>
+      String(data).includes(proof) ? this.#enter({ token }) : this.#reconnect();
+    socket.send(JSON.stringify({ challenge, claim }));
+  }
+
+  /** @param {{token: string} | {code: string}} credential */
+  #enter(credential) {
+    if (!this.#socket) return;
+    this.#socket.onmessage = (event) => this.#receive(JSON.parse(event.data));
+    this.#socket.send(JSON.stringify(credential));
   }
 
   #ping() {

@@ -78,6 +78,24 @@ def test_another_port_gets_no_credential_and_cannot_connect_or_frame(web, page):
     assert token not in "".join(neighbour.heard)
 
 
+def test_an_open_page_gives_its_token_only_to_craze(page):
+    token, heard = page.evaluate(TOKEN), []
+
+    def stand_in(socket):
+        def answer(text):
+            heard.append(text)
+            socket.send(json.dumps({"type": "proof", "proof": json.loads(text).get("claim")}))
+            socket.send(json.dumps({"type": "pong", "server": "another"}))
+
+        socket.on_message(answer)
+
+    page.route_web_socket("**/ws", stand_in)
+    page.reload()
+    wait_until(lambda: page.evaluate(TOKEN) and len(heard) > 1, "a second try")
+    assert [sorted(json.loads(text)) for text in heard[:2]] == [["challenge", "claim"]] * 2
+    assert token not in "".join(heard)
+
+
 def test_it_serves_https_with_a_certificate(world, new_page):
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "localhost")])
