@@ -66,4 +66,6 @@ def _made_safe(notification: UserNotification) -> UserNotification:
         return clean_title(title) or "craze", message
 
     title, message = safe(notification.title, notification.message)
-    return replace(notification, title=title, message=message, discreet=safe(*notification.discreet))
+    return replace(
+        notification, title=title, message=message, discreet=safe(*notification.discreet)
+    )

@@ -9,7 +9,7 @@ from craze.agents.interface import AskOpened
 from craze.session.answers import answerable, as_message, fits
 from craze.session.auto_answers import AutomaticAnswer, rejecting
 from craze.session.event_log import EventLog
-from craze.system.terminal_text import row_text
+from craze.system.terminal_text import row_text, spell_escapes
 from protocol.control.asks import (
     Answer,
     Ask,
@@ -68,7 +68,7 @@ class AskRegistry:
 
     def open_for_clients(self, opened: AskOpened, *, in_turn: bool, series: str = "") -> str:
         """Put the ask to whoever is attached, or attaches later. Returns its id."""
-        ask = self._numbered(opened.ask, series)
+        ask = _with_nothing_hidden(self._numbered(opened.ask, series))
         self.open[ask.id] = WaitingAsk(
             ask,
             opened.answer,
@@ -199,6 +199,18 @@ class AskRegistry:
         ending = _end_of(record, reason, announced=waiting.announced)
         self._log.append(AskEndEvent(ending, cause=cause))
         waiting.answer.send(answer)
+
+
+def _with_nothing_hidden(ask: Ask) -> Ask:
+    """Clients remove escape sequences, so a permission's must be spelled out before they get it."""
+    if not isinstance(ask, Permission):
+        return ask
+    diffs = tuple(
+        replace(each, old_text=spell_escapes(each.old_text), new_text=spell_escapes(each.new_text))
+        for each in ask.diffs
+    )
+    tool, command = spell_escapes(ask.tool), spell_escapes(ask.command)
+    return replace(ask, tool=tool, command=command, diffs=diffs)
 
 
 def _opened_event(ask: Ask) -> Event:

@@ -82,7 +82,9 @@ async def issue_code(now: float, name: str = "") -> str:
     return code
 
 
-async def redeem_code(code: str, default_name: str, now: float, url: str = "") -> tuple[Device, str] | None:
+async def redeem_code(
+    code: str, default_name: str, now: float, url: str = ""
+) -> tuple[Device, str] | None:
     """Trade a code for a new device and its token. None if the code is wrong, used or expired."""
     token, wanted, time = secrets.token_urlsafe(32), _code_hash(code), format_time(now)
 

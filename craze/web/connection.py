@@ -48,7 +48,9 @@ class SharedByPages:
         self.listing = SharedListing()
         self._receipts: dict[str, Latest[Acted | None]] = {}
 
-    async def run_once(self, act: Act, job: Callable[[], Awaitable[Acted]]) -> Acted:
+    async def run_once(
+        self, act: Act, job: Callable[[], Awaitable[Acted]], has_run: Callable[[], Awaitable[bool]]
+    ) -> Acted:
         """Run `job`, unless this action has been here before or may have run somewhere else."""
         if (receipt := self._receipts.get(act.id)) is None:
             receipt = self._receipts[act.id] = Latest[Acted | None](None)
@@ -56,7 +58,9 @@ class SharedByPages:
                 del self._receipts[next(iter(self._receipts))]
             outcome = Acted(act.id, UNCONFIRMED)
             try:
-                if act.server == self.server_id and not act.late:
+                if act.server != self.server_id:
+                    outcome = Acted(act.id) if await has_run() else outcome
+                elif not act.late:
                     outcome = await job()
             finally:
                 receipt.publish(outcome)
@@ -73,6 +77,10 @@ async def run_connection(socket: WebSocket, shared: SharedByPages) -> None:
             async with move_on_when(connection.write):
                 await connection.read()
             connection.close_panes()
+
+
+def _action_of(act: Act) -> PageAction:
+    return PageAction(act.name, tuple((each[0], each[1]) for each in act.fields if len(each) == 2))
 
 
 class _Pane:
@@ -107,14 +115,17 @@ class _Pane:
         await self.screen.revision.wait_for(bool)
         if self._failure:
             return Acted(act.id, self._failure)
-        fields = tuple((each[0], each[1]) for each in act.fields if len(each) == 2)
         try:
-            done = await self.screen.act(PageAction(act.name, fields)) or ActionDone()
+            done = await self.screen.act(_action_of(act)) or ActionDone()
         except Exception as error:
             return Acted(act.id, self._told(error))
         finally:
             self.screen.changed()
         return Acted(act.id, toast=done.toast, go=done.go)
+
+    async def has_run(self, act: Act) -> bool:
+        await self.screen.revision.wait_for(bool)
+        return self.screen.shows_effect_of(_action_of(act))
 
     def _render(self) -> str:
         try:
@@ -231,7 +242,10 @@ class _Connection:
                 return Acted(act.id, "That was not sent, because you had left its screen.")
             return await pane.act(act)
 
-        acted = await self._shared.run_once(act, job)
+        async def has_run() -> bool:
+            return pane is not None and await pane.has_run(act)
+
+        acted = await self._shared.run_once(act, job, has_run)
         self._answers.append(acted)
         self._wake_writer()
         if pane:

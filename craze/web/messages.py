@@ -38,7 +38,7 @@ class Act:
     name: str
     fields: tuple[tuple[str, ...], ...] = ()
     server: str = ""
-    """The server that it was first sent to. Another one cannot know whether it ran."""
+    """The server that it was first sent to. Another one only looks for its effect."""
     late: bool = False
     """It is so old that the user may no longer want it."""
 

@@ -21,7 +21,7 @@ from craze.fleet.search.hits import TranscriptHit
 from craze.store.paths import display_path
 from craze.system import units
 from craze.system.ids import short_id
-from craze.system.terminal_text import strip_controls, text_lines
+from craze.system.terminal_text import spell_escapes, strip_controls, text_lines
 from craze.web.screen import session_url
 from protocol.control.tools import Diff
 
@@ -47,6 +47,7 @@ def sentence(text: str) -> str:
 
 def highlighted_lines(lines: Sequence[str], language: str) -> list[Markup]:
     """Each of `lines` as HTML, coloured if the language is known."""
+    lines = [spell_escapes(line) for line in lines]
     lexer = lexer_for(language.lower()) if language else None
     if lexer and max(map(len, lines), default=0) <= _LONGEST_LINE:
         source = strip_controls("".join(f"{line}\n" for line in lines))

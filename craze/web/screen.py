@@ -130,6 +130,10 @@ class WebScreen(ABC):
         once, however often a bad link makes the page send it.
         """
 
+    def shows_effect_of(self, action: PageAction) -> bool:
+        """Whether an action that went to an earlier server is known to have run."""
+        return False
+
     def changed(self) -> None:
         self.revision.publish(self.revision.value + 1)
 

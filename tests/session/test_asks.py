@@ -8,7 +8,7 @@ from protocol.control.errors import Refusal
 from protocol.control.events import SubagentEvent, TextEvent
 from protocol.control.launch import LaunchSpec
 from protocol.control.session_info import Capabilities
-from protocol.control.tools import Subagent
+from protocol.control.tools import Diff, Subagent
 from tests.support.scripted_agent import ALLOW_OR_DENY, Script
 from tests.support.scripted_host import scripted_host
 
@@ -48,6 +48,15 @@ async def test_asks_wait_with_nobody_attached_and_each_gets_its_own_answer(autoj
             "client",
             {"optionId": "deny"},
         )
+
+
+async def test_an_escape_sequence_hides_nothing_in_a_permission(autojump_clock):
+    text, shown = "ls \x1b]0;;rm x\x07", "ls \\x1b]0;;rm x\x07"
+    async with scripted_host() as host:
+        await host.agent.ask(Permission("", text, ALLOW_OR_DENY, text, (Diff("a", "", text),)))
+        client = await host.attach()
+        ask = (await client.call("asks.get", askId="perm-1"))["ask"]["body"]["permission"]
+    assert [ask["tool"], ask["command"], ask["diffs"][0]["newText"]] == [shown] * 3
 
 
 async def test_an_ended_ask_is_known_as_such_after_its_record_is_gone(autojump_clock):

@@ -7,13 +7,14 @@ from trio.testing import wait_all_tasks_blocked
 from craze.errors import Failure
 from craze.web.connection import UNCONFIRMED, SharedByPages
 from craze.web.messages import Act, Acted
-from craze.web.rendering import macros, markdown
+from craze.web.rendering import highlighted_lines, macros, markdown
 from craze.web.screen import PageAction, PageAddress, Parts, session_url
 from craze.web.screens.asks import answer_of
+from craze.web.screens.prompts import bookmark_of, has_arrived
 from craze.web.screens.transcript import PAGE, TranscriptWindow
 from protocol.control import asks
 from protocol.control.asks import Answer
-from protocol.control.events import TextEvent, ThoughtEvent
+from protocol.control.events import Row, TextEvent, ThoughtEvent, UserEvent
 from protocol.transcript.model import SessionModel
 
 OPTIONS = (
@@ -46,6 +47,11 @@ def test_an_agents_markdown_stays_text(text, shown, absent):
 
 def test_a_template_drops_the_characters_that_reverse_text():
     assert "&lt;b&gt;x" in macros("controls.html").notice("<b>\u202ex")
+
+
+@pytest.mark.parametrize("language", ["", "sh"])
+def test_an_escape_sequence_hides_no_code_in_a_review(language):
+    assert "payload" in highlighted_lines(["echo \x1b]0;payload\x07"], language)[0]
 
 
 def test_a_sessions_address_reads_back():
@@ -86,8 +92,11 @@ async def test_an_action_runs_once_and_only_where_it_was_first_sent(nursery):
             await may_end.wait()
             return Acted(name)
 
+        async def has_run():
+            return name == "arrived"
+
         act = Act(name, "main", "/", "prompt", server=server, late=late)
-        answers.append(await shared.run_once(act, job))
+        answers.append(await shared.run_once(act, job, has_run))
 
     nursery.start_soon(send, "twice")
     nursery.start_soon(send, "twice")
@@ -97,8 +106,33 @@ async def test_an_action_runs_once_and_only_where_it_was_first_sent(nursery):
     await send("twice", late=True)
     await send("old", late=True)
     await send("moved", server="an earlier one")
+    await send("arrived", server="an earlier one", late=True)
     assert runs == ["twice"]
-    assert [each.error for each in answers] == ["", "", "", UNCONFIRMED, UNCONFIRMED]
+    assert [each.error for each in answers] == ["", "", "", UNCONFIRMED, UNCONFIRMED, ""]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "arrived"),
+    [
+        (([], []), (["go"], []), True),
+        (([], []), ([], ["go [Image #1]"]), True),
+        (([], []), (["go on"], []), False),
+        ((["go"], []), (["go"], []), False),
+        ((["go"], []), (["go", "go"], []), True),
+        ((["a"], ["go"]), (["a", "go"], []), False),  # That is the one that was queued before.
+        ((["a"], ["go"]), (["a", "go"], ["go"]), True),
+    ],
+)
+def test_a_later_server_can_tell_whether_a_prompt_arrived(before, after, arrived):
+    def session(started, queued):
+        model = SessionModel("run")
+        for n, text in enumerate(started):
+            model.fold(n + 1, UserEvent(text, at=f"2026-01-02T03:04:0{n}Z"))
+        model.queue = [Row(text=text) for text in queued]
+        return model
+
+    form = PageAction("prompt", (("text", "go\n"), ("bookmark", bookmark_of(session(*before)))))
+    assert has_arrived(form, session(*after)) == arrived
 
 
 def test_a_window_that_resumes_begins_where_the_last_one_did():

@@ -12,7 +12,13 @@ import trio.testing
 from wsproto import ConnectionType, WSConnection, events
 
 from actors import open_supervisor
-from craze.store.devices import issue_code, pairings_path, read_pairings, redeem_code, revoke_devices
+from craze.store.devices import (
+    issue_code,
+    pairings_path,
+    read_pairings,
+    redeem_code,
+    revoke_devices,
+)
 from craze.web.address import WebAddress
 from craze.web.pairing import (
     ATTEMPTS_PER_MINUTE,

@@ -1,6 +1,7 @@
 """From the message box's form to a prompt, with its photos saved on the session's machine."""
 
 import base64
+import hashlib
 from collections.abc import Sequence
 
 import trio
@@ -10,9 +11,11 @@ from craze.client.machines.machine import Machine
 from craze.client.machines.transfer import ask_machine
 from craze.client.session import RemoteSession
 from craze.errors import Failure
+from craze.system.units import instant
 from craze.web.screen import PageAction
 from protocol.control import commands, limits
 from protocol.control.errors import Refusal
+from protocol.transcript.model import SessionModel
 from protocol.transfer import SavedImage, SaveImage
 
 
@@ -40,6 +43,30 @@ async def send_prompt(session: RemoteSession, form: PageAction, photo_paths: lis
         if mode == "queue" or refusal.reason not in ("not_in_turn", "foreign_turn"):
             raise
         await session.call(commands.Prompt("queue", text, images=images))  # The turn is over.
+
+
+def bookmark_of(model: SessionModel) -> str:
+    """How far a session has come: the time of its last entry, and a digest of each queued prompt.
+
+    The form sends it with a prompt, so that a later server can tell whether the prompt arrived.
+    """
+    last_at = next((entry.at for entry in reversed(model.main.entries) if entry.at), "never")
+    return " ".join((last_at, *(_digest(row.text) for row in model.queue)))
+
+
+def has_arrived(form: PageAction, model: SessionModel) -> bool:
+    """Whether the session has one more prompt with the form's text than it had at the bookmark."""
+    if not (bookmark := form.get("bookmark").split()):
+        return False
+    since, queued, own = instant(bookmark[0]), bookmark[1:], _digest(form.get("text"))
+    started = (e.text for e in model.main.entries if e.kind == "user" and instant(e.at) > since)
+    texts = (*started, *(row.text for row in model.queue))
+    return sum(_digest(text) == own for text in texts) > queued.count(own)
+
+
+def _digest(text: str) -> str:
+    words = text.partition("[Image #1")[0].strip()
+    return hashlib.sha256(words.encode(errors="replace")).hexdigest()[:12]
 
 
 async def _save_photo(machine: Machine, data: str) -> str:

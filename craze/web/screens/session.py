@@ -34,7 +34,7 @@ from craze.web.listing import SharedListing, awaited_in, with_titles
 from craze.web.rendering import render
 from craze.web.screen import ActionDone, PageAction, PageAddress, Parts, WebScreen, unknown_action
 from craze.web.screens.asks import ask_card, send_answer
-from craze.web.screens.prompts import save_photos, send_prompt
+from craze.web.screens.prompts import bookmark_of, has_arrived, save_photos, send_prompt
 from craze.web.screens.transcript import PAGE, TranscriptWindow
 from protocol.control import commands
 from protocol.control.calls import Call
@@ -237,6 +237,7 @@ class LiveSessionScreen(WebScreen):
             trouble=self._trouble or (mirror and mirror.start_error),
             chip=settings_chip(mirror) if mirror else "",
             settings=setting_rows(mirror) if mirror else [],
+            bookmark=bookmark_of(model) if mirror or model.main.entries else "",
             own_words=shell_context.strip,
         )
 
@@ -265,6 +266,9 @@ class LiveSessionScreen(WebScreen):
             case _:
                 await self._running().call(_call_for(action))
         return None
+
+    def shows_effect_of(self, action: PageAction) -> bool:
+        return action.name == "prompt" and has_arrived(action, self._model)
 
     def _running(self) -> RemoteSession:
         if self._session.value is None:

@@ -163,6 +163,15 @@ def test_a_prompt_sent_into_a_dead_link_runs_once_or_stays_a_draft(world, web, r
     expect(transcript(page)).to_contain_text("echo: never answered")
     expect(composer(page)).to_have_value("")
 
+    relay.silence("server")
+    composer(page).fill("ran unconfirmed")
+    button(page, "Send").click()
+    wait_until(lambda: "ran unconfirmed" in prompts_of(world, short), "it to run")
+    web.stop(signal.SIGKILL)
+    web.start()
+    expect(transcript(page)).to_contain_text("echo: ran unconfirmed")
+    expect(composer(page)).to_have_value("")
+
     relay.silence("page")
     composer(page).fill("lost with the server")
     button(page, "Send").click()
@@ -170,4 +179,8 @@ def test_a_prompt_sent_into_a_dead_link_runs_once_or_stays_a_draft(world, web, r
     web.start()
     expect(page.get_by_role("alert")).to_contain_text("may not have been sent")
     expect(composer(page)).to_have_value("lost with the server")
-    assert prompts_of(world, short) == ["never arrived", "never answered"]
+    assert prompts_of(world, short) == [
+        "never arrived",
+        "never answered",
+        "ran unconfirmed",
+    ]
