@@ -35,9 +35,7 @@ class PeerStream(trio.abc.Stream):
         self.socket.close()
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes:
-        if (
-            self._allowance <= STRANGER_BYTES
-        ):  # So little can slip in with a request.
+        if self._allowance <= STRANGER_BYTES:  # So little can slip in with a request.
             max_bytes = min(max_bytes or GREETING_BYTES, GREETING_BYTES)
         data = await self._stream.receive_some(max_bytes)
         self._allowance -= len(data)

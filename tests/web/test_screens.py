@@ -127,7 +127,7 @@ def test_a_later_server_can_tell_whether_a_prompt_arrived(before, after, arrived
     def session(started, queued):
         model = SessionModel("run")
         for n, text in enumerate(started):
-            model.fold(n + 1, UserEvent(text, at=f"2026-01-02T03:04:0{n}Z"))
+            model.fold(n + 1, UserEvent(text, True, at=f"2026-01-02T03:04:0{n}Z"))
         model.queue = [Row(text=text) for text in queued]
         return model
 
