@@ -6,11 +6,13 @@ fetches and pushes them over the same link.
 
 from collections.abc import Mapping
 from dataclasses import field
-from typing import ClassVar, TypeAlias
-
+from protocol.control.launch import LaunchSpec
+from protocol.control.results import Check
 from protocol.control.snapshot import Snapshot
 from protocol.control.workspace import TurnSummary
 from protocol.frozen import frozen
+from typing import ClassVar
+from typing import TypeAlias
 
 
 @frozen(kw_only=True)
@@ -105,6 +107,8 @@ class ExportedWork:
     worktree: ExportedWorktree | None = None
     records: tuple[RecordPart, ...] = ()
     has_more_records: bool = False
+    launch: LaunchSpec | None = None
+    """Its settings as they are now."""
 
 
 @frozen(kw_only=True)
@@ -179,6 +183,53 @@ class SavedImage:
     path: str
 
 
+@frozen
+class JobSettings:
+    """What a pool gives its job."""
+
+    variables: Mapping[str, str] = field(repr=False)
+    config: str = field(repr=False)
+    """The text of its `config.toml`. If this is empty, it keeps the one that it has."""
+    idle: str
+
+
+@frozen(kw_only=True)
+class StartInJob:
+    """Start the session with this id, and give it its prompt, if it has one, exactly once."""
+
+    TAG: ClassVar = ("type", "start")
+    session_id: str
+    settings: JobSettings
+    workspace: str
+    spec: LaunchSpec
+    title: str = ""
+    prompt: str = ""
+    check: Check | None = None
+
+
+@frozen
+class StoreRecords:
+    """Keep a session's journals and results for `ResumeInJob`."""
+
+    TAG: ClassVar = ("type", "records")
+    session_id: str
+    parts: tuple[RecordPart, ...]
+
+
+@frozen(kw_only=True)
+class ResumeInJob:
+    """Give the session a host. The members after `settings` are for a job that is new to it."""
+
+    TAG: ClassVar = ("type", "resume")
+    session_id: str
+    settings: JobSettings
+    repository: str = ""
+    folder: str = ""
+    spec: LaunchSpec = field(default_factory=LaunchSpec)
+    title: str = ""
+    state: WorkState | None = None
+
+
 TransferRequest: TypeAlias = (
     GetRoom
     | OpenRepository
@@ -190,4 +241,7 @@ TransferRequest: TypeAlias = (
     | MarkRead
     | ReadTranscript
     | SaveImage
+    | StartInJob
+    | StoreRecords
+    | ResumeInJob
 )

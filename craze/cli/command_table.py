@@ -316,6 +316,9 @@ COMMANDS = {
         elsewhere="terminal",
     ),
     "hub": CommandEntry("craze.cli.commands.hub:hub", "Be the hub. Other commands start it."),
+    "job": CommandEntry(
+        "craze.cli.commands.job:job", "Keep a pool's job open.", reads_config=False
+    ),
     "transfer": CommandEntry(
         "craze.cli.commands.transfer:transfer", "Answer the craze of another machine."
     ),

@@ -27,6 +27,8 @@ from craze.system.terminal_text import ControlStripper
 from protocol.text import MIB
 
 _INPUT_BYTES = 16 * MIB
+_FOLLOWING = ("send", "wait", "result", "stop")
+"""These stay here for a session of a pool, so that they outlast its job."""
 
 
 def route(
@@ -37,6 +39,8 @@ def route(
         copies = [_copy_named(each) for each in _named_sessions(call)]
         machines = {each.machine if each and not each.is_gone else "" for each in copies}
         if entry.elsewhere == "copy" or len(machines) != 1 or not (name := machines.pop()):
+            return call
+        if words[0] in _FOLLOWING and all(each and each.job for each in copies):
             return call
         if "machine" in inspect.signature(call.func).parameters:
             return partial(call, machine=name)

@@ -93,11 +93,13 @@ class DependencyGraph:
             return Hold("blocked", listed(failed))
         if awaited := [name for name, each in after.items() if each.state == "under way"]:
             return Hold("waiting", f"after {listed(awaited)}")
+        if task.job_pending and not task.failures:
+            return Hold("waiting", task.job_pending)
         if task.begun_at:
             return Hold("waiting", "it is about to start")
         if task.error:
             return Hold("waiting", f"its start is tried again: {task.error}")
-        return Hold("waiting", "for a free slot")
+        return Hold("waiting", "for a free slot" if task.when.needs_slot else "for its pool")
 
     def _is_unstarted(self, task: Deferred) -> bool:
         is_start = isinstance(task.action, StartSession)

@@ -184,6 +184,8 @@ def _missing_ability(capabilities: EndpointCapabilities, call: Call[Any]) -> str
             return "set a title at create"
         case Create() if call.spec and not capabilities.create_spec:
             return "start a session with those settings"
+        case Create() if call.spec and call.spec.pool and not capabilities.pools:
+            return "start a session in a pool"
         case Create(keep_default=True) if not capabilities.keep_default:
             return "start a session without changing the default provider"
         case Create() if call.task and not capabilities.create_task:

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import trio
 
+from craze.store.copies import SessionCopy, copy_of
 from craze.agents.providers import all_providers, find_provider, refuse_launch, resolve_provider
 from craze.client.find import AmbiguousId, NoSession, find_running, no_such_session
 from craze.client.reopen import ensure_host
@@ -86,7 +87,10 @@ _POLL_SECONDS = 0.05
 
 
 class LocalLocator:
-    """The `SessionLocator` of this machine. It reads the registry and the index, with no hub."""
+    """The `SessionLocator` of this machine. It reads the registry and the index, with no hub.
+
+    The sessions of pools count as this machine's, since they outlast their jobs.
+    """
 
     flags = ""
 
@@ -104,6 +108,10 @@ class LocalLocator:
                 saved_id = _saved_row(wanted).craze_id
             except NoSession:
                 refuse_if_waiting(wanted)
+                from craze.client.pools.sessions import find_in_job, pool_session
+
+                if copy := pool_session(wanted):
+                    return await find_in_job(copy)
                 raise
             refuse_if_waiting(saved_id)
             raise NotRunning(saved_id) from None
@@ -111,7 +119,10 @@ class LocalLocator:
         return host_address(entry.craze_session_id, entry.host_id, entry.socket)
 
     async def load(self, session_id: str) -> HostAddress:
+        if _in_pool(session_id):
+            from craze.client.pools.sessions import load_in_job
 
+            return await load_in_job(session_id)
         row = _saved_row(session_id)
         spec = LaunchSpec(unattended=row.unattended is not None)
         host = await ensure_host(row, env=caller_environment(), spec=spec, reparent=True)
@@ -136,18 +147,32 @@ class LocalLocator:
         return host_address(line.craze_session_id, line.host_id, line.socket)
 
     async def stored_result(self, session_id: str, query: ResultQuery) -> FoundResult:
+        if copy := _in_pool(session_id):
+            from craze.client.pools.sessions import result_in_job
 
+            return await result_in_job(copy, query)
         return ResultStore(session_id).find(query)
 
     async def withdraw(self, session_id: str) -> bool:
         return await trio.to_thread.run_sync(DeferredStore().withdraw, session_id)
 
     async def confirm_death(self, lost: HostAddress) -> bool:
+        if _in_pool(lost.session_id):
+            with suppress(Failure):
+                try:
+                    return (await self.find(lost.session_id)).host_id != lost.host_id
+                except NotRunning:
+                    return True
+            return False
         with suppress(OSError):
             if not is_host_alive(lost.host_id):
                 await _reap()
                 return True
         return False
+
+
+def _in_pool(session_id: str) -> SessionCopy | None:
+    return copy if (copy := copy_of(session_id)) and copy.job else None
 
 
 def host_address(session_id: str, host_id: str, socket: str) -> HostAddress:

@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 import trio
 
+from craze.client.machines.carry import stop_in_job
 from craze.client.find import running_sessions
 from craze.errors import Failure
 from craze.fleet.host_calls import ask_host
@@ -132,6 +133,8 @@ async def restore_session(session: KnownSession) -> bool:
 
 
 async def stopped_and_claimed(session: KnownSession) -> Claim:
+    if session.copy:
+        await stop_in_job(session.copy)
     return await _claimed(session, stop=True)
 
 

@@ -92,7 +92,9 @@ class Fleet:
     def sessions(self) -> dict[str, KnownSession]:
         """All sessions by id, newest first."""
         if not self._has_all:
-            self._found = self._assembled([*deleted_rows(), *read_index()]) | self._found
+            in_pools = {each.session_id: self._of_copy(each) for each in all_copies() if each.job}
+            saved = self._assembled([*deleted_rows(), *read_index()])
+            self._found = saved | in_pools | self._found
             self._has_all = True
         return self._found
 
@@ -186,7 +188,10 @@ class Fleet:
         return read_runs(journal_dir(session.workspace) / name for name in names)
 
     def _of_copy(self, copy: SessionCopy) -> KnownSession:
-        """Its own machine lists it, so it is found by name but is not among `sessions`."""
+        """Its own machine lists it, so it is found by name but is not among `sessions`.
+
+        That of a pool is, since it outlasts its job.
+        """
         metadata = self.all_metadata.get(copy.session_id, SessionMetadata())
         return KnownSession(copy.session_id, copy.provider, copy.workspace, metadata, copy=copy)
 

@@ -21,6 +21,7 @@ from typing import TypeAlias, TypeVar, assert_never
 import trio
 
 from actors import Child, Mailbox, Ref, Reply, Started, Supervisor, open_supervisor, open_tasks
+from craze.store.copies import copied_sessions
 from craze.agents.providers import find_provider, refuse_launch
 from craze.client.spawn import HostRefused, SpawnedHost
 from craze.errors import Failure, UsageError
@@ -206,7 +207,12 @@ class _CreatesState:
 
     async def begin_reopen(self, saved_id: str, caller_env: Environment | None) -> Reply[Reopened]:
         outcome = Reply[Reopened]()
-        await self._start_job(partial(reopen, self._hosts, saved_id, caller_env), outcome)
+        work = partial(reopen, self._hosts, saved_id, caller_env)
+        if self._deferred and saved_id in copied_sessions():
+            from craze.hub.defer import defer_resume  # It brings in SQLite and git.
+
+            work = partial(defer_resume, self._deferred, self._hosts, saved_id, caller_env)
+        await self._start_job(work, outcome)
         return outcome
 
     def record_finish(self, request_id: str) -> None:
@@ -266,7 +272,8 @@ async def _create(
     """
     if entry := _host_of_earlier_try(hosts, params, request_id):
         return await _take_over(hosts, entry, params)
-    if deferred and (params.task or (params.prompt and load_config().max_working < math.inf)):
+    may_wait = params.task or (params.prompt and load_config().max_working < math.inf)
+    if deferred and (may_wait or params.spec.pool):
         return await _create_deferred(hosts, deferred, params, request_id, caller_env)
     try:
         host, entry = await _spawn(hosts, params, request_id, caller_env)

@@ -11,6 +11,14 @@ from functools import partial
 
 import trio
 
+from craze.client.pools.sessions import pool_session, resume_record, resuming_row
+from craze.hub.hosts import Hosts
+from craze.store.config import pool_named
+from craze.store.session_metadata import deletion_advice
+from craze.tasks.pools.start import job_settings
+from protocol.control.environment import Environment
+from protocol.control.errors import Refusal
+from protocol.control.hub import Reopened
 from craze.agents.known_keys import known_keys
 from craze.client.waiting import WaitingSession, find_waiting
 from craze.errors import Failure
@@ -58,7 +66,9 @@ async def defer_start(
     after = await trio.to_thread.run_sync(_whole_ids, wanted)
     spec = await trio.to_thread.run_sync(_within_rights, start)
     source = find_repository(start.workspace)
-    if spec.worktree is None and (start.land or _has_worktree(after, starts, source)):
+    if spec.pool:
+        _check_pool(spec, env)
+    if spec.worktree is None and (spec.pool or start.land or _has_worktree(after, starts, source)):
         spec = replace(spec, worktree="")
     if spec.worktree is not None:
         spec = await _with_checked_worktree(spec, start.workspace, starts)
@@ -70,7 +80,7 @@ async def defer_start(
         id=task_id(session_id),
         session_id=session_id,
         created_at=format_time(work.now()),
-        when=Condition(after=after, needs_slot=True),
+        when=Condition(after=after, needs_slot=not spec.pool),
         action=replace(redactor.within(start), spec=spec, workspace=start.workspace),
     )
     work.in_memory[record.id] = HeldInMemory(env, start)
@@ -91,12 +101,45 @@ async def await_start_if_due(work: DeferredWork, session_id: str) -> WaitingSess
             await work.swap(record, None)
             await trio.to_thread.run_sync(forget_metadata, session_id)
             raise Failure(record.error)
+        if waiting.start.spec.pool:  # From its submission on, it waits for the engine.
+            if record.job_pending:
+                break
+            await trio.sleep(_POLL_SECONDS)
+            continue
         records = (await work.listing()).records
         is_due = record in due_records(records, await work.situation(records))
         if record in records and not (record.begun_at or is_due):
             break
         await trio.sleep(_POLL_SECONDS)
     return waiting
+
+
+async def defer_resume(
+    work: DeferredWork, hosts: Hosts, session_id: str, caller_env: Environment | None
+) -> Reopened:
+    """Have the scheduler give a session of a pool a host. Raises `Refusal`."""
+    env = await hosts.environment(caller_env)
+    try:
+        if (copy := pool_session(session_id)) is None:
+            raise Failure("that session runs on another machine, which has to load it")
+        if advice := deletion_advice(session_id):
+            raise Failure(advice)
+        _check_pool(copy.launch, env)
+        record, store = resume_record(copy), DeferredStore()
+        if (earlier := store.find(record.id)) and earlier.is_pending:
+            return Reopened(resuming_row(earlier), joined=False)
+        assert isinstance(record.action, StartSession)
+        work.in_memory[record.id] = HeldInMemory(env, record.action)
+        store.save(record)
+    except Failure as failure:
+        raise Refusal("not_resumable", str(failure)) from None
+    return Reopened(resuming_row(record), joined=False)
+
+
+def _check_pool(spec: LaunchSpec, env: Mapping[str, str]) -> None:
+    job_settings(pool_named(spec.pool, load_config()), env)
+    if spec.carry_changes:
+        raise Failure("a job starts from a commit, so uncommitted files cannot go to a pool")
 
 
 def _whole_ids(wanted: tuple[str, ...]) -> tuple[str, ...]:
@@ -115,6 +158,8 @@ def _within_rights(start: StartSession) -> LaunchSpec:
     if not spec.parent:
         return spec
     limit = current_rights(spec.parent)
+    if spec.pool and limit.flags:
+        raise Failure(f"{describe_limits(spec.parent, limit.flags)}, so it cannot use a pool")
     if start.land and limit.flags:
         raise Failure(f"{describe_limits(spec.parent, limit.flags)}, so it cannot land")
     if start.check and (limits := Rights(sandbox=True).exceeded(limit)):

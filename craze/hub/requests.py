@@ -80,6 +80,7 @@ CAPABILITIES = EndpointCapabilities(
     keep_default=True,
     create_task=True,
     name_from=True,
+    pools=True,
 )
 
 log = logging.getLogger(__name__)

@@ -19,6 +19,7 @@ from dataclasses import field, replace
 import trio
 
 from actors import Child, Latest, Started, open_supervisor
+from craze.store.deferred import FollowJob
 from craze.client.dependencies import DependencyGraph
 from craze.client.roster.rows import RosterView
 from craze.client.waiting import hosted_sessions, read_graph
@@ -84,7 +85,8 @@ class DeferredWork:
     async def carry_out(self, record: Deferred) -> Deferred | None:
         from craze.tasks.deferred.actions import Unstored, carry_out
 
-        held = self.in_memory.get(record.id)
+        action = record.action  # A job is followed in the environment that submitted it.
+        held = self.in_memory.get(action.starter if isinstance(action, FollowJob) else record.id)
 
         async def environment() -> Mapping[str, str]:
             return held.env if held else await session_environment(None)

@@ -12,6 +12,8 @@ from dataclasses import field, fields
 from pathlib import Path
 from typing import Any
 
+from craze.store.config_tables import PoolConfig, read_pool
+from craze.system.terminal_text import row_text
 from craze.errors import Failure
 from craze.store.budget_rules import Measure, parse_amount
 from craze.store.config_section import TableReader
@@ -138,6 +140,7 @@ class Config:
     mcp: Mapping[str, McpServer] = field(default_factory=dict)
     integrations: Mapping[str, IntegrationConfig] = field(default_factory=dict)
     machines: Mapping[str, MachineConfig] = field(default_factory=dict)
+    pools: Mapping[str, PoolConfig] = field(default_factory=dict)
     keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     private_hosts: tuple[HostPattern, ...] = ()
     """The hosts with private addresses that native's `webfetch` may reach."""
@@ -152,6 +155,14 @@ class Config:
 
 class BrokenConfig(Failure):
     """The file exists, and is unreadable or not TOML."""
+
+
+def pool_named(name: str, config: Config) -> PoolConfig:
+    """Raises `Failure`, with the config's own problem if that is why there is none."""
+    if pool := config.pools.get(name):
+        return pool
+    problems = (each for each in config.problems if config.broken or f" pools.{name} " in each)
+    raise Failure(next(problems, f"config.toml has no [pools.{row_text(name, 64)}]"))
 
 
 def load_config() -> Config:
@@ -257,6 +268,7 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
         mcp=top.entries("mcp", read_mcp_server),
         integrations=top.entries("integrations", read_integration),
         machines=top.entries("machines", read_machine),
+        pools=top.entries("pools", read_pool),
         keys=top.entries("keys", read_keys),
         private_hosts=webfetch.value("allow_private", read_private_hosts, ()),
         compat_claude=ClaudeCompat(

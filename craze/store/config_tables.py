@@ -1,8 +1,8 @@
 """The tables of `config.toml` as types, each with its reader.
 
-They are agents, MCP servers, machines, keys, the sandbox, notifications and messages. A reader
-takes a TOML value and returns it typed, or raises a `ValueError`. The error never quotes the value,
-since that may be a secret.
+They are agents, MCP servers, machines, pools, keys, the sandbox, notifications and messages. A
+reader takes a TOML value and returns it typed, or raises a `ValueError`. The error never quotes the
+value, since that may be a secret.
 """
 
 import re
@@ -84,6 +84,27 @@ class MachineConfig(ConfigTable):
     command: tuple[str, ...] = ()
     """A prefix that takes the place of `ssh`, such as `docker exec -i NAME`."""
     craze: str = "craze"
+
+
+@frozen(kw_only=True)
+class PoolConfig(ConfigTable):
+    """`[pools.NAME]`: a cluster, and the job that each session gets in it."""
+
+    engine: str
+    args: tuple[str, ...] = ()
+    """Options for each call of `nomad` or `kubectl`."""
+    image: str = ""
+    command: str = "craze"
+    """The path of craze in the image, or else on the nodes."""
+    driver: str = ""
+    cpu: int = 500
+    """In the engine's own unit: MHz for Nomad, and thousandths of a core for Kubernetes."""
+    memory: int = 2048
+    """In MiB."""
+    env: tuple[str, ...] = ()
+    config: str = ""
+    """A file here, which becomes each job's `config.toml`."""
+    idle: str = "10m"
 
 
 @frozen(kw_only=True)
@@ -185,6 +206,31 @@ def read_machine(name: str, value: object) -> MachineConfig:
     if destination.startswith("-") or destination.split() != [destination]:
         raise ValueError("ssh must be a host or user@host; options go in args")
     return replace(machine, ssh=destination)
+
+
+def read_pool(_name: str, value: object) -> PoolConfig:
+    if not isinstance(value, dict):
+        raise ValueError("it must be a table")
+    if value.get("engine") not in ("nomad", "kubernetes"):
+        raise ValueError('engine must be "nomad" or "kubernetes"')
+    names = value.get("env", [])
+    if not (isinstance(names, list) and all(str(each).isidentifier() for each in names)):
+        raise ValueError("env must be a list of names of variables, without their values")
+    pool = from_json(PoolConfig, value)
+    if pool.engine == "kubernetes" and (pool.driver or not pool.image):
+        raise ValueError("Kubernetes needs an image, and takes no driver")
+    if not (pool.command and (pool.image or "command" in value)):
+        raise ValueError("it needs an image, or in command the path of craze on the nodes")
+    if pool.cpu < 1 or pool.memory < 1:
+        raise ValueError("cpu and memory must be whole numbers above 0")
+    if any(re.match("--?(token|password)(=|$)|.*\0", each) for each in pool.args):
+        raise ValueError("args are stored and shown, so a token belongs in the environment")
+    _check_paths("config", (pool.config,) if pool.config else ())
+    try:
+        parse_duration(pool.idle)
+    except ValueError as error:
+        raise ValueError(f"idle {error}") from None
+    return pool
 
 
 def read_keys(_action: str, value: object) -> tuple[str, ...]:

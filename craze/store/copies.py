@@ -8,9 +8,10 @@ import hashlib
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import field, replace
 from pathlib import Path
 
+from protocol.control.launch import LaunchSpec
 from craze.errors import Failure
 from craze.store.config_tables import MachineConfig
 from craze.store.paths import craze_dir
@@ -34,6 +35,10 @@ class SessionCopy:
     """How the machine was reached. The config's table of that name counts, if there is one."""
     is_gone: bool = False
     """The session no longer exists there, so the copy is all that there is."""
+    job: str = ""
+    """If the machine is a job of a pool, its name. The session can then get another."""
+    launch: LaunchSpec = field(default_factory=LaunchSpec)
+    """In a pool: the settings for its next job."""
     title: str = ""
     provider: str = ""
     worktree: str = ""

@@ -4,23 +4,32 @@ A record says "when this holds, do that". Any process may add or remove one, and
 scheduler carries them out. No record holds an environment or a key.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from collections.abc import Mapping
 from contextlib import contextmanager
+from contextlib import suppress
+from craze.errors import Failure
+from craze.store.config_tables import PoolConfig
+from craze.store.paths import craze_dir
+from craze.store.paths import display_path
+from craze.store.private_records import read_private
+from craze.store.private_records import write_private
+from craze.system.directories import make_directories
+from craze.system.files import folder_stamp
+from craze.system.files import os_error_text
+from craze.system.locks import LockFailed
+from craze.system.locks import lock_within
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
-
-from craze.errors import Failure
-from craze.store.paths import craze_dir, display_path
-from craze.store.private_records import read_private, write_private
-from craze.system.directories import make_directories
-from craze.system.files import folder_stamp, os_error_text
-from craze.system.locks import LockFailed, lock_within
-from protocol.codec import leftovers, member
+from protocol.codec import leftovers
+from protocol.codec import member
 from protocol.control.launch import LaunchSpec
 from protocol.control.results import Check
 from protocol.frozen import frozen
-from protocol.times import Time, parse_time
+from protocol.times import Time
+from protocol.times import parse_time
+from typing import TypeAlias
+import os
 
 VERSION = 1
 MOST_FAILURES = 3
@@ -98,6 +107,23 @@ class OpenRoutinePull:
     name: str
 
 
+@frozen(kw_only=True)
+class FollowJob:
+    """Bring home the work of a pool's job after each turn, and at last remove the job.
+
+    Its record names no session, so that nothing which calls off the session's work removes it.
+    """
+
+    TAG = ("type", "job")
+    name: str
+    session_id: str
+    starter: str
+    """The id of the record that submits the job, and starts the session in it."""
+    pool: str
+    settings: PoolConfig
+    """As they were at the submission."""
+
+
 @frozen
 class UnknownAction:
     """The action of a later release. It is kept, and never due."""
@@ -113,6 +139,7 @@ DeferredAction: TypeAlias = (
     | LandSession
     | RunRoutine
     | OpenRoutinePull
+    | FollowJob
     | UnknownAction
 )
 
@@ -132,6 +159,10 @@ class Deferred:
     failures: int = 0
     error: str = ""
     """Why the action last failed."""
+    job: str = ""
+    """For a start in a pool, the name of its job."""
+    job_pending: str = ""
+    """Why that job does not run yet. It is empty until the job has been submitted."""
     withdrawn: bool = False
     """Its session was stopped before it started. The record is then all that there is of it."""
     unknown: Mapping[str, object] = leftovers()
@@ -166,6 +197,16 @@ def task_id(session_id: str) -> str:
     return f"task-{session_id}"
 
 
+def resume_id(session_id: str) -> str:
+    """The id of the record that gives a session of a pool a host again."""
+    return f"resume-{session_id}"
+
+
+def job_id(job: str) -> str:
+    """The id of the record that follows a pool's job."""
+    return f"job-{job}"
+
+
 @frozen
 class DeferredListing:
     records: tuple[Deferred, ...] = ()
@@ -181,6 +222,11 @@ class DeferredStore:
 
     def stamp(self) -> float | None:
         return folder_stamp(self.folder)
+
+    def touch(self) -> None:
+        """Make the scheduler look again, for a change that it does not watch."""
+        with suppress(OSError):
+            os.utime(self.folder)
 
     def tasks(self) -> tuple[Deferred, ...]:
         """The records that start or land sessions, oldest first."""

@@ -14,6 +14,10 @@ from protocol.times import Time, parse_time
 TitleSource: TypeAlias = Literal["prompt", "agent", "user"]
 
 
+LEFT_BEHIND = "left-in-an-earlier-job"
+"""In place of the agent's own id, in a row whose conversation only the journals have."""
+
+
 @frozen(kw_only=True)
 class Unattended:
     """Marks a session that was started for a script or another agent, with its settings."""

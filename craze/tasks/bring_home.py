@@ -110,17 +110,20 @@ async def _exchange(
         copy = await _exchange_files(machine, copy, there, note, shell, may_send=not work.busy)
     copy = replace(
         copy,
-        title=clean_title(work.title),
+        title=clean_title(work.title) or copy.title,
         provider=row_text(work.provider, 64),
         turns=work.turns,
         is_in_a_turn=bool(work.busy),
         checks=_copy(copy.session_id).checks,
+        is_gone=_copy(copy.session_id).is_gone,
     )
+    if copy.job and work.launch:
+        copy = replace(copy, launch=replace(work.launch, pool=copy.launch.pool))
     save_copy(copy)
-    _store_records(copy, work.records)
+    store_records(copy.workspace, copy.session_id, work.records)
     while work.has_more_records and work.records:
         work = await ask_machine(machine, ExportWork(copy.session_id, _sizes(copy)), ExportedWork)
-        _store_records(copy, work.records)
+        store_records(copy.workspace, copy.session_id, work.records)
 
 
 async def _exchange_files(
@@ -235,14 +238,14 @@ def _sizes(copy: SessionCopy) -> dict[str, int]:
     return sizes | {f"results/{path.name}": 0 for path in results}
 
 
-def _store_records(copy: SessionCopy, parts: Sequence[RecordPart]) -> None:
+def store_records(workspace: str, session_id: str, parts: Sequence[RecordPart]) -> None:
     folders = {
-        "journal": journal_dir(copy.workspace),
-        "results": ResultStore(copy.session_id).folder,
+        "journal": journal_dir(workspace),
+        "results": ResultStore(session_id).folder,
     }
     for part in parts:
         if not _RECORD_NAME.fullmatch(part.name):
-            raise Failure(f"machine {copy.machine}: {row_text(part.name)} is no record's name")
+            raise Failure(f"the other machine sent {row_text(part.name)}, which is no record's name")
         kind, _, name = part.name.partition("/")
         make_directories(folders[kind])
         path, data = folders[kind] / name, base64.b64decode(part.data)
@@ -279,7 +282,7 @@ def has_own_clone(session: KnownSession) -> bool:
 
 def locator_of(session: KnownSession) -> SessionLocator:
     """The locator that reaches the session, wherever it runs. Raises `Failure`."""
-    if session.copy is None:
+    if session.copy is None or session.copy.job:
         return LocalLocator(str)
     from craze.client.machines.remote_sessions import RemoteLocator
 

@@ -309,16 +309,25 @@ async def bring_home(session_id: str, report: OnProgress = lambda _: None) -> No
     except LockFailed:
         if worktree_of(session_id):
             return
-        lock = await take_lock(_lock_path(f"work-{session_id}"))
+        lock = await lock_copy(session_id)
     with lock:
-        worktree = worktree_of(session_id)
-        checkout = worktree and checkout_of(worktree)
-        if not (worktree and checkout and has_private_git(checkout.git_dir)):
-            await exchange_work(session_id, report)
-            return
-        session = await trio.to_thread.run_sync(lambda: read_fleet().find(session_id))
-        async with open_shell(session, worktree) as shell:
-            await exchange_work(session_id, report, shell)
+        await exchange_with_copy(session_id, report)
+
+
+async def lock_copy(session_id: str) -> Lock:
+    return await take_lock(_lock_path(f"work-{session_id}"))
+
+
+async def exchange_with_copy(session_id: str, report: OnProgress) -> None:
+    """As `bring_home`, for a caller that has `lock_copy`."""
+    worktree = worktree_of(session_id)
+    checkout = worktree and checkout_of(worktree)
+    if not (worktree and checkout and has_private_git(checkout.git_dir)):
+        await exchange_work(session_id, report)
+        return
+    session = await trio.to_thread.run_sync(lambda: read_fleet().find(session_id))
+    async with open_shell(session, worktree) as shell:
+        await exchange_work(session_id, report, shell)
 
 
 def worktree_to_work_in(session: KnownSession) -> Worktree:

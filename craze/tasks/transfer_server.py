@@ -1,22 +1,21 @@
 """The far side of a link: what `craze transfer` answers to the craze of another machine."""
 
-import base64
-import os
-import re
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
-from pathlib import Path
-from typing import assert_never
-
-from craze.client.find import NoSession, running_sessions
+from collections.abc import AsyncIterator
+from collections.abc import Iterator
+from collections.abc import Mapping
+from contextlib import asynccontextmanager
+from contextlib import suppress
+from craze.client.find import NoSession
+from craze.client.find import running_sessions
 from craze.client.images import attach_image
 from craze.client.machines.machine import LOCAL
 from craze.errors import Failure
 from craze.fleet.next_step_finder import NextStepFinder
-from craze.fleet.remote_steps import RemoteStep, RemoteSteps
+from craze.fleet.remote_steps import RemoteStep
+from craze.fleet.remote_steps import RemoteSteps
 from craze.fleet.saved_transcript import saved_transcript
-from craze.fleet.sessions import KnownSession, read_fleet
+from craze.fleet.sessions import KnownSession
+from craze.fleet.sessions import read_fleet
 from craze.store.callers import require_no_limit
 from craze.store.copies import carried_dir
 from craze.store.read_marks import mark_read
@@ -25,34 +24,43 @@ from craze.store.turn_results import ResultStore
 from craze.system.directories import make_directories
 from craze.system.locks import take_lock
 from craze.tasks.bring_home import plain_shell
-from craze.tasks.session_diff import read_diff, shown_contents
-from craze.tasks.session_work import (
-    is_sandboxed,
-    open_shell,
-    require_idle,
-    wait_for_lock,
-    worktree_to_work_in,
-)
+from craze.tasks.pools import in_job
+from craze.tasks.session_diff import read_diff
+from craze.tasks.session_diff import shown_contents
+from craze.tasks.session_work import is_sandboxed
+from craze.tasks.session_work import open_shell
+from craze.tasks.session_work import require_idle
+from craze.tasks.session_work import wait_for_lock
+from craze.tasks.session_work import worktree_to_work_in
 from craze.workspace.checkpoints.review import turn_summaries
 from craze.workspace.git import Git
 from craze.workspace.landing.blocked import Blocked
 from craze.workspace.landing.merging import require_own_branch
-from craze.workspace.landing.work_state import apply_state, keep_state, read_state
-from craze.workspace.landing.worktree_shell import WorktreeShell, has_had_sandbox
+from craze.workspace.landing.work_state import apply_state
+from craze.workspace.landing.work_state import keep_state
+from craze.workspace.landing.work_state import read_state
+from craze.workspace.landing.worktree_shell import WorktreeShell
+from craze.workspace.landing.worktree_shell import has_had_sandbox
 from craze.workspace.repository import real_path
 from craze.workspace.worktrees.record import worktree_of
 from craze.workspace.worktrees.target import target_of
+from dataclasses import replace
+from pathlib import Path
 from protocol import transfer
 from protocol.control.limits import MAX_SNAPSHOT
 from protocol.text import MIB
 from protocol.transcript.snapshots import take_snapshot
+from typing import assert_never
+import base64
+import os
+import re
 
 _RECORD_BYTES = 8 * MIB
 """How much of a session's records one answer holds."""
 _NO_BRANCH = "refs/heads/craze-has-no-checkout-here"
 
 
-async def answer(request: transfer.TransferRequest) -> object:
+async def answer(request: transfer.TransferRequest) -> object:  # noqa: C901 - one case to a request
     """Raises `Failure`."""
     require_no_limit("answer another machine")
     match request:
@@ -78,6 +86,12 @@ async def answer(request: transfer.TransferRequest) -> object:
             return transfer.SavedTranscript(take_snapshot(model, MAX_SNAPSHOT), workspace)
         case transfer.SaveImage():
             return _save_image(request.data)
+        case transfer.StartInJob():
+            await in_job.start_here(request)
+        case transfer.StoreRecords():
+            in_job.store_here(request)
+        case transfer.ResumeInJob():
+            await in_job.resume_here(request)
         case _:
             assert_never(request)
     return {}
@@ -128,7 +142,7 @@ async def _export(request: transfer.ExportWork) -> transfer.ExportedWork:
     if not (busy := busy or await _why_busy(session)) and results.state().count != ended:
         busy = Blocked("busy", "it has just run a turn")
     records, has_more = (
-        ((), False) if request.sizes is None else _new_records(session, request.sizes)
+        ((), False) if request.sizes is None else new_records(session.workspace, session.id, request.sizes)
     )
     return transfer.ExportedWork(
         title=session.title,
@@ -139,6 +153,7 @@ async def _export(request: transfer.ExportWork) -> transfer.ExportedWork:
         worktree=worktree,
         records=records,
         has_more_records=has_more,
+        launch=session.rows[0].launch if session.rows else None,
     )
 
 
@@ -151,7 +166,7 @@ async def _why_busy(session: KnownSession) -> Blocked | None:
 
 
 @asynccontextmanager
-async def _open_shell(session: KnownSession) -> AsyncIterator[WorktreeShell]:
+async def open_state_shell(session: KnownSession) -> AsyncIterator[WorktreeShell]:
     worktree = worktree_to_work_in(session)
     if has_had_sandbox(worktree):
         async with open_shell(session, worktree) as shell:
@@ -161,7 +176,7 @@ async def _open_shell(session: KnownSession) -> AsyncIterator[WorktreeShell]:
 
 
 async def _export_worktree(session: KnownSession) -> transfer.ExportedWorktree:
-    async with _open_shell(session) as shell:
+    async with open_state_shell(session) as shell:
         (state, left_out), off_branch = await read_state(shell), ""
         try:
             await require_own_branch(shell)
@@ -188,12 +203,12 @@ async def _export_worktree(session: KnownSession) -> transfer.ExportedWorktree:
     return exported
 
 
-def _new_records(
-    session: KnownSession, sizes: Mapping[str, int]
+def new_records(
+    workspace: str, session_id: str, sizes: Mapping[str, int]
 ) -> tuple[tuple[transfer.RecordPart, ...], bool]:
     """What the asker lacks, and whether there is more. A journal only grows."""
     parts, room = list[transfer.RecordPart](), _RECORD_BYTES
-    for name, path in _record_files(session):
+    for name, path in _record_files(workspace, session_id):
         is_journal = name.startswith("journal/")
         if room <= 0:
             return tuple(parts), True
@@ -208,11 +223,11 @@ def _new_records(
     return tuple(parts), room <= 0
 
 
-def _record_files(session: KnownSession) -> Iterator[tuple[str, Path]]:
+def _record_files(workspace: str, session_id: str) -> Iterator[tuple[str, Path]]:
     """The state comes last, since it names the newest result."""
-    for path in journals_of(session.workspace, session.id):
+    for path in journals_of(workspace, session_id):
         yield f"journal/{path.name}", path
-    folder = ResultStore(session.id).folder
+    folder = ResultStore(session_id).folder
     for path in (*sorted(folder.glob("*-turn-*.json")), folder / "state.json"):
         yield f"results/{path.name}", path
 
@@ -220,7 +235,7 @@ def _record_files(session: KnownSession) -> Iterator[tuple[str, Path]]:
 async def _import(request: transfer.ImportWork) -> None:
     session = read_fleet().find(request.session_id)
     with await wait_for_lock(f"work-{session.id}", session, lambda _: None):
-        async with _open_shell(session) as shell:
+        async with open_state_shell(session) as shell:
             await require_own_branch(shell)
             state, left_out = await read_state(shell)
             await require_idle(session)

@@ -10,6 +10,7 @@ from typing import Any
 import trio
 
 from actors import Latest, Started, open_tasks
+from craze.client.pools.sessions import job_machines
 from craze.client.machines.machine import LOCAL, Machine, all_machines
 from craze.errors import Failure
 from craze.fleet.listing.annotations import Annotations
@@ -68,7 +69,7 @@ class SharedListing:
 
     def _read_machines(self) -> None:
         try:
-            machines = all_machines(load_config())
+            machines = [*all_machines(load_config()), *job_machines()]
         except Failure as failure:
             self._config_trouble = (str(failure),)
         else:

@@ -50,6 +50,7 @@ class EndpointCapabilities:
     keep_default: bool = False
     create_task: bool = False
     name_from: bool = False
+    pools: bool = False
 
 
 @frozen

@@ -77,6 +77,7 @@ RULES: Mapping[str, FieldRules] = {
     "budget":          FieldRules(YES,                ALWAYS, NO,                 YES, NO),
     "forked_from":     FieldRules(ALWAYS,             ALWAYS, NO,                 NO,  NO),
     "imported":        FieldRules(ALWAYS,             ALWAYS, NO,                 NO,  NO),
+    "pool":            FieldRules(NO,                 ALWAYS, NO,                 NO,  NO),
 }
 # fmt: on
 

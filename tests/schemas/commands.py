@@ -183,7 +183,7 @@ NO_REPORT = {
         "web",
         "runner start",
     ),
-    "answers only another craze": ("transfer",),
+    "answers only another craze": ("transfer", "job"),
     "prints text for a person or a shell": ("help", "completion", "runner invite"),
     "only changes a setting, and its exit code says whether it did": (
         *("auth login", "auth logout", "forge connect", "runner connect"),

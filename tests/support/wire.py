@@ -20,6 +20,7 @@ TOLERATED = {
     "result.capabilities.callerEnvironment": "No recorded hub has it.",
     "result.capabilities.savedResults": "No recorded hub has it.",
     "result.capabilities.keepDefault": "No recorded hub has it.",
+    "result.capabilities.pools": "No recorded hub has it.",
     "result.capabilities.nameFrom": "No recorded hub has it.",
     "result.providers.0.[rf]*": "The `reason` and `fix` of cursor, which was recorded on a Mac.",
 }

@@ -13,6 +13,8 @@ from typing import Annotated, TypeAlias
 
 from cyclopts import Parameter
 
+from craze.cli.flags.machine import PoolFlag, checked_pool
+from craze.store.copies import copied_sessions
 from craze.agents.providers import refuse_launch, resolve_provider
 from craze.cli.any_machine import MachineFlag
 from craze.cli.flags.checks import exclusive, local_directory
@@ -101,11 +103,13 @@ async def new(
     land: Annotated[bool, Parameter(help="Land its work once its check has passed.")] = False,
     follow_events: Events = (),
     machine: MachineFlag = None,
+    pool: PoolFlag = None,
 ) -> int | None:
+    exclusive(machine=machine is not None, pool=pool is not None)
     given = _given(source, start, tree, result, checking, wait=wait, dir=directory, title=title)
     given += ["--unattended"] if unattended else []
     given += ["--follow-events"] if follow_events else []
-    given += [flag for flag, value in (("--after", after), ("--land", land)) if value]
+    given += [flag for flag, value in (("--after", after), ("--land", land), ("--pool", pool)) if value]
     if load is not None:
         _check_load(load, ["a prompt", *given] if words else given)
         return await reopen(load.strip(), as_json=result.json, machine_name=machine)
@@ -115,7 +119,7 @@ async def new(
     )
     exclusive(wait=wait, unattended=unattended)
     misplaced = [flag for flag in _ONLY_UNATTENDED if flag in given]
-    if after or land:
+    if after or land or pool:
         misplaced = [flag for flag in misplaced if "prompt-file" not in flag]
     if misplaced and not (wait or unattended):
         raise UsageError(f"{misplaced[0]} needs --wait")
@@ -124,9 +128,10 @@ async def new(
     machine = await machine_to_start_on(machine, _PREFIX)
     if land and directory is None and not chosen_machine(machine).is_local:
         raise UsageError("--land on another machine needs -C: its hub cannot reach this checkout")
-    spec = replace(spec, unattended=wait or unattended)
+    spec = replace(spec, unattended=wait or unattended, pool=checked_pool(pool))
     is_followed = wait or unattended or checking.wanted() is not None
-    if after or land or (is_followed and _has_slots(machine)):
+    has_prompt = bool(words) or source != NO_PROMPT_FLAGS
+    if after or land or (pool and has_prompt) or (is_followed and (pool or _has_slots(machine))):
         terms = TaskTerms(after=_dependencies(after), check=checking.wanted(), land=land)
         new = NewTask(directory, spec, cleaned)
         return await _hand_to_hub(new, terms, words, source, result, machine, wait=wait)
@@ -285,7 +290,7 @@ async def create(
         lines += "the prompt may not have reached it\n"
     await write_stdout(json_line(created) if as_json else lines)
     host = created.session.host
-    if machine.is_local and (note := await start_note(host.workspace, host.provider)):
+    if machine.is_local and not spec.pool and (note := await start_note(host.workspace, host.provider)):
         say(note, "craze new")
     if created.prompt == "refused":
         raise Failure(f"the session runs on, and refused the prompt: {created.prompt_error}")
@@ -302,7 +307,8 @@ async def reopen(wanted: str, *, as_json: bool, machine_name: str | None = None)
             return 0
         saved_id, environment = await _whole_id(machine, wanted), machine.environment_to_send()
         reopened = await reopen_session(machine.hub_dialer(), saved_id, environment=environment)
-    line = _line("already running" if reopened.joined else "reopened", machine, reopened.session)
+    done = "waiting" if hold_of_row(reopened.session) else "reopened"
+    line = _line("already running" if reopened.joined else done, machine, reopened.session)
     await write_stdout(json_line(reopened) if as_json else line)
     return 0
 
@@ -344,7 +350,14 @@ def _check_provider(spec: LaunchSpec) -> None:
 async def _whole_id(machine: Machine, wanted: str) -> str:
     if not machine.is_local:
         return await RemoteLocator(machine).whole_id(wanted)
-    return read_row_to_load(wanted, "", known_providers()).id
+    try:
+        return read_row_to_load(wanted, "", known_providers()).id
+    except Failure:
+        from craze.client.pools.sessions import pool_session
+
+        if copy := pool_session(wanted):
+            return copy.session_id
+        raise
 
 
 def _line(what: str, machine: Machine, row: RosterRow) -> str:

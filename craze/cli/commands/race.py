@@ -9,6 +9,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from actors import move_on_when
+from craze.cli.flags.machine import PoolFlag, checked_pool
 from craze.cli.commands.land import NOT_DONE, print_outcome
 from craze.cli.commands.new import Directory, Title, checked_title
 from craze.cli.flags.checks import local_directory
@@ -77,10 +78,12 @@ async def race(
     ] = None,
     start: StartFlags = NO_START_FLAGS,
     source: PromptFlags = NO_PROMPT_FLAGS,
+    pool: PoolFlag = None,
     json: Json = False,
 ) -> int:
     label = f"race-{secrets.token_hex(3)}"
-    specs = _entrant_specs(agents, replace(start, label=(*(start.label or ()), label)).spec())
+    shared = replace(start, label=(*(start.label or ()), label)).spec()
+    specs = _entrant_specs(agents, replace(shared, pool=checked_pool(pool)))
     if (check := checking.wanted()) is None:
         raise UsageError("--check is missing: it picks the winner")
     cleaned, seconds = checked_title(title), ResultFlags(timeout=time_limit).seconds()

@@ -1,11 +1,30 @@
-"""The `--machine` flag, and the machine or the session locator that it chooses."""
+"""The flags `--machine` and `--pool`, and the machine or session locator that they choose."""
 
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from craze.store.callers import require_no_limit
+from craze.store.config import pool_named
 from craze.cli.flags.checks import local_directory
 from craze.cli.stderr import say
 from craze.client.locator import LocalLocator, SessionLocator
 from craze.client.machines.machine import AUTO, LOCAL, Machine, all_machines, find_machine
 from craze.errors import Failure
 from craze.store.config import load_config
+
+
+PoolFlag = Annotated[
+    str | None, Parameter(help="Run in a job of this pool of the config.", metavar="NAME")
+]
+
+
+def checked_pool(name: str | None) -> str:
+    """Return the value of `--pool`, or "" without one. Raises `Failure` if there is none such."""
+    if name is not None:
+        require_no_limit("use a pool")
+        pool_named(name, load_config())
+    return name or ""
 
 
 def chosen_machine(name: str | None) -> Machine:

@@ -142,7 +142,7 @@ class FollowContext:
         self.address, self.live = address, None
         self.note_session(address.session_id)
         async with open_session(address.dialer, "cli") as session:
-            if self.check and self.locator.flags:
+            if self.check:
                 note_check(session.row.session_id, self.check.command)
             if self.check and not session.row.capabilities.results:
                 raise Failure(

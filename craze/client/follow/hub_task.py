@@ -85,6 +85,7 @@ async def wait_again(wanted: str) -> RosterRow | None:
     if not (record := waiting.record).is_pending:
         when = replace(record.when, not_before="")
         fresh = replace(record, when=when, begun_at="", failures=0, error="", withdrawn=False)
+        fresh = replace(fresh, job="", job_pending="")  # Its old job is being removed.
         await trio.to_thread.run_sync(DeferredStore().swap, record, fresh)
     row = (find_waiting(waiting.id) or waiting).roster_row()
     await reach_hub(start=True)

@@ -7,6 +7,7 @@ only the first carry is large. `tasks/bring_home.py` is the way back.
 import posixpath
 import re
 import secrets
+from contextlib import suppress
 from dataclasses import replace
 
 from craze.client.machines.link import run_craze
@@ -44,14 +45,18 @@ class CarriedCommit:
     """For `LaunchSpec.base`. It names the commit, and says which branch that came from."""
 
 
-async def carry_commit(machine: Machine, directory: str, base: str = "") -> CarriedCommit:
-    """Send the commit `base`, or `HEAD`, of the checkout around `directory`. Raises `Failure`."""
+async def carry_commit(machine: Machine, directory: str, base: str = "", *, commit: str = "") -> CarriedCommit:
+    """Send the commit `base`, or `HEAD`, of the checkout around `directory`. Raises `Failure`.
+
+    With `commit`, the session starts from that, and `base` only gives its target.
+    """
     if (source := find_repository(directory)) is None:
         where = display_path(real_path(directory))
         raise Failure(f"{where} is in no git repository to carry; -C names one on {machine.name}")
     git = Git(source.root)
-    if not (commit := await git.commit_of(base or "HEAD")):
+    if not (tip := await git.commit_of(base or "HEAD")):
         raise Failure(f"{row_text(base, 80) or 'HEAD'} is no commit of {display_path(source.root)}")
+    commit = commit or tip
     branch = await starting_branch(source, base, is_fork=False)
     # The branch there may move before the session starts, so the base is a ref that never does.
     ref = f"refs/remotes/{commit[:16]}/{branch}" if branch else f"refs/tags/carried/{commit[:16]}"
@@ -61,7 +66,7 @@ async def carry_commit(machine: Machine, directory: str, base: str = "") -> Carr
     with await lock_pushes(machine, source.key):
         request = OpenRepository(name=await _name_of(source), folder=folder, user=user)
         there = (await ask_machine(machine, request, OpenedRepository)).path
-        refspecs = [f"+{commit}:{ref}", *target_refspecs(branch, commit)]
+        refspecs = [f"+{commit}:{ref}", *target_refspecs(branch, tip)]
         await push_refs(machine, source.root, there, refspecs)
     return CarriedCommit(posixpath.normpath(f"{there}/{folder}"), ref)
 
@@ -110,11 +115,18 @@ def remember_session(machine: Machine, session_id: str, title: str = "") -> None
         save_copy(new)
 
 
+async def stop_in_job(copy: SessionCopy) -> None:
+    """Stop a session of a pool, which ends its job. One that does not answer idles out."""
+    if copy.job and is_reachable(copy):
+        with suppress(Failure):
+            await run_craze(copy.route, ["stop", copy.session_id])
+
+
 async def purge_there(copy: SessionCopy, *, force: bool) -> None:
     """Purge a session on its own machine, unless its copy here has to stay. Raises `Failure`."""
     if worktree := worktree_of(copy.session_id):
         await refuse_removal(worktree, force=force)
-    if not is_reachable(copy):
+    if copy.job or not is_reachable(copy):  # A job goes with its session, and all that it has.
         return
     machine = machine_of(copy)
     assert machine.route

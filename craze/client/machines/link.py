@@ -10,8 +10,9 @@ import re
 import shlex
 import subprocess
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from contextvars import ContextVar
 
 import trio
 
@@ -53,6 +54,22 @@ _DEFINE_NEWLINE = "nl=$(printf '\\nx'); nl=${nl%x}"
 _END_WITH_INPUT = "exec 3<&0 </dev/null; (read -r x <&3; kill -INT $$) >/dev/null 2>&1 & exec 3<&-"
 _LINE_BYTES = 64 * 1024
 _EXIT_SECONDS = 2
+_environment = ContextVar[Mapping[str, str] | None]("link_environment", default=None)
+
+
+@contextmanager
+def link_environment(env: Mapping[str, str]) -> Iterator[None]:
+    """In the block, links run with `env`. The hub's own lacks what an engine's exec needs."""
+    token = _environment.set(env)
+    try:
+        yield
+    finally:
+        _environment.reset(token)
+
+
+def link_variables() -> dict[str, str]:
+    """What a git that opens a link must add to its environment."""
+    return {k: v for k, v in (_environment.get() or {}).items() if not k.startswith("GIT_")}
 
 
 def is_destination(text: str) -> bool:
@@ -259,7 +276,7 @@ async def _open_link(argv: list[str]) -> AsyncIterator[trio.Process]:
     pipe = subprocess.PIPE
     try:
         process = await trio.lowlevel.open_process(
-            argv, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+            argv, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True, env=_environment.get()
         )
     except OSError as error:
         raise Unreachable(f"cannot run {row_text(argv[0])}: {os_error_text(error)}") from None

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from craze.client.connection import ConnectionLost
-from craze.client.machines.link import git_url, run_craze
+from craze.client.machines.link import git_url, link_variables, run_craze
 from craze.client.machines.machine import Machine
 from craze.errors import Failure
 from craze.store.config import load_config
@@ -84,7 +84,7 @@ async def _run_git(
     machine: Machine, here: Path, command: Sequence[str], there: str, refspecs: Sequence[str]
 ) -> None:
     assert machine.route
-    git = Git(here, {"GIT_ALLOW_PROTOCOL": "ext"})
+    git = Git(here, {**link_variables(), "GIT_ALLOW_PROTOCOL": "ext"})
     try:
         await git.run(*command, "--", git_url(machine.route, there), *refspecs)
     except GitFailed as failure:

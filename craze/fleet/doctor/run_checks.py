@@ -4,7 +4,7 @@ from functools import partial
 from typing import Literal
 
 from craze.errors import Failure
-from craze.fleet.doctor import processes, settings, storage
+from craze.fleet.doctor import pools, processes, settings, storage
 from craze.fleet.doctor.findings import DoctorCheck, DoctorFinding, DoctorReport, Level
 from craze.system.files import os_error_text
 from protocol.frozen import frozen
@@ -52,6 +52,7 @@ def fleet_checks(*, disk: bool, force: bool) -> dict[str, DoctorCheck]:
         "search": storage.check_search,
         "workspaces": partial(storage.check_workspaces, force=force),
         "deferred": storage.check_deferred,
+        "pools": pools.check_pools,
         "runners": settings.check_runners,
     }
 

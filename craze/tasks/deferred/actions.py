@@ -9,6 +9,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import assert_never
 
+from craze.store.deferred import FollowJob
+from craze.tasks.pools.follow import JobFollower
+from craze.tasks.pools.start import start_in_pool
 from craze.client.notifications import send_notification
 from craze.errors import Failure
 from craze.store.config import load_config
@@ -61,10 +64,15 @@ async def carry_out(record: Deferred, unstored: Unstored) -> Deferred | None:
         case StartSession() as stored:
             whole = unstored.start or stored
             start = replace(stored, prompt=whole.prompt, check=whole.check)
+            if start.spec.pool:
+                return await start_in_pool(record, start, await unstored.environment())
             steps = StartSteps(record, start, await unstored.environment())
             return await start_session(record, start, steps)
         case LandSession():
             return await land_session(record, await unstored.environment())
+        case FollowJob() as job:
+            await JobFollower(job, await unstored.environment()).run()
+            return None
         case UnknownAction():
             return record
         case _:

@@ -8,6 +8,7 @@ from typing import TypeVar
 import trio
 
 from actors import Latest, open_tasks
+from craze.client.pools.sessions import job_machines
 from craze.client.machines.machine import all_machines
 from craze.errors import Failure
 from craze.fleet.listing.annotations import Annotations
@@ -41,7 +42,7 @@ class SessionList:
     """The session list. It is built once, and follows the sessions even while it is hidden."""
 
     def __init__(self, switcher: SessionSwitcher, tasks: trio.Nursery) -> None:
-        feed = Feed(all_machines(load_config()), "tui")
+        feed = Feed([*all_machines(load_config()), *job_machines()], "tui")
         tasks.start_soon(feed.run)
         tasks.start_soon(_count_waiting_sessions, feed, switcher)
         self._switcher, self._feed = switcher, feed

@@ -1,0 +1,113 @@
+"""Inside a job: starting its session, or going on with one that an earlier job had.
+
+Each request can be sent again, since the hub that sends it may be killed before the answer.
+"""
+
+import os
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from craze.client.reopen import ensure_host
+from craze.store.config import load_config
+from craze.store.config_writer import save_setting
+from craze.store.copies import carried_dir
+from craze.store.deferred import Condition, Deferred, StartSession, task_id
+from craze.store.index import restore_rows, saved_row
+from craze.store.index_rules import LEFT_BEHIND, IndexRow
+from craze.store.paths import config_path, journal_dir
+from craze.store.runs import journals_of, read_runs
+from craze.store.turn_results import ResultStore
+from craze.system.directories import make_directories
+from craze.system.environment import caller_environment
+from craze.system.files import replace_file
+from craze.tasks.bring_home import plain_shell, store_records
+from craze.tasks.deferred.start import StartSteps, start_session
+from craze.workspace.landing.work_state import apply_state
+from craze.workspace.worktrees.creation import create_worktree
+from craze.workspace.worktrees.record import worktree_of
+from craze.workspace.worktrees.removal import discard
+from protocol.control.launch import LaunchSpec
+from protocol.times import format_time
+from protocol.transfer import JobSettings, ResumeInJob, StartInJob, StoreRecords
+
+
+class _StepsInJob(StartSteps):
+    def is_withdrawn(self) -> bool:
+        """The record is on the other machine, whose hub removes the job if it is."""
+        return False
+
+
+async def start_here(request: StartInJob) -> None:
+    start = StartSession(
+        workspace=request.workspace,
+        spec=request.spec,
+        prompt=request.prompt,
+        title=request.title,
+        check=request.check,
+    )
+    record = Deferred(
+        id=task_id(request.session_id),
+        session_id=request.session_id,
+        created_at=format_time(time.time()),
+        when=Condition(),
+        action=start,
+    )
+    await start_session(record, start, _StepsInJob(record, start, _set_up(request.settings)))
+
+
+def store_here(request: StoreRecords) -> None:
+    """The journals wait under a stand-in for the workspace, which does not exist yet."""
+    if saved_row(request.session_id) is None:
+        store_records(str(carried_dir()), request.session_id, request.parts)
+
+
+async def resume_here(request: ResumeInJob) -> None:
+    env = _set_up(request.settings)
+    row = saved_row(request.session_id) or await _restore(request)
+    await ensure_host(row, env=env, spec=LaunchSpec(unattended=row.saved_launch.unattended))
+
+
+async def _restore(request: ResumeInJob) -> IndexRow:
+    """Make the worktree and the index row that the session had in its last job."""
+    assert request.state
+    session_id, spec = request.session_id, request.spec
+    if begun := worktree_of(session_id):
+        await discard(begun)
+    worktree, _ = await create_worktree(
+        request.repository,
+        session_id,
+        name=spec.worktree or "",
+        base=spec.base,
+        setup=load_config().worktree_setup,
+    )
+    await apply_state(plain_shell(worktree), request.state)
+    workspace = os.path.normpath(Path(worktree.path, request.folder))
+    make_directories(journal_dir(workspace))
+    for path in journals_of(str(carried_dir()), session_id):
+        path.rename(journal_dir(workspace) / path.name)
+    results, runs = ResultStore(session_id), read_runs(journals_of(workspace, session_id))
+    results.save_state(replace(results.state(), never_prompted=True))  # The agent starts afresh.
+    row = IndexRow(
+        session_id=LEFT_BEHIND,
+        provider=spec.provider,
+        cwd=workspace,
+        title=request.title,
+        craze_id=session_id,
+        updated_at=format_time(time.time()),
+        launch=replace(spec, base=""),
+        incarnation=runs[-1].incarnation if runs else "",
+        worktree=worktree.name,
+    )
+    restore_rows([row])
+    return row
+
+
+def _set_up(settings: JobSettings) -> dict[str, str]:
+    """Write the job's config, and return its session's environment. No variable is stored."""
+    if settings.config:
+        make_directories(config_path().parent)
+        replace_file(config_path(), settings.config.encode())
+    for key in ("host_idle_exit", "host_idle_exit_unattended"):
+        save_setting(key, settings.idle)
+    return {**caller_environment(), **settings.variables}

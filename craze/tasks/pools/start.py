@@ -1,0 +1,220 @@
+"""Starting a session in a pool: submitting its job, waiting for that to run, and starting it there.
+
+The record that starts the session goes through here several times. First it gets its job's name,
+and then each new reason that the engine gives, so a killed hub submits no second job. The record
+that follows the job is stored before the job exists, so every job has something to remove it.
+"""
+
+import base64
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import trio
+
+from craze.client.machines.carry import carry_commit
+from craze.client.machines.link import link_environment
+from craze.client.machines.machine import Machine
+from craze.client.machines.transfer import push_refs, send_request
+from craze.client.pools.engine import Engine, JobStatus, engine_of, new_job_name
+from craze.client.pools.sessions import machine_of_job
+from craze.errors import Failure
+from craze.fleet.sessions import read_fleet
+from craze.store.config import load_config, pool_named
+from craze.store.config_tables import PoolConfig
+from craze.store.copies import SessionCopy, copies_dir, copy_of, save_copy
+from craze.store.deferred import (
+    Condition,
+    Deferred,
+    DeferredStore,
+    FollowJob,
+    LandSession,
+    StartSession,
+    job_id,
+)
+from craze.system.files import decode_text, os_error_text
+from craze.system.ids import short_id
+from craze.system.terminal_text import clean_title, row_text
+from craze.system.units import listed
+from craze.tasks.deferred.handoff import combined_files, with_last_messages
+from craze.tasks.deferred.rules import FinalFailure
+from craze.tasks.session_work import bring_home
+from craze.tasks.transfer_server import open_state_shell, new_records
+from craze.workspace.landing.work_state import keep_state, read_state
+from craze.workspace.repository import real_path
+from craze.workspace.worktrees.record import source_checkout, worktree_of
+from protocol.control.launch import LaunchSpec
+from protocol.times import format_time
+from protocol.transfer import JobSettings, RecordPart, ResumeInJob, StartInJob, StoreRecords
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 1, 10
+
+
+async def start_in_pool(
+    record: Deferred, start: StartSession, env: Mapping[str, str]
+) -> Deferred | None:
+    """Take the next step, and return the record to keep. Raises `ExpectedError`."""
+    pool = pool_named(start.spec.pool, load_config())
+    settings, copy = job_settings(pool, env), copy_of(record.session_id)
+    with link_environment(env):
+        if copy and not copy.is_gone and record.job != copy.job:  # Only its host has gone.
+            request = ResumeInJob(session_id=copy.session_id, settings=settings)
+            await send_request(machine_of_job(copy), request)
+            return None
+        if not record.job:
+            return replace(record, job=new_job_name(short_id(record.session_id)))
+        engine = await _engine_for(record, start.spec.pool, pool, env)
+        status = await _next_status(record, start.spec.pool, engine)
+        if status is None:
+            return record
+        if status.state == "pending":
+            return replace(record, job_pending=_shown(start.spec.pool, status), failures=0)
+        name = f"{start.spec.pool}-{short_id(record.session_id)}"
+        machine = Machine(name, engine.route(status.place))
+        if copy and copy.is_gone:
+            await _resume(machine, record.job, copy, settings)
+        elif not copy:
+            await _start(machine, record, start, settings)
+        await bring_home(record.session_id)
+    if not start.land:
+        return None
+    when, action = Condition(after_turn=True), LandSession()
+    return replace(record, when=when, action=action, failures=0, error="", job="", job_pending="")
+
+
+def job_settings(pool: PoolConfig, env: Mapping[str, str]) -> JobSettings:
+    """What goes to the job over its link, and never into its definition. Raises `Failure`."""
+    if unset := [name for name in pool.env if name not in env]:
+        raise Failure(f"the pool's env lists {listed(unset)}, which the environment lacks")
+    try:
+        config = decode_text(Path(pool.config).expanduser().read_bytes()) if pool.config else ""
+    except OSError as error:
+        raise Failure(f"the pool's config {pool.config}: {os_error_text(error)}") from None
+    return JobSettings({name: env[name] for name in pool.env}, config, pool.idle)
+
+
+async def _engine_for(
+    record: Deferred, name: str, pool: PoolConfig, env: Mapping[str, str]
+) -> Engine:
+    """The engine as it was when the job was submitted. This stores the record that follows it."""
+    store = DeferredStore()
+    if (stored := store.find(job_id(record.job))) and isinstance(stored.action, FollowJob):
+        return engine_of(stored.action.settings, env)
+    engine = engine_of(await engine_of(pool, env).pinned(), env)
+    await engine.status(record.job)  # An engine that cannot be reached leaves nothing to follow.
+    follower = Deferred(
+        id=job_id(record.job),
+        created_at=format_time(time.time()),
+        when=Condition(),
+        action=FollowJob(
+            name=record.job,
+            session_id=record.session_id,
+            starter=record.id,
+            pool=name,
+            settings=engine.pool,
+        ),
+    )
+    await trio.to_thread.run_sync(store.save, follower)
+    return engine
+
+
+async def _next_status(record: Deferred, pool: str, engine: Engine) -> JobStatus | None:
+    """Wait until the job runs or has a new reason not to. None if the record was called off."""
+    if not record.job_pending:
+        if (await engine.status(record.job)).state == "missing":
+            await engine.submit(record.job)
+        return JobStatus("pending", "its job has been submitted")
+    pause: float = _FIRST_PAUSE
+    while DeferredStore().find(record.id) == record:
+        try:
+            status = await engine.status(record.job)
+        except Failure as failure:  # A queued job outlasts a break in the network.
+            status = JobStatus("pending", str(failure))
+        if status.state in ("ended", "missing"):
+            raise FinalFailure(f"its job ended before the session began: {status.reason}")
+        if status.state == "running" or _shown(pool, status) != record.job_pending:
+            return status
+        await trio.sleep(pause)
+        pause = min(1.5 * pause, _LONGEST_PAUSE)
+    return None
+
+
+def _shown(pool: str, status: JobStatus) -> str:
+    return f"pool {pool}: {status.reason}"
+
+
+async def _start(
+    machine: Machine, record: Deferred, start: StartSession, settings: JobSettings
+) -> None:
+    assert machine.route
+    files = await combined_files(start, record.when.after)
+    is_confined = files.is_confined or load_config().sandbox.enabled
+    spec = replace(start.spec, sandbox=True) if is_confined else start.spec
+    spec = spec if start.spec.sandbox is None else start.spec
+    carried = await carry_commit(machine, start.workspace, spec.base, commit=files.commit)
+    request = StartInJob(
+        session_id=record.session_id,
+        settings=settings,
+        workspace=carried.directory,
+        spec=replace(_in_job(spec), base=carried.base),
+        title=start.title,
+        prompt=with_last_messages(start.prompt, record.when.after),
+        check=start.check,
+    )
+    await send_request(machine, request)
+    copy = SessionCopy(
+        session_id=record.session_id,
+        machine=machine.name,
+        route=machine.route,
+        job=record.job,
+        launch=spec,
+        title=start.title or clean_title(row_text(start.prompt)),
+        provider=spec.provider,
+        workspace=str(copies_dir() / record.session_id),
+        checks=(start.check.command,) if start.check else (),
+    )
+    save_copy(copy)
+
+
+async def _resume(machine: Machine, job: str, copy: SessionCopy, settings: JobSettings) -> None:
+    """Give a new job all that the copy has. A landing may hold the copy, and wait for just this."""
+    assert machine.route
+    if (worktree := worktree_of(copy.session_id)) is None:
+        raise FinalFailure("its copy here has no worktree, so there is nothing to go on from")
+    async with open_state_shell(read_fleet()[copy.session_id]) as shell:
+        state, left_out = await read_state(shell)
+    if left_out:
+        raise FinalFailure(f"its copy cannot go to a job: {left_out}")
+    source = str(source_checkout(worktree))
+    carried = await carry_commit(machine, source, worktree.target, commit=worktree.base)
+    ref = await keep_state(worktree, state, "outgoing")
+    refspecs = [f"+{ref}:refs/craze-incoming/{copy.session_id}"]
+    await push_refs(machine, Path(worktree.git_dir), carried.directory, refspecs)
+    request = ResumeInJob(
+        session_id=copy.session_id,
+        settings=settings,
+        repository=carried.directory,
+        folder=str(real_path(copy.workspace).relative_to(real_path(worktree.path))),
+        spec=replace(_in_job(copy.launch), worktree=copy.worktree, base=carried.base),
+        title=copy.title,
+        state=state,
+    )
+    for parts in _batches(copy):
+        await send_request(machine, StoreRecords(copy.session_id, parts))
+    await send_request(machine, request)
+    save_copy(replace(copy, route=machine.route, job=job, is_gone=False, agreed=state))
+
+
+def _batches(copy: SessionCopy) -> Iterator[tuple[RecordPart, ...]]:
+    """The session's journals and results, in pieces that one request can hold."""
+    sizes, has_more = dict[str, int](), True
+    while has_more:
+        parts, has_more = new_records(copy.workspace, copy.session_id, sizes)
+        sizes |= {each.name: each.offset + len(base64.b64decode(each.data)) for each in parts}
+        yield parts
+
+
+def _in_job(spec: LaunchSpec) -> LaunchSpec:
+    """The family and the labels are kept here. The spec is already held to the parent's rights."""
+    return replace(spec, pool="", parent="", labels=(), follow_events=())
