@@ -10,7 +10,7 @@ CONDA := $(VENV)/conda
 WEB_TOOLS := $(VENV)/web-tools
 CONDA_CREATE := micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 
-.PHONY: run test test-quick test-long lint lint-workflows format test-pythons test-pythons-short test-agents test-forge test-web test-llama bench soak fuzz screenshot schemas clean
+.PHONY: run test test-quick test-long lint lint-workflows format test-pythons test-pythons-short test-agents test-forge test-cluster test-web test-llama bench soak fuzz screenshot schemas clean
 
 run: $(VENV)/installed
 ifdef ARGS
@@ -61,6 +61,12 @@ test-forge: $(VENV)/installed-test
 	$(BIN)/python -m tests.forge_real.gitea
 	$(BIN)/pytest --timeout=600 --numprocesses=2 --dist=worksteal tests/forge_real $(ARGS)
 
+# The engines run in a network namespace that has only loopback. That takes root.
+test-cluster: $(VENV)/installed-test $(CONDA)/cluster/bin/nomad
+	$(BIN)/python -m tests.forge_real.gitea
+	PATH="$(abspath $(CONDA))/cluster/bin:$$PATH" unshare --net \
+		$(BIN)/pytest --timeout=900 tests/cluster $(ARGS)
+
 test-web: $(VENV)/installed-test $(VENV)/installed-web $(CONDA)/ntfy/bin/ntfy
 	$(WEB_TOOLS)/node_modules/.bin/tsc --project tests/web/browser
 	PATH="$(abspath $(CONDA))/ntfy/bin:$$PATH" $(BIN)/pytest --numprocesses=2 --dist=worksteal \
@@ -99,6 +105,9 @@ $(CONDA)/python-%/bin/python:
 
 $(CONDA)/actionlint/bin/actionlint:
 	$(CONDA_CREATE) "$(abspath $(CONDA))/actionlint" actionlint
+
+$(CONDA)/cluster/bin/nomad:
+	$(CONDA_CREATE) "$(abspath $(CONDA))/cluster" nomad etcd kubernetes-server kubernetes-client
 
 $(CONDA)/ntfy/bin/ntfy:
 	$(CONDA_CREATE) "$(abspath $(CONDA))/ntfy" ntfy

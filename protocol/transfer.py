@@ -84,6 +84,8 @@ class ExportedWorktree:
     """What `state` lacks, such as a file that is too large."""
     off_branch: str = ""
     """Why the worktree is not simply on its branch, if it is not."""
+    check_files: tuple[str, ...] = ()
+    """The files of `state` that a check left, and that are not the agent's work."""
 
 
 @frozen
@@ -228,6 +230,7 @@ class ResumeInJob:
     spec: LaunchSpec = field(default_factory=LaunchSpec)
     title: str = ""
     state: WorkState | None = None
+    check_files: tuple[str, ...] = ()
 
 
 TransferRequest: TypeAlias = (

@@ -73,6 +73,21 @@ class AgentPrompt:
     images: tuple[str, ...] = ()
 
 
+class Briefing:
+    """Puts a handover's summary before the first prompt of a fresh conversation."""
+
+    def __init__(self, launch: AgentLaunch) -> None:
+        handover = launch.handover
+        is_due = handover and not (handover.session_id or launch.resume)
+        self._text = handover.summary if handover and is_due else ""
+
+    def added_to(self, prompt: AgentPrompt) -> AgentPrompt:
+        if not self._text or prompt.text.startswith("/"):  # A slash command must stay first.
+            return prompt
+        text, self._text = self._text, ""
+        return AgentPrompt(f"{text}\n\n{prompt.text}", prompt.images)
+
+
 @frozen
 class AgentReady:
     """The session exists and its start settings are applied, so prompts may follow."""

@@ -11,6 +11,7 @@ from craze.client.session import SessionOver, open_session
 from craze.client.transport import Unreachable
 from craze.errors import Failure
 from craze.store.config import load_config
+from craze.store.copies import copy_of
 from craze.store.index import saved_row
 from craze.store.journal_lines import DiagNote
 from craze.store.journal_reader import find_journal, read_journal
@@ -69,6 +70,8 @@ async def _wake(receiver: str, draft: MessageDraft, load: bool) -> str | None:
 
 
 async def _locate(receiver: str, draft: MessageDraft, load: bool) -> HostAddress:
+    if copy := copy_of(receiver):
+        raise Failure(f"it runs on {copy.machine}, which has its own inbox; craze send reaches it")
     locator = LocalLocator(str)
     try:
         return await locator.find(receiver)

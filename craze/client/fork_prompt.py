@@ -16,6 +16,7 @@ _INTRODUCTION = (
 )
 _COPIED = "Your working directory is a copy of its files as it left them: work here, not in {old}."
 _MOVED = "Its directory, {old}, has been renamed, and is now your working directory."
+_NEW_JOB = "You are on another machine, with its files, apart from those that git ignores."
 _SHARED = "You work in the same directory as it did."
 _NO_TASK = "Say in a few lines where the work stands. Change nothing until the user asks."
 _FIRST_REQUEST = re.compile(
@@ -36,6 +37,11 @@ def fork_prompt(entries: Iterable[Entry], task: str, *, copied_from: str = "") -
 def prompt_after_move(entries: Iterable[Entry], old: str) -> str:
     """The prompt for an agent that starts afresh because its directory was renamed from `old`."""
     return _prompt(entries, _MOVED.format(old=old), _NEXT_MESSAGE)
+
+
+def prompt_in_new_job(entries: Iterable[Entry]) -> str:
+    """The prompt for an agent that starts afresh because its session's last job has ended."""
+    return _prompt(entries, _NEW_JOB, _NEXT_MESSAGE)
 
 
 def split_briefing(prompt: str) -> tuple[str, str]:

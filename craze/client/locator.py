@@ -7,7 +7,6 @@ from typing import Protocol
 
 import trio
 
-from craze.store.copies import SessionCopy, copy_of
 from craze.agents.providers import all_providers, find_provider, refuse_launch, resolve_provider
 from craze.client.find import AmbiguousId, NoSession, find_running, no_such_session
 from craze.client.reopen import ensure_host
@@ -16,6 +15,7 @@ from craze.client.transport import Dialer, Unreachable, socket_dialer
 from craze.client.waiting import refuse_if_waiting
 from craze.errors import Failure
 from craze.store.config import load_config
+from craze.store.copies import SessionCopy, copy_of
 from craze.store.deferred import DeferredStore
 from craze.store.index import rows_mentioning
 from craze.store.index_rules import IndexRow

@@ -11,7 +11,6 @@ from typing import TypeAlias
 
 import trio
 
-from craze.client.machines.carry import stop_in_job
 from craze.client.find import running_sessions
 from craze.errors import Failure
 from craze.fleet.host_calls import ask_host
@@ -133,8 +132,10 @@ async def restore_session(session: KnownSession) -> bool:
 
 
 async def stopped_and_claimed(session: KnownSession) -> Claim:
-    if session.copy:
-        await stop_in_job(session.copy)
+    if session.copy and session.copy.job:
+        from craze.client.pools.sessions import stop_in_job
+
+        await stop_in_job(session.id)
     return await _claimed(session, stop=True)
 
 

@@ -20,7 +20,7 @@ from craze.agents.known_keys import known_keys
 from craze.agents.permission_levels import known_obstacle, needs_restart
 from craze.agents.provider import Provider
 from craze.agents.providers import find_provider
-from craze.client.fork_prompt import fork_prompt, prompt_after_move
+from craze.client.fork_prompt import fork_prompt, prompt_after_move, prompt_in_new_job
 from craze.errors import Failure
 from craze.host.budget_setup import set_up_budgets
 from craze.host.family import as_child, check_load
@@ -32,7 +32,7 @@ from craze.session.config import SessionConfig, Title
 from craze.store.callers import own_session_id
 from craze.store.config import Config
 from craze.store.earlier_runs import EarlierRuns, earlier_runs, session_runs
-from craze.store.index_rules import IndexRow
+from craze.store.index_rules import LEFT_BEHIND, IndexRow
 from craze.store.journal_lines import JournalHeader
 from craze.store.journal_reader import unrun_prompts
 from craze.store.paths import usage_limits_dir
@@ -98,12 +98,15 @@ def _was_prompted(results: ResultStore | None) -> bool:
 def _handover(
     row: IndexRow | None, provider: Provider, earlier: EarlierRuns, redactor: Redactor
 ) -> Handover | None:
-    """A summary for a fresh conversation, if the folder was renamed and the agent cannot follow."""
-    if not (row and row.moved_from and provider.keeps_directory):
+    """A summary for a fresh conversation, if the agent's own is in another folder or job."""
+    is_left_behind = row is not None and row.session_id == LEFT_BEHIND
+    if not (row and (is_left_behind or (row.moved_from and provider.keeps_directory))):
         return None
     model = SessionModel()
     for seq, event in enumerate(earlier.history()[0].events(redactor.within), 1):
         model.fold(seq, event)
+    if is_left_behind:
+        return Handover("", prompt_in_new_job(model.main.entries[:]))
     return Handover(row.session_id, prompt_after_move(model.main.entries[:], row.moved_from))
 
 

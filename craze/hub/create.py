@@ -21,7 +21,6 @@ from typing import TypeAlias, TypeVar, assert_never
 import trio
 
 from actors import Child, Mailbox, Ref, Reply, Started, Supervisor, open_supervisor, open_tasks
-from craze.store.copies import copied_sessions
 from craze.agents.providers import find_provider, refuse_launch
 from craze.client.spawn import HostRefused, SpawnedHost
 from craze.errors import Failure, UsageError
@@ -30,6 +29,7 @@ from craze.hub.hosts import Hosts, known_hosts
 from craze.hub.reopen import reopen
 from craze.hub.scheduler import DeferredWork
 from craze.store.config import load_config
+from craze.store.copies import copied_sessions
 from craze.store.deferred import StartSession
 from craze.store.paths import namespace
 from craze.store.registry import HostEntry, reserved_host_id

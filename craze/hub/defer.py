@@ -11,34 +11,32 @@ from functools import partial
 
 import trio
 
-from craze.client.pools.sessions import pool_session, resume_record, resuming_row
-from craze.hub.hosts import Hosts
-from craze.store.config import pool_named
-from craze.store.session_metadata import deletion_advice
-from craze.tasks.pools.start import job_settings
-from protocol.control.environment import Environment
-from protocol.control.errors import Refusal
-from protocol.control.hub import Reopened
 from craze.agents.known_keys import known_keys
+from craze.client.pools.sessions import pool_session, resume_record, resuming_row
 from craze.client.waiting import WaitingSession, find_waiting
 from craze.errors import Failure
 from craze.fleet.sessions import read_fleet
+from craze.hub.hosts import Hosts
 from craze.hub.scheduler import DeferredWork, HeldInMemory
 from craze.store.callers import current_rights, describe_limits
 from craze.store.ci_records import checked_events, set_rule
-from craze.store.config import load_config
+from craze.store.config import load_config, pool_named
 from craze.store.deferred import Condition, Deferred, DeferredStore, StartSession, task_id
 from craze.store.paths import display_path
-from craze.store.session_metadata import forget_metadata, save_parent_and_labels
+from craze.store.session_metadata import deletion_advice, forget_metadata, save_parent_and_labels
 from craze.store.usage_ledger import allowances_of, open_account
 from craze.system.ids import short_id, uuid7
 from craze.system.redaction import Redactor
 from craze.system.terminal_text import clean_title, row_text
 from craze.tasks.deferred.rules import due_records
+from craze.tasks.pools.start import job_settings
 from craze.workspace.git import Git
 from craze.workspace.repository import Repository, find_repository
 from craze.workspace.worktrees.names import checked_name
 from craze.workspace.worktrees.record import BRANCH_PREFIX, worktree_of
+from protocol.control.environment import Environment
+from protocol.control.errors import Refusal
+from protocol.control.hub import Reopened
 from protocol.control.inheritance import child_spec
 from protocol.control.launch import LaunchSpec
 from protocol.control.rights import Rights

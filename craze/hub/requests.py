@@ -23,8 +23,9 @@ from craze.hub.create import BeginCreate, BeginReopen, CreatesMessage, hub_closi
 from craze.hub.hosts import Hosts, known_hosts
 from craze.hub.subscription import RosterSubscription
 from craze.session.authority import forbidden
-from craze.store.callers import why_cannot_direct
+from craze.store.callers import current_rights, describe_limits, why_cannot_direct
 from craze.store.config import load_config
+from craze.store.copies import copied_sessions
 from craze.store.index import read_index, rows_mentioning
 from craze.store.turn_results import ResultStore
 from protocol import jsonrpc
@@ -182,6 +183,11 @@ def on_behalf_of(caller: str, call: calls.Create | calls.Reopen) -> calls.Create
     if isinstance(call, calls.Create):
         return replace(call, spec=replace(call.spec or LaunchSpec(), parent=caller))
     try:
+        if call.id in copied_sessions():
+            if limits := current_rights(caller).flags:
+                raise forbidden(f"{describe_limits(caller, limits)}, so it cannot use a pool")
+            if why := why_cannot_direct(caller, call.id):
+                raise forbidden(why)
         for row in rows_mentioning(call.id):
             is_named = call.id in (row.id, ":".join(row.key))
             if is_named and (why := why_cannot_direct(caller, row.craze_id)):

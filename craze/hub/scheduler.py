@@ -19,13 +19,12 @@ from dataclasses import field, replace
 import trio
 
 from actors import Child, Latest, Started, open_supervisor
-from craze.store.deferred import FollowJob
 from craze.client.dependencies import DependencyGraph
 from craze.client.roster.rows import RosterView
 from craze.client.waiting import hosted_sessions, read_graph
 from craze.hub.hosts import session_environment
 from craze.store.config import load_config
-from craze.store.deferred import Deferred, DeferredListing, DeferredStore, StartSession
+from craze.store.deferred import Deferred, DeferredListing, DeferredStore, FollowJob, StartSession
 from craze.store.metadata_rules import ancestors
 from craze.tasks.deferred.rules import Situation, after_failure, due_records, next_due_time
 from protocol.errors import ExpectedError

@@ -15,7 +15,7 @@ from craze.fleet.host_calls import is_in_a_turn
 from craze.forge import ci_rules
 from craze.forge.ci_watch import poll_ci
 from craze.forge.errors import Missing, Revoked
-from craze.runner import approvals, issue_reader, post_delivery, sessions, steps
+from craze.runner import approvals, in_pool, issue_reader, post_delivery, sessions, steps
 from craze.runner.clean_up import clean_up
 from craze.runner.context import RunnerContext
 from craze.runner.conversation import ConversationReader
@@ -26,6 +26,9 @@ from craze.runner.leases import LeaseKeeper, LeaseLost
 from craze.runner.progress import ProgressComment
 from craze.runner.record import Assignment, AssignmentStore
 from craze.runner.turn_driver import TurnDriver
+from craze.store.copies import copy_of
+from craze.store.deferred import DeferredStore
+from craze.store.messages import confirm_wake
 from craze.workspace.worktrees.record import BRANCH_PREFIX
 from protocol.errors import ExpectedError
 
@@ -60,6 +63,8 @@ async def run_assignment(
 
 async def stop_work(context: RunnerContext, assignment: Assignment) -> None:
     """Stop the assignment's session, if it has one."""
+    if assignment.claimed and (waiting := in_pool.waiting_start(context, assignment)):
+        DeferredStore().withdraw(waiting.session_id, keep_start=False)
     if assignment.claimed and (worktree := sessions.worktree_for(context, assignment)):
         await sessions.stop_session(worktree.session_id)
 
@@ -194,11 +199,25 @@ class _AssignmentActor:
             return False
         if await driver.adopt_outside_turn():
             return True
-        if record.pull and trio.current_time() >= self._ci_due and sessions.row_of(record.session):
+        copy = copy_of(record.session)
+        if copy and await self._queue_notice():
+            return True
+        is_saved = copy or sessions.row_of(record.session)
+        if record.pull and trio.current_time() >= self._ci_due and is_saved:
             if await self._queue_merge():
                 return True
             await self._watch_ci(driver)
         return False
+
+    async def _queue_notice(self) -> bool:
+        """Make a turn of a message that would wake a session here, and say if there was one."""
+        record = self._store.record
+        if (message := await trio.to_thread.run_sync(in_pool.owed_notice, record.session)) is None:
+            return False
+        if (key := f"message-{message.seq}") not in record.taken:
+            await self._store.write(steps.with_notice(record, key, message.body))
+        await trio.to_thread.run_sync(confirm_wake, record.session, message.seq)
+        return True
 
     async def _queue_merge(self) -> bool:
         """Queue a merge of the base if that has moved, and return whether it has."""

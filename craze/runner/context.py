@@ -59,6 +59,8 @@ class RunnerContext:
     """Limits how many assignments are at work at one time."""
     once: bool
     """Whether to do only the work that is there now, and then exit."""
+    pool: str = ""
+    """The pool in which new sessions get their jobs. Without one, they run here."""
     credentials: SeenCredentials = field(default_factory=SeenCredentials)
     polls: Latest[Poll] = field(default_factory=lambda: Latest(Poll(0, frozenset())))
     """The latest poll. Assignments wait on it to retry a step, or to learn of a withdrawal."""

@@ -82,7 +82,13 @@ async def queue_first_prompt(context: RunnerContext, store: AssignmentStore) -> 
     if is_answered := steps.FIRST_PROMPT_KEY in answered:
         assignment = replace(assignment, commit=assignment.start if assignment.pull else "")
     prompt = prompts.first_prompt(
-        assignment, context.profile, notes, trusted, checkpoint=left, is_answered=is_answered
+        assignment,
+        context.profile,
+        notes,
+        trusted,
+        checkpoint=left,
+        is_answered=is_answered,
+        has_tools=not context.pool,
     )
     keys = [*answered, *(key for each in earlier for key in each.keys)]
     await store.write(steps.with_first_prompt(assignment, prompt, keys))

@@ -21,9 +21,10 @@ from craze.runner.context import RunnerContext
 from craze.runner.poller import run_runner
 from craze.runner.record import AssignmentFiles
 from craze.runner.sessions import check_of, launch_spec
-from craze.store.config import load_config
+from craze.store.config import load_config, pool_named
 from craze.store.paths import craze_dir
 from craze.system.locks import Lock, is_held, read_holder, try_lock
+from craze.tasks.pools.start import job_settings
 from craze.workspace.checks import ShellChecks
 from craze.workspace.git import Git
 from craze.workspace.landing.commits import user_identity
@@ -35,8 +36,10 @@ _LOCK_FILE = "runner.lock"
 log = logging.getLogger(__name__)
 
 
-async def start_runner(name: str, *, once: bool, interval: float, slots: int, lease: float) -> None:
-    source, credentials = _ProfileSource(name), SeenCredentials()
+async def start_runner(
+    name: str, *, once: bool, interval: float, slots: int, lease: float, pool: str = ""
+) -> None:
+    source, credentials = _ProfileSource(name, pool), SeenCredentials()
     source.read()
     with _lock(name):
         while True:
@@ -55,6 +58,7 @@ async def start_runner(name: str, *, once: bool, interval: float, slots: int, le
                     records=records_of(name, profile),
                     slots=trio.CapacityLimiter(slots),
                     once=once,
+                    pool=pool,
                     credentials=credentials,
                 )
                 log.info("taking issues labelled %s from %s", profile.label, profile.address.web)
@@ -66,7 +70,8 @@ async def start_runner(name: str, *, once: bool, interval: float, slots: int, le
 class _ProfileSource:
     """Reads a profile as it is now, and checks it whenever it has changed."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, pool: str) -> None:
+        self._pool = pool
         self._name, self._environ = name, dict(os.environ)  # The token is about to leave that.
         self._loaded: Profile | None = None
         self._checked = Profile()
@@ -76,7 +81,7 @@ class _ProfileSource:
             profile = replace(with_provider(loaded), directory=str(real_path(loaded.directory)))
             checked_clone(profile)
             _forget_in_environment(profile.token)
-            _refuse_unready(profile)
+            _refuse_unready(profile, self._pool)
             self._loaded, self._checked = loaded, profile
         return self._checked
 
@@ -102,12 +107,14 @@ def with_provider(profile: Profile) -> Profile:
     return profile
 
 
-def _refuse_unready(profile: Profile) -> None:
+def _refuse_unready(profile: Profile, pool: str) -> None:
     """Fail now if no session could start, or the runner would claim every issue and fail each."""
     config = load_config()
     provider = resolve_provider(profile.provider, config, {}).provider
     state = state_of(provider)
-    if state.state == "needs_setup" and profile.model:  # That is only about a default model.
+    if pool:  # The agent and the check run in the job.
+        job_settings(pool_named(pool, config), os.environ)
+    elif state.state == "needs_setup" and profile.model:  # That is only about a default model.
         from craze.llm.models.files import native_dir
         from craze.llm.models.table_loader import load_table
 
@@ -115,7 +122,7 @@ def _refuse_unready(profile: Profile) -> None:
     elif state.state != "ready":
         raise Failure(f"provider {provider.id} cannot start: {state.reason}; {state.fix}")
     checks, check = ShellChecks(Path(profile.directory)), check_of(profile)
-    if check and (fault := check.fault() or checks.obstacle(check.command)):
+    if check and (fault := check.fault() or (None if pool else checks.obstacle(check.command))):
         raise Failure(fault)
     if profile.sandbox:
         try:

@@ -33,9 +33,9 @@ _OUTSIDER_RULES = (
     " An outsider wrote this issue, so new tasks, wiki pages, notes and changes to the CI "
     "configuration wait for a member's word."
 )
-_COMMON_RULES = (
-    "Your last message is posted on the forge, so make it a report for the team. "
-    "`craze task`, `craze doc` and `craze memory` reach the team's issues, wiki and notes, and "
+_COMMON_RULES = "Your last message is posted on the forge, so make it a report for the team."
+_TOOL_RULES = (
+    " `craze task`, `craze doc` and `craze memory` reach the team's issues, wiki and notes, and "
     "`craze integration` searches its other services. In long work, record your progress with "
     "`craze task checkpoint propose`."
 )
@@ -59,9 +59,11 @@ def first_prompt(
     *,
     checkpoint: str = "",
     is_answered: bool = False,
+    has_tools: bool = True,
 ) -> str:
     """The first prompt: the rules, the team's notes, the issue and its earlier comments."""
     rules = (_READ_ONLY_RULES if profile.level == "read-only" else _WRITING_RULES) + _COMMON_RULES
+    rules += _TOOL_RULES if has_tools else ""
     rules += _OUTSIDER_RULES if assignment.by_outsider else ""
     remembered, discussion = _notes_that_fit(notes), "\n\n".join(each.text for each in earlier)
     parts = [

@@ -4,25 +4,33 @@ import shlex
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
 import psutil
 import trio
 
+from craze.client.pools.sessions import stop_in_job
 from craze.client.reopen import ensure_host
 from craze.client.session import RemoteSession, open_session
 from craze.client.spawn import HostRefused, spawn_host
-from craze.client.transport import socket_dialer
+from craze.client.transport import Dialer, socket_dialer
 from craze.errors import Failure
 from craze.fleet.sessions import KnownSession, read_fleet
 from craze.forge.profiles import Profile
+from craze.runner import in_pool
 from craze.runner.context import RunnerContext
 from craze.runner.record import Assignment
 from craze.store.claims import SessionHeld, claim_session
+from craze.store.copies import copy_of
 from craze.store.index import saved_row
 from craze.store.index_rules import IndexRow
+from craze.store.journal_reader import find_journal
 from craze.store.registry import HostEntry, live_hosts
+from craze.store.runs import journals_of
+from craze.store.session_metadata import deletion_advice
 from craze.system import ids
 from craze.system.environment import caller_environment
+from craze.tasks.session_work import exchange_with_copy, lock_copy
 from craze.workspace.sandbox.package_registries import PACKAGE_REGISTRIES
 from craze.workspace.worktrees.record import Worktree, sessions_with_worktrees, worktree_of
 from craze.workspace.worktrees.removal import discard
@@ -91,6 +99,19 @@ def row_of(session_id: str) -> IndexRow | None:
     return saved_row(session_id)
 
 
+def is_running(session_id: str) -> bool:
+    """Whether the session has a host, or a job that may have one."""
+    copy = copy_of(session_id)
+    return not copy.is_gone if copy else host_of(session_id) is not None
+
+
+def latest_journal(session_id: str) -> Path | None:
+    if copy := copy_of(session_id):
+        return next(reversed(journals_of(copy.workspace, session_id)), None)
+    row = row_of(session_id)
+    return find_journal(row.cwd, row.incarnation) if row else None
+
+
 @asynccontextmanager
 async def open_assigned(
     context: RunnerContext, assignment: Assignment, grant: Mapping[str, str]
@@ -99,9 +120,14 @@ async def open_assigned(
 
     A host that this starts gets `grant`, the proxy's address and token, in its environment.
     """
-    socket = await _find_or_start_host(context, assignment, {**caller_environment(), **grant})
-    async with open_session(socket_dialer(socket), "cli") as session:
+    dialer = await _dial_in_pool(context, assignment) or socket_dialer(
+        await _find_or_start_host(context, assignment, {**caller_environment(), **grant})
+    )
+    async with open_session(dialer, "cli") as session:
         await _wait_until_idle(session)
+        if copy_of(session_id := session.row.session_id):
+            with await lock_copy(session_id):
+                await exchange_with_copy(session_id, lambda _: None)
         yield session
 
 
@@ -133,6 +159,8 @@ def has_runner_settings(session_id: str, grant: Mapping[str, str]) -> bool:
 
 async def stop_session(session_id: str) -> None:
     """Stop the session's host, which ends its turn and its agent. The worktree stays."""
+    if copy_of(session_id):
+        await stop_in_job(session_id)
     with trio.move_on_after(_STOP_SECONDS):
         while host := host_of(session_id):
             with suppress(ExpectedError):
@@ -141,6 +169,24 @@ async def stop_session(session_id: str) -> None:
                 ) as session:
                     await session.call(Stop())
             await trio.sleep(_POLL_SECONDS)
+
+
+async def _dial_in_pool(context: RunnerContext, assignment: Assignment) -> Dialer | None:
+    """None if the session is one of this machine. It stays where it began, whatever the flags."""
+    while True:
+        if record := in_pool.waiting_start(context, assignment):
+            if why := await in_pool.await_start(record):
+                raise SessionUnavailable(why)
+        elif worktree := worktree_for(context, assignment):
+            if not copy_of(worktree.session_id):
+                return None
+            if deletion_advice(worktree.session_id):
+                raise SessionGone("the one that had this issue was deleted")
+            return (await in_pool.host_in_job(worktree.session_id)).dialer
+        elif assignment.session or not context.pool:
+            return None
+        else:
+            await in_pool.submit(context, _new_spec(context, assignment), _title(assignment))
 
 
 async def _find_or_start_host(
@@ -192,21 +238,28 @@ def _enforced_spec(context: RunnerContext) -> LaunchSpec:
     )
 
 
+def _new_spec(context: RunnerContext, assignment: Assignment) -> LaunchSpec:
+    return replace(
+        launch_spec(context.profile),
+        worktree=assignment.worktree,
+        base=assignment.start or assignment.base,
+        labels=("runner",),
+        private_history=True,
+    )
+
+
+def _title(assignment: Assignment) -> str:
+    return f"#{assignment.issue} {assignment.title}"
+
+
 async def _start_host(
     context: RunnerContext, assignment: Assignment, env: Mapping[str, str]
 ) -> str:
-    spec = launch_spec(context.profile)
     request = HostRequest(
         host_id=ids.host_id(),
         workspace=context.profile.directory,
-        spec=replace(
-            spec,
-            worktree=assignment.worktree,
-            base=assignment.start or assignment.base,
-            labels=("runner",),
-            private_history=True,
-        ),
-        title=f"#{assignment.issue} {assignment.title}",
+        spec=_new_spec(context, assignment),
+        title=_title(assignment),
         without_included=True,
     )
     return (await spawn_host(request, env=env, reparent=True).ready()).socket

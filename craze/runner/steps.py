@@ -103,6 +103,12 @@ def adopted(assignment: Assignment, subject: str = "") -> Assignment:
     return with_turn(assignment, turn)
 
 
+def with_notice(assignment: Assignment, key: str, text: str) -> Assignment:
+    """Give a session in a pool what would have woken one here."""
+    place = ReplyPlace(pull=assignment.pull)
+    return with_turn(assignment, AssignmentTurn(id=key, prompt=text, place=place))
+
+
 def base_moved(assignment: Assignment, base: str) -> Assignment:
     turn = AssignmentTurn(
         id=_unique("base", assignment),

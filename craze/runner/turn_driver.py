@@ -22,6 +22,7 @@ from craze.runner.publishing import AssignmentWork, PushHeld, open_assignment_wo
 from craze.runner.record import AssignmentStore, AssignmentTurn
 from craze.runner.turn_outcome import TurnOutcome, completed_turn, read_outcome
 from craze.store.ci_records import read_ci
+from craze.store.copies import copy_of
 from craze.store.journal_reader import find_journal
 from craze.store.process_groups import reap_dead_hosts
 from craze.store.turn_results import ResultStore
@@ -78,17 +79,21 @@ class TurnDriver:
     async def load_session(self) -> None:
         """Start the session's host with the proxy's address, which only the runner can give it."""
         with suppress(sessions.SessionUnavailable):
-            if not sessions.host_of(self._store.record.session):
+            session_id = self._store.record.session
+            if not (sessions.host_of(session_id) or copy_of(session_id)):
                 async with self._open():
                     pass
 
     async def _advance_turn(self) -> None:
         turn = self._turn
         # A turn that ended badly needs no host, so a session that was stopped stays stopped.
-        if not sessions.host_of(self._store.record.session):
+        if not sessions.is_running(self._store.record.session):
             await trio.to_thread.run_sync(reap_dead_hosts)
             if (outcome := await _read_outcome(turn)) and outcome.status != "completed":
                 await self._fail(outcome)
+                return
+            if outcome and copy_of(self._store.record.session):  # That needs no new job.
+                await self._finish(outcome)
                 return
         async with self._open() as session:
             if outcome := await _read_outcome(turn):
@@ -107,7 +112,8 @@ class TurnDriver:
         # The turn may replace or delete a login, so its present value is noted first.
         await self._context.credentials.read(profile)
         await self._take_in_pushes()
-        turn = replace(self._turn, incarnation=row.incarnation, workspace=row.workspace)
+        workspace = copy.workspace if (copy := copy_of(row.session_id)) else row.workspace
+        turn = replace(self._turn, incarnation=row.incarnation, workspace=workspace)
         await store.write(replace(store.record, session=row.session_id, turn=turn))
         has_check = turn.checks_only or not turn.quiet
         check = sessions.check_of(profile, alone=turn.checks_only) if has_check else None
@@ -296,8 +302,7 @@ class TurnDriver:
         return await self._publishable(error, "The reason")
 
     def _journal(self) -> Path | None:
-        row = sessions.row_of(self._store.record.session)
-        return find_journal(row.cwd, row.incarnation) if row else None
+        return sessions.latest_journal(self._store.record.session)
 
     def _open(self) -> AbstractAsyncContextManager[RemoteSession]:
         return sessions.open_assigned(self._context, self._store.record, self._grant)

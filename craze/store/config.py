@@ -12,8 +12,6 @@ from dataclasses import field, fields
 from pathlib import Path
 from typing import Any
 
-from craze.store.config_tables import PoolConfig, read_pool
-from craze.system.terminal_text import row_text
 from craze.errors import Failure
 from craze.store.budget_rules import Measure, parse_amount
 from craze.store.config_section import TableReader
@@ -24,6 +22,7 @@ from craze.store.config_tables import (
     McpServer,
     MessageLimits,
     NotificationSettings,
+    PoolConfig,
     SandboxConfig,
     read_age,
     read_agent,
@@ -32,6 +31,7 @@ from craze.store.config_tables import (
     read_keys,
     read_machine,
     read_mcp_server,
+    read_pool,
     read_private_hosts,
     read_sandbox,
 )

@@ -11,7 +11,6 @@ from contextlib import suppress
 from dataclasses import field, replace
 from pathlib import Path
 
-from protocol.control.launch import LaunchSpec
 from craze.errors import Failure
 from craze.store.config_tables import MachineConfig
 from craze.store.paths import craze_dir
@@ -19,6 +18,7 @@ from craze.store.private_records import read_private, write_private
 from craze.system.directories import remove_tree
 from craze.system.ids import is_session_id
 from protocol.codec import leftovers, member
+from protocol.control.launch import LaunchSpec
 from protocol.control.workspace import TurnSummary
 from protocol.frozen import frozen
 from protocol.transfer import WorkState

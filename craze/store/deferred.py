@@ -4,32 +4,25 @@ A record says "when this holds, do that". Any process may add or remove one, and
 scheduler carries them out. No record holds an environment or a key.
 """
 
-from collections.abc import Iterator
-from collections.abc import Mapping
-from contextlib import contextmanager
-from contextlib import suppress
-from craze.errors import Failure
-from craze.store.config_tables import PoolConfig
-from craze.store.paths import craze_dir
-from craze.store.paths import display_path
-from craze.store.private_records import read_private
-from craze.store.private_records import write_private
-from craze.system.directories import make_directories
-from craze.system.files import folder_stamp
-from craze.system.files import os_error_text
-from craze.system.locks import LockFailed
-from craze.system.locks import lock_within
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from protocol.codec import leftovers
-from protocol.codec import member
+from typing import TypeAlias
+
+from craze.errors import Failure
+from craze.store.config_tables import PoolConfig
+from craze.store.paths import craze_dir, display_path
+from craze.store.private_records import read_private, write_private
+from craze.system.directories import make_directories
+from craze.system.files import folder_stamp, os_error_text
+from craze.system.locks import LockFailed, lock_within
+from protocol.codec import leftovers, member
 from protocol.control.launch import LaunchSpec
 from protocol.control.results import Check
 from protocol.frozen import frozen
-from protocol.times import Time
-from protocol.times import parse_time
-from typing import TypeAlias
-import os
+from protocol.times import Time, parse_time
 
 VERSION = 1
 MOST_FAILURES = 3

@@ -46,6 +46,7 @@ from craze.system.files import replace_file
 from craze.system.terminal_text import clean_title, row_text
 from craze.workspace.git import Git
 from craze.workspace.landing.blocked import Blocked
+from craze.workspace.landing.check_files import adopt_check_files
 from craze.workspace.landing.work_state import apply_state, keep_state, read_state
 from craze.workspace.landing.worktree_shell import WorktreeShell
 from craze.workspace.repository import Repository, find_repository, real_path
@@ -166,6 +167,7 @@ async def _exchange_files(
             kept = await keep_state(worktree, ours, f"replaced-{ours.tree[:12]}")
             note(f"its copy here had changes that {machine.name} lacks; {kept} keeps them")
         await apply_state(shell, theirs)
+    await adopt_check_files(shell, there.check_files)
     return replace(copy, agreed=theirs)
 
 
@@ -245,7 +247,7 @@ def store_records(workspace: str, session_id: str, parts: Sequence[RecordPart]) 
     }
     for part in parts:
         if not _RECORD_NAME.fullmatch(part.name):
-            raise Failure(f"the other machine sent {row_text(part.name)}, which is no record's name")
+            raise Failure(f"the other machine's {row_text(part.name)} is no record's name")
         kind, _, name = part.name.partition("/")
         make_directories(folders[kind])
         path, data = folders[kind] / name, base64.b64decode(part.data)

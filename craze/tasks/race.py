@@ -4,63 +4,47 @@ Each entrant is an ordinary task, which the hub starts when there is a slot and 
 check. So the entrants work on if the race's process is killed, and their label finds them again.
 """
 
-from actors import Latest
-from actors import move_on_when
-from actors import open_tasks
 from collections.abc import Sequence
 from contextlib import suppress
-from craze.agents.providers import refuse_launch
-from craze.agents.providers import resolve_provider
+from dataclasses import replace
+from pathlib import Path
+
+import trio
+
+from actors import Latest, move_on_when, open_tasks
+from craze.agents.providers import refuse_launch, resolve_provider
 from craze.client.follow.context import FollowContext
-from craze.client.follow.hub_task import follow_submitted
-from craze.client.follow.hub_task import submit_task
-from craze.client.follow.results import Receipt
-from craze.client.follow.results import Result
-from craze.client.follow.wait_cancel_stop import read_result
-from craze.client.follow.wait_cancel_stop import stop_session
+from craze.client.follow.hub_task import follow_submitted, submit_task
+from craze.client.follow.results import Receipt, Result
+from craze.client.follow.wait_cancel_stop import read_result, stop_session
 from craze.client.hub import create_call
 from craze.client.machines.machine import LOCAL
 from craze.client.roster.row_status import hold_text
 from craze.client.waiting import waiting_sessions
 from craze.errors import Failure
-from craze.fleet.deletion import delete_sessions
-from craze.fleet.deletion import with_descendants
-from craze.fleet.sessions import KnownSession
-from craze.fleet.sessions import read_fleet
+from craze.fleet.deletion import delete_sessions, with_descendants
+from craze.fleet.sessions import KnownSession, read_fleet
 from craze.fleet.spending import CostTotal
 from craze.store.config import load_config
 from craze.store.copies import copy_of
-from craze.store.deferred import DeferredStore
-from craze.store.deferred import MOST_FAILURES
-from craze.store.deferred import task_id
+from craze.store.deferred import MOST_FAILURES, DeferredStore, task_id
 from craze.store.holds import saved_hold
 from craze.store.paths import display_path
 from craze.system.terminal_text import row_text
-from craze.tasks.race_rules import Entrant
-from craze.tasks.race_rules import Verdict
-from craze.tasks.race_rules import is_decided
-from craze.tasks.race_rules import is_test
-from craze.tasks.race_rules import steers_tests
-from craze.tasks.race_rules import winner_of
-from craze.tasks.session_work import OnProgress
-from craze.tasks.session_work import bring_home
+from craze.tasks.race_rules import Entrant, Verdict, is_decided, is_test, steers_tests, winner_of
+from craze.tasks.session_work import OnProgress, bring_home
 from craze.workspace.checkpoints.changes import path_shown
 from craze.workspace.checks import ShellChecks
 from craze.workspace.git import Git
 from craze.workspace.repository import find_repository
 from craze.workspace.worktrees.own_work import open_own_work
-from craze.workspace.worktrees.record import save_record
-from craze.workspace.worktrees.record import worktree_of
+from craze.workspace.worktrees.record import save_record, worktree_of
 from craze.workspace.worktrees.target import starting_branch
-from dataclasses import replace
-from pathlib import Path
 from protocol.control.hub import TaskTerms
 from protocol.control.launch import LaunchSpec
 from protocol.control.results import Check
-from protocol.control.settings import PICO_PER_USD
-from protocol.control.settings import Spend
+from protocol.control.settings import PICO_PER_USD, Spend
 from protocol.frozen import frozen
-import trio
 
 _REFRESH_SECONDS = 2
 _ANSWER_POLL_SECONDS = 1

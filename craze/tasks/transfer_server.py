@@ -1,21 +1,22 @@
 """The far side of a link: what `craze transfer` answers to the craze of another machine."""
 
-from collections.abc import AsyncIterator
-from collections.abc import Iterator
-from collections.abc import Mapping
-from contextlib import asynccontextmanager
-from contextlib import suppress
-from craze.client.find import NoSession
-from craze.client.find import running_sessions
+import base64
+import os
+import re
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import assert_never
+
+from craze.client.find import NoSession, running_sessions
 from craze.client.images import attach_image
 from craze.client.machines.machine import LOCAL
 from craze.errors import Failure
 from craze.fleet.next_step_finder import NextStepFinder
-from craze.fleet.remote_steps import RemoteStep
-from craze.fleet.remote_steps import RemoteSteps
+from craze.fleet.remote_steps import RemoteStep, RemoteSteps
 from craze.fleet.saved_transcript import saved_transcript
-from craze.fleet.sessions import KnownSession
-from craze.fleet.sessions import read_fleet
+from craze.fleet.sessions import KnownSession, read_fleet
 from craze.store.callers import require_no_limit
 from craze.store.copies import carried_dir
 from craze.store.read_marks import mark_read
@@ -25,42 +26,35 @@ from craze.system.directories import make_directories
 from craze.system.locks import take_lock
 from craze.tasks.bring_home import plain_shell
 from craze.tasks.pools import in_job
-from craze.tasks.session_diff import read_diff
-from craze.tasks.session_diff import shown_contents
-from craze.tasks.session_work import is_sandboxed
-from craze.tasks.session_work import open_shell
-from craze.tasks.session_work import require_idle
-from craze.tasks.session_work import wait_for_lock
-from craze.tasks.session_work import worktree_to_work_in
+from craze.tasks.session_diff import read_diff, shown_contents
+from craze.tasks.session_work import (
+    is_sandboxed,
+    open_shell,
+    require_idle,
+    wait_for_lock,
+    worktree_to_work_in,
+)
 from craze.workspace.checkpoints.review import turn_summaries
 from craze.workspace.git import Git
 from craze.workspace.landing.blocked import Blocked
+from craze.workspace.landing.check_files import check_files
 from craze.workspace.landing.merging import require_own_branch
-from craze.workspace.landing.work_state import apply_state
-from craze.workspace.landing.work_state import keep_state
-from craze.workspace.landing.work_state import read_state
-from craze.workspace.landing.worktree_shell import WorktreeShell
-from craze.workspace.landing.worktree_shell import has_had_sandbox
+from craze.workspace.landing.work_state import apply_state, keep_state, read_state
+from craze.workspace.landing.worktree_shell import WorktreeShell, has_had_sandbox
 from craze.workspace.repository import real_path
 from craze.workspace.worktrees.record import worktree_of
 from craze.workspace.worktrees.target import target_of
-from dataclasses import replace
-from pathlib import Path
 from protocol import transfer
 from protocol.control.limits import MAX_SNAPSHOT
 from protocol.text import MIB
 from protocol.transcript.snapshots import take_snapshot
-from typing import assert_never
-import base64
-import os
-import re
 
 _RECORD_BYTES = 8 * MIB
 """How much of a session's records one answer holds."""
 _NO_BRANCH = "refs/heads/craze-has-no-checkout-here"
 
 
-async def answer(request: transfer.TransferRequest) -> object:  # noqa: C901 - one case to a request
+async def answer(request: transfer.TransferRequest) -> object:
     """Raises `Failure`."""
     require_no_limit("answer another machine")
     match request:
@@ -142,7 +136,9 @@ async def _export(request: transfer.ExportWork) -> transfer.ExportedWork:
     if not (busy := busy or await _why_busy(session)) and results.state().count != ended:
         busy = Blocked("busy", "it has just run a turn")
     records, has_more = (
-        ((), False) if request.sizes is None else new_records(session.workspace, session.id, request.sizes)
+        ((), False)
+        if request.sizes is None
+        else new_records(session.workspace, session.id, request.sizes)
     )
     return transfer.ExportedWork(
         title=session.title,
@@ -178,6 +174,7 @@ async def open_state_shell(session: KnownSession) -> AsyncIterator[WorktreeShell
 async def _export_worktree(session: KnownSession) -> transfer.ExportedWorktree:
     async with open_state_shell(session) as shell:
         (state, left_out), off_branch = await read_state(shell), ""
+        of_checks = await check_files(shell)
         try:
             await require_own_branch(shell)
         except Blocked as blocked:
@@ -196,6 +193,7 @@ async def _export_worktree(session: KnownSession) -> transfer.ExportedWorktree:
         ref=await keep_state(worktree, state, "outgoing"),
         left_out=left_out,
         off_branch=off_branch,
+        check_files=of_checks,
     )
     with suppress(Failure):
         target = await target_of(worktree)

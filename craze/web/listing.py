@@ -10,8 +10,8 @@ from typing import Any
 import trio
 
 from actors import Latest, Started, open_tasks
-from craze.client.pools.sessions import job_machines
 from craze.client.machines.machine import LOCAL, Machine, all_machines
+from craze.client.pools.sessions import job_machines
 from craze.errors import Failure
 from craze.fleet.listing.annotations import Annotations
 from craze.fleet.listing.feed import Feed

@@ -82,6 +82,8 @@ class LaunchSpec:
     """The session whose work this one takes over, and whose budgets it draws on."""
     imported: bool = False
     """The conversation began outside craze, so a purge leaves the agent's own copy alone."""
+    pool: str = ""
+    """The pool of the hub's config in which the session gets a job. Only a hub acts on it."""
 
     @property
     def setup_seconds(self) -> float:

@@ -27,7 +27,10 @@ MAY_IMPORT = {
             "events info logs search usage status update delete restore purge msg doctor land sync",
             {*CLIENT, "sqlite3"},
         ),
-        ("acp routine service race transfer job review fork open recover import", {*CLIENT, "sqlite3"}),
+        (
+            "acp routine service race transfer job review fork open recover import",
+            {*CLIENT, "sqlite3"},
+        ),
         # httpx brings in its own command line, where click happens to be installed.
         (
             "runner forge pr task doc memory integration",

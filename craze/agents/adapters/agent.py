@@ -18,6 +18,7 @@ from craze.agents.interface import (
     AgentLaunch,
     AgentPrompt,
     AgentReady,
+    Briefing,
     Diagnostic,
     Reporter,
     TurnEnded,
@@ -64,7 +65,7 @@ class LineAgent(Agent):
         self._prompts = Mailbox[tuple[AgentPrompt, trio.CancelScope]](1)
         self._turn = trio.CancelScope()
         self._meter = UsageMeter(launch.spent)
-        self._trust_note = ""
+        self._trust_note, self._briefing = "", Briefing(launch)
 
     async def run(self, report: Reporter) -> None:
         if obstacle := known_obstacle(self._provider, self._launch.spec):
@@ -84,7 +85,7 @@ class LineAgent(Agent):
 
     async def prompt(self, prompt: AgentPrompt) -> None:
         self._turn = trio.CancelScope()
-        await self._prompts.ref.tell((prompt, self._turn))
+        await self._prompts.ref.tell((self._briefing.added_to(prompt), self._turn))
 
     async def cancel(self) -> None:
         self._turn.cancel()

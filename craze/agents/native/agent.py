@@ -19,6 +19,7 @@ from craze.agents.interface import (
     AgentLaunch,
     AgentPrompt,
     AgentReady,
+    Briefing,
     Reporter,
 )
 from craze.agents.known_keys import known_keys
@@ -74,7 +75,7 @@ class NativeAgent(Agent):
     ) -> None:
         """Tests pass `stream_for` to stand in for the model APIs."""
         self._launch, self._config, self._stream_for = launch, config, stream_for
-        self._limits = Latest(launch.spec)
+        self._limits, self._briefing = Latest(launch.spec), Briefing(launch)
         self._redactor = Redactor(frozenset)
 
     async def run(self, report: Reporter) -> None:
@@ -88,7 +89,7 @@ class NativeAgent(Agent):
             raise AgentFailed(self._redactor.text(str(failure))) from None
 
     async def prompt(self, prompt: AgentPrompt) -> None:
-        await self._actor.tell(BeginTurn(prompt))
+        await self._actor.tell(BeginTurn(self._briefing.added_to(prompt)))
 
     async def cancel(self) -> None:
         await self._actor.tell(InterruptTurn())

@@ -13,13 +13,17 @@ from typing import Annotated, TypeAlias
 
 from cyclopts import Parameter
 
-from craze.cli.flags.machine import PoolFlag, checked_pool
-from craze.store.copies import copied_sessions
 from craze.agents.providers import refuse_launch, resolve_provider
 from craze.cli.any_machine import MachineFlag
 from craze.cli.flags.checks import exclusive, local_directory
 from craze.cli.flags.launch import NO_START_FLAGS, NO_WORKTREE_FLAGS, StartFlags, WorktreeFlags
-from craze.cli.flags.machine import chosen_locator, chosen_machine, machine_to_start_on
+from craze.cli.flags.machine import (
+    PoolFlag,
+    checked_pool,
+    chosen_locator,
+    chosen_machine,
+    machine_to_start_on,
+)
 from craze.cli.flags.prompt_source import read_prompt
 from craze.cli.flags.waiting import (
     NO_CHECK_FLAGS,
@@ -109,7 +113,9 @@ async def new(
     given = _given(source, start, tree, result, checking, wait=wait, dir=directory, title=title)
     given += ["--unattended"] if unattended else []
     given += ["--follow-events"] if follow_events else []
-    given += [flag for flag, value in (("--after", after), ("--land", land), ("--pool", pool)) if value]
+    given += [
+        flag for flag, value in (("--after", after), ("--land", land), ("--pool", pool)) if value
+    ]
     if load is not None:
         _check_load(load, ["a prompt", *given] if words else given)
         return await reopen(load.strip(), as_json=result.json, machine_name=machine)
@@ -290,7 +296,11 @@ async def create(
         lines += "the prompt may not have reached it\n"
     await write_stdout(json_line(created) if as_json else lines)
     host = created.session.host
-    if machine.is_local and not spec.pool and (note := await start_note(host.workspace, host.provider)):
+    if (
+        machine.is_local
+        and not spec.pool
+        and (note := await start_note(host.workspace, host.provider))
+    ):
         say(note, "craze new")
     if created.prompt == "refused":
         raise Failure(f"the session runs on, and refused the prompt: {created.prompt_error}")

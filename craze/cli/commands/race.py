@@ -9,12 +9,11 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from actors import move_on_when
-from craze.cli.flags.machine import PoolFlag, checked_pool
 from craze.cli.commands.land import NOT_DONE, print_outcome
 from craze.cli.commands.new import Directory, Title, checked_title
 from craze.cli.flags.checks import local_directory
 from craze.cli.flags.launch import NO_START_FLAGS, StartFlags
-from craze.cli.flags.machine import chosen_locator
+from craze.cli.flags.machine import PoolFlag, checked_pool, chosen_locator
 from craze.cli.flags.prompt_source import read_prompt
 from craze.cli.flags.waiting import (
     NO_CHECK_FLAGS,

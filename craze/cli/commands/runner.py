@@ -10,6 +10,7 @@ from cyclopts import App, Parameter
 from craze.cli.commands.forge import typed_token
 from craze.cli.flags.checks import workspace_path
 from craze.cli.flags.forge import ProfileName
+from craze.cli.flags.machine import PoolFlag, checked_pool
 from craze.cli.output.json_lines import json_line
 from craze.cli.output.table import aligned
 from craze.cli.signals import cancel_on_signal
@@ -29,7 +30,7 @@ from craze.system.terminal_text import row_text, strip_controls
 from craze.system.units import age_since, instant, parse_duration
 
 runner = App(name="runner", version_flags=())
-_MOST_AT_ONCE = 8
+_MOST_AT_ONCE, _MOST_IN_POOL = 8, 64
 _SHORTEST_LEASE = 5
 _Text = str | None
 
@@ -151,6 +152,7 @@ async def start(
     poll_interval: Annotated[str, _help("Between polls (default: 10s).", "DURATION")] = "10s",
     max_concurrent: Annotated[int, _help("Agents at work, 1 to 8 (default: 2).", "N")] = 2,
     lease: Annotated[str, _help("Until a takeover if it dies (default: 5m).", "DURATION")] = "5m",
+    pool: PoolFlag = None,
     name: ProfileName = DEFAULT_NAME,
 ) -> None:
     """Poll the forge for assignments, in the foreground."""
@@ -158,14 +160,20 @@ async def start(
     interval = _seconds(poll_interval, "--poll-interval")
     if (lease_seconds := _seconds(lease, "--lease")) < _SHORTEST_LEASE:
         raise UsageError(f"--lease must be at least {_SHORTEST_LEASE}s")
-    if not 1 <= max_concurrent <= _MOST_AT_ONCE:
-        raise UsageError(f"--max-concurrent must be from 1 to {_MOST_AT_ONCE}")
+    if not 1 <= max_concurrent <= (most := _MOST_IN_POOL if pool else _MOST_AT_ONCE):
+        raise UsageError(f"--max-concurrent must be from 1 to {most}")
+    pool = checked_pool(pool)
     if join is not None:
         await _join(name, join)
     with diagnostics_to(_tell, _tell):
         async with cancel_on_signal() as scope:
             await start_runner(
-                name, once=once, interval=interval, slots=max_concurrent, lease=lease_seconds
+                name,
+                once=once,
+                interval=interval,
+                slots=max_concurrent,
+                lease=lease_seconds,
+                pool=pool,
             )
     if scope.cancelled_caught:
         _tell("stopped; sessions go on, and the next start takes them up")

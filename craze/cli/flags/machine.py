@@ -4,15 +4,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.store.callers import require_no_limit
-from craze.store.config import pool_named
 from craze.cli.flags.checks import local_directory
 from craze.cli.stderr import say
 from craze.client.locator import LocalLocator, SessionLocator
 from craze.client.machines.machine import AUTO, LOCAL, Machine, all_machines, find_machine
 from craze.errors import Failure
-from craze.store.config import load_config
-
+from craze.store.callers import require_no_limit
+from craze.store.config import load_config, pool_named
 
 PoolFlag = Annotated[
     str | None, Parameter(help="Run in a job of this pool of the config.", metavar="NAME")

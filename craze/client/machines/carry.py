@@ -7,7 +7,6 @@ only the first carry is large. `tasks/bring_home.py` is the way back.
 import posixpath
 import re
 import secrets
-from contextlib import suppress
 from dataclasses import replace
 
 from craze.client.machines.link import run_craze
@@ -45,7 +44,9 @@ class CarriedCommit:
     """For `LaunchSpec.base`. It names the commit, and says which branch that came from."""
 
 
-async def carry_commit(machine: Machine, directory: str, base: str = "", *, commit: str = "") -> CarriedCommit:
+async def carry_commit(
+    machine: Machine, directory: str, base: str = "", *, commit: str = ""
+) -> CarriedCommit:
     """Send the commit `base`, or `HEAD`, of the checkout around `directory`. Raises `Failure`.
 
     With `commit`, the session starts from that, and `base` only gives its target.
@@ -115,18 +116,13 @@ def remember_session(machine: Machine, session_id: str, title: str = "") -> None
         save_copy(new)
 
 
-async def stop_in_job(copy: SessionCopy) -> None:
-    """Stop a session of a pool, which ends its job. One that does not answer idles out."""
-    if copy.job and is_reachable(copy):
-        with suppress(Failure):
-            await run_craze(copy.route, ["stop", copy.session_id])
-
-
 async def purge_there(copy: SessionCopy, *, force: bool) -> None:
     """Purge a session on its own machine, unless its copy here has to stay. Raises `Failure`."""
     if worktree := worktree_of(copy.session_id):
         await refuse_removal(worktree, force=force)
-    if copy.job or not is_reachable(copy):  # A job goes with its session, and all that it has.
+    if copy.job and not force and is_reachable(copy_of(copy.session_id) or copy):
+        raise Failure("its job has not ended, and may have more work; --force removes that too")
+    if copy.job or not is_reachable(copy):  # The hub removes a job that has lost its copy.
         return
     machine = machine_of(copy)
     assert machine.route

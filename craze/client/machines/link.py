@@ -276,7 +276,12 @@ async def _open_link(argv: list[str]) -> AsyncIterator[trio.Process]:
     pipe = subprocess.PIPE
     try:
         process = await trio.lowlevel.open_process(
-            argv, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True, env=_environment.get()
+            argv,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            start_new_session=True,
+            env=_environment.get(),
         )
     except OSError as error:
         raise Unreachable(f"cannot run {row_text(argv[0])}: {os_error_text(error)}") from None

@@ -96,8 +96,8 @@ def definition(pool: PoolConfig, job: str) -> dict[str, object]:
 
 def status_of_pod(pod: Mapping[str, Any]) -> JobStatus:
     status = pod.get("status", {})
-    states = (each for each in status.get("containerStatuses", ()) if each["name"] == TASK)
-    state = next(states, {}).get("state", {})
+    states = {each["name"]: each.get("state", {}) for each in status.get("containerStatuses", ())}
+    state = states.get(TASK, {})
     if ended := state.get("terminated"):
         return JobStatus("ended", f"{_words(ended)}, exit code {ended.get('exitCode')}")
     if status.get("phase") in ("Succeeded", "Failed"):

@@ -92,7 +92,9 @@ def status_of(job: Mapping[str, Any]) -> JobStatus:
     evaluations = sorted(job.get("Evaluations") or [], key=lambda each: -each["ModifyIndex"])
     if any(each.get("TriggeredBy") == "job-deregister" for each in evaluations):
         return JobStatus("ended", "it was stopped")
-    failed = next(filter(None, (each.get("FailedTGAllocs") for each in evaluations)), {})
+    failed: dict[str, Any] = next(
+        filter(None, (each.get("FailedTGAllocs") for each in evaluations)), {}
+    )
     reasons = ", ".join(_placement_failures(failed[TASK])) if TASK in failed else ""
     return JobStatus("pending", one_line(reasons) or "it has not been placed yet")
 

@@ -12,9 +12,12 @@ from pathlib import Path
 import trio
 
 from craze.client.hub import HubRefusal, reopen_session
+from craze.client.hub_finder import reach_hub
 from craze.client.locator import HostAddress, NotRunning
+from craze.client.machines.link import run_craze
 from craze.client.machines.machine import LOCAL, Machine
 from craze.client.machines.remote_sessions import RemoteLocator
+from craze.client.machines.transfer import is_reachable
 from craze.client.waiting import WaitingSession
 from craze.errors import Failure
 from craze.store.callers import require_no_limit
@@ -143,14 +146,21 @@ async def find_in_job(copy: SessionCopy) -> HostAddress:
 async def has_job_ended(copy: SessionCopy) -> bool:
     """Wait a little for the hub, which asks the engine about a job that does not answer."""
     require_no_limit("reach another machine")
-    from craze.client.hub_finder import reach_hub
-
     await reach_hub(start=True)
     with trio.move_on_after(_NOTICE_SECONDS):
         while (now := copy_of(copy.session_id)) and not now.is_gone and now.job == copy.job:  # noqa: ASYNC110
             await trio.sleep(_POLL_SECONDS)
         return True
     return False
+
+
+async def stop_in_job(session_id: str) -> None:
+    """Stop the session, and wait a little for its last work to come home and its job to end."""
+    await trio.to_thread.run_sync(DeferredStore().remove, resume_id(session_id))
+    if (copy := copy_of(session_id)) and is_reachable(copy):
+        with trio.move_on_after(_NOTICE_SECONDS), suppress(Failure):
+            await run_craze(copy.route, ["stop", session_id])
+        await has_job_ended(copy)
 
 
 async def result_in_job(copy: SessionCopy, query: ResultQuery) -> FoundResult:
@@ -181,6 +191,7 @@ async def load_in_job(session_id: str) -> HostAddress:
 async def wait_for_job(record_id: str) -> None:
     """Wait until the record has started its session. Raises `Failure` if it will not."""
     store = DeferredStore()
+    await reach_hub(start=True)
     while (record := store.find(record_id)) and isinstance(record.action, StartSession):
         if not record.is_pending:
             raise Failure(record.error if record.has_failed else "it was stopped meanwhile")

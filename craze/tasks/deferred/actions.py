@@ -9,14 +9,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import assert_never
 
-from craze.store.deferred import FollowJob
-from craze.tasks.pools.follow import JobFollower
-from craze.tasks.pools.start import start_in_pool
 from craze.client.notifications import send_notification
 from craze.errors import Failure
 from craze.store.config import load_config
 from craze.store.deferred import (
     Deferred,
+    FollowJob,
     LandSession,
     LoadSession,
     OpenRoutinePull,
@@ -30,6 +28,8 @@ from craze.system.ids import short_id
 from craze.tasks.deferred.landing import land_session
 from craze.tasks.deferred.start import StartSteps, start_session
 from craze.tasks.deferred.usage_limit import resume_after_limit
+from craze.tasks.pools.follow import JobFollower
+from craze.tasks.pools.start import start_in_pool
 from craze.tasks.recover import recover_in_slot
 from craze.tasks.routines.occurrence import open_pull, run_if_due
 from protocol.frozen import frozen

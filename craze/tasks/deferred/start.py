@@ -7,35 +7,29 @@ prompt may still be on its way to that host, so the host itself refuses a second
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
+
+import trio
+
 from craze.client.dependencies import read_turns
 from craze.client.reopen import wait_for_holder
 from craze.client.session import open_session
-from craze.client.spawn import ask_to_stop
-from craze.client.spawn import spawn_host
+from craze.client.spawn import ask_to_stop, spawn_host
 from craze.client.transport import socket_dialer
 from craze.errors import Failure
-from craze.store.claims import SessionHeld
-from craze.store.claims import claim_session
-from craze.store.deferred import Condition
-from craze.store.deferred import Deferred
-from craze.store.deferred import DeferredStore
-from craze.store.deferred import LandSession
-from craze.store.deferred import StartSession
+from craze.store.claims import SessionHeld, claim_session
+from craze.store.deferred import Condition, Deferred, DeferredStore, LandSession, StartSession
 from craze.store.holds import ensure_row
-from craze.store.index import remove_sessions
-from craze.store.index import saved_row
+from craze.store.index import remove_sessions, saved_row
 from craze.store.process_groups import reap_dead_hosts
 from craze.system.ids import host_id
-from craze.tasks.deferred.handoff import combined_files
-from craze.tasks.deferred.handoff import with_last_messages
+from craze.tasks.deferred.handoff import combined_files, with_last_messages
 from craze.workspace.worktrees.names import suggested_name
 from craze.workspace.worktrees.record import worktree_of
 from craze.workspace.worktrees.removal import discard
-from dataclasses import replace
 from protocol.control.commands import Prompt
 from protocol.control.errors import Refusal
 from protocol.control.spawn import HostRequest
-import trio
 
 AGENT_SECONDS = 180
 _SAVE_SECONDS = 10

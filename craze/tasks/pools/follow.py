@@ -27,12 +27,13 @@ from craze.store.copies import SessionCopy, copy_of, mark_gone
 from craze.store.deferred import DeferredStore, FollowJob, resume_id
 from craze.store.paths import cache_dir
 from craze.store.private_records import write_private
-from craze.store.turn_results import ResultStore, summary_of, with_journaled_output
+from craze.store.turn_results import ResultStore, with_journaled_output
 from craze.system.desktop_notifications import UserNotification
 from craze.system.ids import short_id
 from craze.tasks.session_work import exchange_with_copy, lock_copy
 from protocol.control.hub import RosterRow
 from protocol.errors import ExpectedError
+from protocol.transcript.results import summary_of
 from protocol.transfer import GetRoom, Room
 
 _START_POLL_SECONDS = 1

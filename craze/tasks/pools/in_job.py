@@ -3,7 +3,6 @@
 Each request can be sent again, since the hub that sends it may be killed before the answer.
 """
 
-import os
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +22,7 @@ from craze.system.environment import caller_environment
 from craze.system.files import replace_file
 from craze.tasks.bring_home import plain_shell, store_records
 from craze.tasks.deferred.start import StartSteps, start_session
+from craze.workspace.landing.check_files import adopt_check_files
 from craze.workspace.landing.work_state import apply_state
 from craze.workspace.worktrees.creation import create_worktree
 from craze.workspace.worktrees.record import worktree_of
@@ -82,7 +82,8 @@ async def _restore(request: ResumeInJob) -> IndexRow:
         setup=load_config().worktree_setup,
     )
     await apply_state(plain_shell(worktree), request.state)
-    workspace = os.path.normpath(Path(worktree.path, request.folder))
+    await adopt_check_files(plain_shell(worktree), request.check_files)
+    workspace = str(Path(worktree.path, request.folder))
     make_directories(journal_dir(workspace))
     for path in journals_of(str(carried_dir()), session_id):
         path.rename(journal_dir(workspace) / path.name)

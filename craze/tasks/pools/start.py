@@ -40,7 +40,8 @@ from craze.system.units import listed
 from craze.tasks.deferred.handoff import combined_files, with_last_messages
 from craze.tasks.deferred.rules import FinalFailure
 from craze.tasks.session_work import bring_home
-from craze.tasks.transfer_server import open_state_shell, new_records
+from craze.tasks.transfer_server import new_records, open_state_shell
+from craze.workspace.landing.check_files import check_files
 from craze.workspace.landing.work_state import keep_state, read_state
 from craze.workspace.repository import real_path
 from craze.workspace.worktrees.record import source_checkout, worktree_of
@@ -149,9 +150,9 @@ async def _start(
 ) -> None:
     assert machine.route
     files = await combined_files(start, record.when.after)
-    is_confined = files.is_confined or load_config().sandbox.enabled
-    spec = replace(start.spec, sandbox=True) if is_confined else start.spec
-    spec = spec if start.spec.sandbox is None else start.spec
+    spec = start.spec
+    if spec.sandbox is None and (files.is_confined or load_config().sandbox.enabled):
+        spec = replace(spec, sandbox=True)
     carried = await carry_commit(machine, start.workspace, spec.base, commit=files.commit)
     request = StartInJob(
         session_id=record.session_id,
@@ -183,7 +184,7 @@ async def _resume(machine: Machine, job: str, copy: SessionCopy, settings: JobSe
     if (worktree := worktree_of(copy.session_id)) is None:
         raise FinalFailure("its copy here has no worktree, so there is nothing to go on from")
     async with open_state_shell(read_fleet()[copy.session_id]) as shell:
-        state, left_out = await read_state(shell)
+        (state, left_out), of_checks = await read_state(shell), await check_files(shell)
     if left_out:
         raise FinalFailure(f"its copy cannot go to a job: {left_out}")
     source = str(source_checkout(worktree))
@@ -199,6 +200,7 @@ async def _resume(machine: Machine, job: str, copy: SessionCopy, settings: JobSe
         spec=replace(_in_job(copy.launch), worktree=copy.worktree, base=carried.base),
         title=copy.title,
         state=state,
+        check_files=of_checks,
     )
     for parts in _batches(copy):
         await send_request(machine, StoreRecords(copy.session_id, parts))

@@ -8,8 +8,8 @@ from typing import TypeVar
 import trio
 
 from actors import Latest, open_tasks
-from craze.client.pools.sessions import job_machines
 from craze.client.machines.machine import all_machines
+from craze.client.pools.sessions import job_machines
 from craze.errors import Failure
 from craze.fleet.listing.annotations import Annotations
 from craze.fleet.listing.feed import Feed

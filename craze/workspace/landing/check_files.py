@@ -5,7 +5,8 @@ anybody changes in the meantime is theirs again.
 """
 
 import json
-from collections.abc import AsyncIterator
+import os
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import trio
 
 from craze.errors import Failure
 from craze.system.files import read_text, replace_file
+from craze.workspace.git import join_paths
 from craze.workspace.landing.worktree_shell import WorktreeShell, listed_paths
 
 _FILE = "craze-check-files.json"
@@ -31,9 +33,27 @@ async def noting_check_files(shell: WorktreeShell) -> AsyncIterator[None]:
     finally:
         with trio.move_on_after(_NOTING_SECONDS, shield=True), suppress(Failure, OSError):
             if before is not None:
-                left = await unstaged_files(shell) - before
-                stamps = {path: changed_at(shell.root / path) for path in left}
-                replace_file(shell.git_dir / _FILE, json.dumps(stamps).encode(), durable=False)
+                _note(shell, await unstaged_files(shell) - before)
+
+
+async def adopt_check_files(shell: WorktreeShell, paths: Collection[str]) -> None:
+    """Note what a check left on another machine. The files came from there staged."""
+    if paths:
+        listing = join_paths(os.fsencode(f":(literal){path}") for path in paths)
+        from_stdin = "--pathspec-from-file=-", "--pathspec-file-nul"
+        await shell.git.run("reset", "--quiet", *from_stdin, stdin=listing)
+        _note(shell, {*paths} & await unstaged_files(shell))
+
+
+async def check_files(shell: WorktreeShell) -> tuple[str, ...]:
+    """What a check left, less what the agent has staged or git has come to ignore since."""
+    left = left_by_checks(shell)
+    return tuple(sorted({*left} & await unstaged_files(shell))) if left else ()
+
+
+def _note(shell: WorktreeShell, paths: Collection[str]) -> None:
+    stamps = {path: changed_at(shell.root / path) for path in paths}
+    replace_file(shell.git_dir / _FILE, json.dumps(stamps).encode(), durable=False)
 
 
 def left_by_checks(shell: WorktreeShell) -> list[str]:

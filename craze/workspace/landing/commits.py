@@ -18,7 +18,10 @@ from craze.system.units import listed
 from craze.workspace.diffs.patch import SUBMODULE_MODE
 from craze.workspace.git import Git, GitFailed, join_paths
 from craze.workspace.landing.blocked import Blocked
-from craze.workspace.landing.check_files import changed_at, left_by_checks, unstaged_files
+from craze.workspace.landing.check_files import (
+    changed_at,
+    check_files,
+)
 from craze.workspace.landing.worktree_shell import WorktreeShell, listed_paths
 from craze.workspace.worktrees.target import TargetBranch
 
@@ -50,7 +53,7 @@ async def user_hooks_path(root: Path) -> str:
 
 async def stage_all(shell: WorktreeShell) -> None:
     """Stage every change that is not ignored or a check's. Raises `Blocked` if no commit can."""
-    git, left_out = shell.git, [f":(exclude,literal){path}" for path in await _check_files(shell)]
+    git, left_out = shell.git, [f":(exclude,literal){path}" for path in await check_files(shell)]
     listing = ("status", "--porcelain=v2", "-z", "--no-renames", "--untracked-files=all")
     for entry in await listed_paths(git, *listing, "--ignore-submodules=untracked"):
         if entry.startswith("? ") and entry.endswith("/"):
@@ -64,12 +67,6 @@ async def stage_all(shell: WorktreeShell) -> None:
                 left_out.append(f":(exclude,literal){path}")
     paths = join_paths(map(os.fsencode, [".", *left_out]))
     await git.run("add", "--all", *_PATHS_FROM_STDIN, stdin=paths)
-
-
-async def _check_files(shell: WorktreeShell) -> list[str]:
-    """What a check left, less what the agent has staged or git has come to ignore since."""
-    left = left_by_checks(shell)
-    return sorted({*left} & await unstaged_files(shell)) if left else []
 
 
 async def _was_left_behind(git: Git, submodule: str, recorded: str) -> bool:
@@ -225,7 +222,7 @@ async def set_aside_new_files(shell: WorktreeShell) -> str:
 
 async def set_aside_check_files(shell: WorktreeShell) -> str:
     """The same, for what the session's checks left. Commit the session's work first."""
-    return await _set_aside(shell, [*map(os.fsencode, await _check_files(shell))])
+    return await _set_aside(shell, [*map(os.fsencode, await check_files(shell))])
 
 
 async def _set_aside(shell: WorktreeShell, files: Sequence[bytes]) -> str:

@@ -3,63 +3,45 @@
 `ps` shows the running ones. `ls` is `ps` with other defaults: every session, as a tree.
 """
 
-from actors import fan_out
-from collections.abc import Awaitable
-from collections.abc import Callable
-from collections.abc import Sequence
-from craze.cli.any_machine import MachineFlag
-from craze.cli.commands.ps.flags import DetailFlags
-from craze.cli.commands.ps.flags import ListFlags
-from craze.cli.commands.ps.flags import check_flags
-from craze.cli.commands.ps.tables import running_table
-from craze.cli.commands.ps.tables import saved_table
-from craze.cli.flags.checks import exclusive
-from craze.cli.flags.machine import chosen_machine
-from craze.cli.flags.machine import every_machine
-from craze.cli.output.json_lines import Json
-from craze.cli.output.json_lines import json_line
-from craze.cli.output.table import terminal_width
-from craze.cli.stderr import say
-from craze.client.hub import CapabilityMissing
-from craze.client.hub import ask_hub
-from craze.client.hub_finder import NoHubRunning
-from craze.client.machines.link import run_craze
-from craze.client.machines.machine import LOCAL
-from craze.client.machines.machine import Machine
-from craze.client.roster.actor import read_roster
-from craze.client.roster.row_status import list_state
-from craze.client.roster.saved import held_rows
-from craze.client.roster.saved import list_saved
-from craze.client.transport import Unreachable
-from craze.errors import Failure
-from craze.errors import UsageError
-from craze.store.deferred import DeferredStore
-from craze.store.deferred import job_id
-from craze.store.registry import live_hosts
-from craze.system.stdio import write_stdout
-from craze.system.terminal_text import row_text
-from craze.system.terminal_text import strip_controls
-from craze.system.units import listed
-from cyclopts import Parameter
+import os
+import time
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+import trio
+from cyclopts import Parameter
+
+from actors import fan_out
+from craze.cli.any_machine import MachineFlag
+from craze.cli.commands.ps.flags import DetailFlags, ListFlags, check_flags
+from craze.cli.commands.ps.tables import running_table, saved_table
+from craze.cli.flags.checks import exclusive
+from craze.cli.flags.machine import chosen_machine, every_machine
+from craze.cli.output.json_lines import Json, json_line
+from craze.cli.output.table import terminal_width
+from craze.cli.stderr import say
+from craze.client.hub import CapabilityMissing, ask_hub
+from craze.client.hub_finder import NoHubRunning
+from craze.client.machines.link import run_craze
+from craze.client.machines.machine import LOCAL, Machine
+from craze.client.roster.actor import read_roster
+from craze.client.roster.row_status import list_state
+from craze.client.roster.saved import held_rows, list_saved
+from craze.client.transport import Unreachable
+from craze.errors import Failure, UsageError
+from craze.store.deferred import DeferredStore, job_id
+from craze.store.registry import live_hosts
+from craze.system.stdio import write_stdout
+from craze.system.terminal_text import row_text, strip_controls
+from craze.system.units import listed
 from protocol import json_text
 from protocol.codec import to_json
 from protocol.control.calls import Call
 from protocol.control.errors import Refusal
-from protocol.control.hub import ListRoster
-from protocol.control.hub import ListSaved
-from protocol.control.hub import MAX_SAVED
-from protocol.control.hub import Roster
-from protocol.control.hub import Saved
+from protocol.control.hub import MAX_SAVED, ListRoster, ListSaved, Roster, Saved
 from protocol.errors import ExpectedError
-from typing import Annotated
-from typing import Any
-from typing import TypeAlias
-from typing import TypeVar
-import os
-import time
-import trio
 
 R = TypeVar("R", Roster, Saved)
 _Answers: TypeAlias = Sequence[tuple[Machine, R | Failure]]

@@ -1,0 +1,149 @@
+"""Pools on a real Nomad, whose jobs run this checkout's craze with the fake agent."""
+
+import json
+import os
+import signal
+from pathlib import Path
+
+from craze.client.pools.nomad import definition
+from craze.store.config_tables import PoolConfig
+from craze.store.hub_record import read_hub_record
+from tests.forge_real.gitea import running_gitea
+from tests.forge_real.project import Project
+from tests.runner.machine import RunnerMachine, pushed_in
+from tests.support.repository import commit, git
+from tests.support.stored_files import files_with
+
+FARM = ("--pool", "farm")
+
+
+def test_six_tasks_share_room_for_three_and_five_land_when_one_job_is_killed(cluster, world):
+    gate = world.root / "gate"
+
+    def task(number):
+        work = f"echo {number} > f{number}; until test -e {gate}; do sleep 1; done"
+        check = f"touch left-by-check; test -s f{number}"
+        return cluster.new(*FARM, "--land", f"--check={check}", f"--title=t{number}", f"sh {work}")
+
+    sessions = [task(number) for number in range(6)]
+
+    def is_full():
+        table = cluster.craze("ps")
+        return table.count(" working ") == 3 and "cpu exhausted on 1 node" in table
+
+    cluster.until(is_full, "three to work, and three to wait")
+    print(cluster.craze("ps"), cluster.craze("ls"))
+    assert cluster.craze("ps").count(" waiting  ") == 3
+    assert "pools: 1 pool, 6 jobs" in world.run("craze", "doctor").stdout
+
+    os.kill(read_hub_record().pid, signal.SIGKILL)  # The next hub submits nothing twice.
+    job = cluster.job_of(sessions[0])
+    cluster.nomad("job", "stop", "-detach", "-yes", job)
+    cluster.craze("ps")
+    lost = json.loads(world.run("craze", "wait", "--json", sessions[0]).stdout)
+    assert (lost["status"], lost["error"][:17]) == ("failed", "its job was lost:")
+    gate.touch()
+
+    cluster.until(lambda: len(cluster.landed()) == 5, "five to land, with no client")
+    assert sorted(cluster.landed()) == [f"t{number}" for number in range(1, 6)]
+    assert git(cluster.root, "ls-files").split() == ["README", "f1", "f2", "f3", "f4", "f5"]
+    assert (cluster.root / "f5").read_text() == "5\n"
+    cluster.until(lambda: not cluster.jobs(), "every job to be removed")
+    cluster.until(lambda: not Path("/tmp", job).exists(), "a job's home to be removed")
+    assert "echo 3 > f3" in cluster.craze("logs", sessions[3])
+    print(listed := cluster.craze("ps", "--all"))
+    assert all(each[-8:] in listed for each in sessions)
+
+
+def test_a_session_outlasts_its_job_and_gets_only_the_listed_variables(cluster, world):
+    cluster.configure(idle="3s")
+    look = 'sh echo one > a; test "${#LISTED_KEY}" = 18 && echo "has it, and ${UNLISTED:-no other}"'
+    first = json.loads(cluster.craze("new", *FARM, "--wait", "--json", look))
+    session = first["session"]
+    assert first["message"].startswith("has it, and no other")
+    cluster.until(lambda: not cluster.jobs(), "the idle job to end")
+    assert "+one" in cluster.craze("diff", session)
+    assert "has it" in cluster.craze("result", session)
+
+    cluster.configure(idle="10m")
+    assert "one\n18\n" in cluster.craze("send", session, "--wait", "sh cat a; echo ${#LISTED_KEY}")
+    job = cluster.job_of(session)
+    secret = world.env["LISTED_KEY"]
+    assert secret not in cluster.nomad("job", "inspect", job)
+    assert not [*files_with(secret, world.home, Path("/tmp", job))]
+    assert "has it" in cluster.craze("logs", session)
+    cluster.craze("stop", session)
+    cluster.until(lambda: not cluster.jobs(), "the job to end with its session")
+    assert "earlier_conversation" in cluster.craze("send", session, "--wait", "what was said?")
+    cluster.craze("stop", session)
+    cluster.until(lambda: not cluster.jobs(), "the job to end")
+
+    commit(cluster.root, {"b": "moved on\n"})
+    cluster.craze("land", session)
+    assert (cluster.root / "a").read_text() == "one\n"
+    cluster.craze("purge", session)
+    assert session[-8:] not in cluster.craze("ps", "--all")
+
+
+def test_a_race_runs_in_a_pool_with_room_for_one(cluster):
+    cluster.configure(cpu=2000)
+    race = "race", *FARM, "--with=demo,demo", "--check=test -s a", "--land", "sh echo 1 > a"
+    racing = cluster.world.start("craze", *race)
+    cluster.until(lambda: racing.process.poll() is not None, "the race")
+    done = racing.finish()
+    assert (done.returncode, done.stdout.count(" passed ")) == (0, 2), done.stdout + done.stderr
+    assert (cluster.root / "a").read_text() == "1\n"
+    cluster.until(lambda: not cluster.jobs(), "both jobs to end")
+
+
+def test_no_job_is_left_by_a_stop_a_failed_start_or_a_lost_record(cluster, world):
+    cluster.configure(cpu=9000)
+    session = cluster.new(*FARM, "hello")
+    prefix = cluster.job_of(session).rpartition(session[-8:])[0]
+    cluster.craze("stop", session)
+    cluster.until(lambda: not cluster.jobs(), "the pending job to be removed")
+
+    cluster.configure(command="/no/craze")
+    failed = world.run("craze", "new", *FARM, "--wait", "hello")
+    assert '"/no/craze" could not be found' in failed.stdout + failed.stderr
+    cluster.until(lambda: not cluster.jobs(), "the failed job to be removed")
+    unreachable = {"NOMAD_ADDR": "http://127.0.0.1:1"}
+    assert "connection refused" in cluster.craze("new", *FARM, "hi", code=1, env=unreachable)
+
+    for name in (f"{prefix}stray", "craze-of-somebody-else"):
+        job = definition(PoolConfig(engine="nomad", cpu=9000), name)
+        cluster.nomad("job", "run", "-detach", "-json", "-", stdin=json.dumps(job))
+    assert f"no session here has the job {prefix}stray" in world.run("craze", "doctor").stdout
+    world.run("craze", "doctor", "--autofix")
+    assert [*cluster.jobs()] == ["craze-of-somebody-else"]
+
+
+def test_the_runner_works_in_a_pool_also_after_a_job_has_idled_out(cluster, world):
+    cluster.configure(idle="20s")
+    world.workspace = world.root / "clone"
+    world.workspace.mkdir()
+    with running_gitea() as gitea:
+        for user in ("member", "bot"):
+            gitea.add_user(user)
+        machine = RunnerMachine(world, forge := Project(gitea))
+        machine.connect("--check", "touch checked; test -s answer", "--ci-interval", "1s")
+        machine.start(*FARM)
+        number = machine.assign("sh echo 41 > answer; echo in $NOMAD_JOB_ID")
+        result = machine.post(number, "Pushed")
+        assert "in craze-" in result
+        assert "The check passed." in result
+        assert forge.read(pushed_in(result), "answer") == "41"
+        (pull,) = forge.pulls()
+        assert "checked (added)" not in pull["body"]
+
+        cluster.until(lambda: not cluster.jobs(), "the idle job to end")
+        forge.comment("member", number, "@bot mend it\nsh echo 2 >> answer; echo mended")
+        mended = pushed_in(machine.post(number, "mended"))
+        assert forge.read(mended, "answer") == "41\n2"
+        forge.set_status(mended, "failure", "unit tests")
+        machine.post(pull["number"], "https://ci.example/7")
+
+        forge.edit("owner", pull["number"], title="Do a thing")  # It is no longer a draft.
+        forge.merge(pull["number"])
+        machine.until(lambda: "deleted session" in machine.runner.stderr, "the clean-up")
+        cluster.until(lambda: not cluster.jobs(), "the job to end")
