@@ -121,10 +121,10 @@ async def _exchange(
     if copy.job and work.launch:
         copy = replace(copy, launch=replace(work.launch, pool=copy.launch.pool))
     save_copy(copy)
-    store_records(copy.workspace, copy.session_id, work.records)
+    store_records(journal_dir(copy.workspace), copy.session_id, work.records)
     while work.has_more_records and work.records:
         work = await ask_machine(machine, ExportWork(copy.session_id, _sizes(copy)), ExportedWork)
-        store_records(copy.workspace, copy.session_id, work.records)
+        store_records(journal_dir(copy.workspace), copy.session_id, work.records)
 
 
 async def _exchange_files(
@@ -240,9 +240,9 @@ def _sizes(copy: SessionCopy) -> dict[str, int]:
     return sizes | {f"results/{path.name}": 0 for path in results}
 
 
-def store_records(workspace: str, session_id: str, parts: Sequence[RecordPart]) -> None:
+def store_records(journals: Path, session_id: str, parts: Sequence[RecordPart]) -> None:
     folders = {
-        "journal": journal_dir(workspace),
+        "journal": journals,
         "results": ResultStore(session_id).folder,
     }
     for part in parts:

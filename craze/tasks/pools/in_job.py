@@ -15,7 +15,7 @@ from craze.store.deferred import Condition, Deferred, StartSession, task_id
 from craze.store.index import restore_rows, saved_row
 from craze.store.index_rules import LEFT_BEHIND, IndexRow
 from craze.store.paths import config_path, journal_dir
-from craze.store.runs import journals_of, read_runs
+from craze.store.runs import read_runs
 from craze.store.turn_results import ResultStore
 from craze.system.directories import make_directories
 from craze.system.environment import caller_environment
@@ -57,9 +57,9 @@ async def start_here(request: StartInJob) -> None:
 
 
 def store_here(request: StoreRecords) -> None:
-    """The journals wait under a stand-in for the workspace, which does not exist yet."""
+    """The journals wait apart, or the index would make a row with the last job's workspace."""
     if saved_row(request.session_id) is None:
-        store_records(str(carried_dir()), request.session_id, request.parts)
+        store_records(_incoming_dir(), request.session_id, request.parts)
 
 
 async def resume_here(request: ResumeInJob) -> None:
@@ -84,10 +84,8 @@ async def _restore(request: ResumeInJob) -> IndexRow:
     await apply_state(plain_shell(worktree), request.state)
     await adopt_check_files(plain_shell(worktree), request.check_files)
     workspace = str(Path(worktree.path, request.folder))
-    make_directories(journal_dir(workspace))
-    for path in journals_of(str(carried_dir()), session_id):
-        path.rename(journal_dir(workspace) / path.name)
-    results, runs = ResultStore(session_id), read_runs(journals_of(workspace, session_id))
+    journals = sorted(_incoming_dir().glob("*.jsonl"))
+    results, runs = ResultStore(session_id), read_runs(journals)
     results.save_state(replace(results.state(), never_prompted=True))  # The agent starts afresh.
     row = IndexRow(
         session_id=LEFT_BEHIND,
@@ -101,7 +99,14 @@ async def _restore(request: ResumeInJob) -> IndexRow:
         worktree=worktree.name,
     )
     restore_rows([row])
+    make_directories(journal_dir(workspace))
+    for path in journals:
+        path.rename(journal_dir(workspace) / path.name)
     return row
+
+
+def _incoming_dir() -> Path:
+    return carried_dir() / "journals"
 
 
 def _set_up(settings: JobSettings) -> dict[str, str]:

@@ -14,7 +14,7 @@ from pathlib import Path
 import trio
 
 from craze.client.machines.carry import carry_commit
-from craze.client.machines.link import link_environment
+from craze.client.machines.link import link_environment, run_craze
 from craze.client.machines.machine import Machine
 from craze.client.machines.transfer import push_refs, send_request
 from craze.client.pools.engine import Engine, JobStatus, engine_of, new_job_name
@@ -73,11 +73,18 @@ async def start_in_pool(
             return replace(record, job_pending=_shown(start.spec.pool, status), failures=0)
         name = f"{start.spec.pool}-{short_id(record.session_id)}"
         machine = Machine(name, engine.route(status.place))
-        if copy and copy.is_gone:
-            await _resume(machine, record.job, copy, settings)
-        elif not copy:
-            await _start(machine, record, start, settings)
+        if not copy or copy.is_gone:
+            copy = await (
+                _resume(machine, record.job, copy, settings)
+                if copy
+                else _start(machine, record, start, settings)
+            )
+            if _is_called_off(record):  # Without a copy in it, the job is removed.
+                return None
+            save_copy(copy)
         await bring_home(record.session_id)
+        if _is_called_off(record):
+            await run_craze(copy.route, ["stop", record.session_id])
     if not start.land:
         return None
     when, action = Condition(after_turn=True), LandSession()
@@ -127,7 +134,7 @@ async def _next_status(record: Deferred, pool: str, engine: Engine) -> JobStatus
             await engine.submit(record.job)
         return JobStatus("pending", "its job has been submitted")
     pause: float = _FIRST_PAUSE
-    while DeferredStore().find(record.id) == record:
+    while not _is_called_off(record):
         try:
             status = await engine.status(record.job)
         except Failure as failure:  # A queued job outlasts a break in the network.
@@ -141,13 +148,17 @@ async def _next_status(record: Deferred, pool: str, engine: Engine) -> JobStatus
     return None
 
 
+def _is_called_off(record: Deferred) -> bool:
+    return DeferredStore().find(record.id) != record
+
+
 def _shown(pool: str, status: JobStatus) -> str:
     return f"pool {pool}: {status.reason}"
 
 
 async def _start(
     machine: Machine, record: Deferred, start: StartSession, settings: JobSettings
-) -> None:
+) -> SessionCopy:
     assert machine.route
     files = await combined_files(start, record.when.after)
     spec = start.spec
@@ -164,7 +175,7 @@ async def _start(
         check=start.check,
     )
     await send_request(machine, request)
-    copy = SessionCopy(
+    return SessionCopy(
         session_id=record.session_id,
         machine=machine.name,
         route=machine.route,
@@ -175,10 +186,11 @@ async def _start(
         workspace=str(copies_dir() / record.session_id),
         checks=(start.check.command,) if start.check else (),
     )
-    save_copy(copy)
 
 
-async def _resume(machine: Machine, job: str, copy: SessionCopy, settings: JobSettings) -> None:
+async def _resume(
+    machine: Machine, job: str, copy: SessionCopy, settings: JobSettings
+) -> SessionCopy:
     """Give a new job all that the copy has. A landing may hold the copy, and wait for just this."""
     assert machine.route
     if (worktree := worktree_of(copy.session_id)) is None:
@@ -205,7 +217,7 @@ async def _resume(machine: Machine, job: str, copy: SessionCopy, settings: JobSe
     for parts in _batches(copy):
         await send_request(machine, StoreRecords(copy.session_id, parts))
     await send_request(machine, request)
-    save_copy(replace(copy, route=machine.route, job=job, is_gone=False, agreed=state))
+    return replace(copy, route=machine.route, job=job, is_gone=False, agreed=state)
 
 
 def _batches(copy: SessionCopy) -> Iterator[tuple[RecordPart, ...]]:

@@ -1,0 +1,106 @@
+"""The rules of pools that need no engine. `tests/cluster` has the real ones."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from craze.agents.interface import AgentLaunch, AgentPrompt, Briefing, Handover
+from craze.client.pools import kubernetes, nomad
+from craze.client.pools.engine import JobStatus, engine_of
+from craze.errors import Failure
+from craze.store.config_tables import PoolConfig, read_pool
+from craze.store.deferred import Deferred, DeferredStore
+from craze.tasks.pools.start import job_settings
+from protocol.codec import decode
+from protocol.control.launch import LaunchSpec
+
+POOL = PoolConfig(engine="nomad", image="craze", env=("KEY",))
+
+
+@pytest.mark.parametrize(
+    ("table", "fault"),
+    [
+        ({"engine": "slurm"}, "engine must be"),
+        ({"image": ""}, "it needs an image"),
+        ({"engine": "kubernetes", "image": "", "command": "/craze"}, "Kubernetes needs an image"),
+        ({"env": ["KEY=secret"]}, "without their values"),
+        ({"env": {"KEY": "secret"}}, "without their values"),
+        ({"args": ["-token=secret"]}, "belongs in the environment"),
+        ({"memory": 0}, "above 0"),
+        ({"memory": "2Gi"}, "memory"),
+        ({"idle": "soon"}, "idle must"),
+        ({"config": "pool.toml"}, "must start with"),
+    ],
+)
+def test_a_bad_pool_is_one_line_that_shows_no_secret(table, fault):
+    with pytest.raises(ValueError, match=fault) as raised:
+        read_pool("farm", {"engine": "nomad", "image": "craze"} | table)
+    assert "secret" not in str(raised.value)
+
+
+def test_a_job_gets_the_listed_variables_over_its_link_and_none_in_its_definition():
+    assert job_settings(POOL, {"KEY": "secret", "OTHER": "1"}).variables == {"KEY": "secret"}
+    for engine in (nomad, kubernetes):
+        assert "KEY" not in json.dumps(engine.definition(POOL, "job"))
+    with pytest.raises(Failure, match="lists KEY, which the environment lacks"):
+        job_settings(POOL, {})
+
+
+async def test_nomad_stays_with_its_cluster_but_stores_no_password():
+    env = {"NOMAD_ADDR": "https://me:secret@nomad", "NOMAD_NAMESPACE": "a", "NOMAD_TOKEN": "secret"}
+    assert (await engine_of(POOL, env).pinned()).args == ("-namespace=a",)
+
+
+def _allocation(index, status, **more):
+    return {"ID": f"a{index}", "CreateIndex": index, "ClientStatus": status, **more}
+
+
+@pytest.mark.parametrize(
+    ("allocations", "status"),
+    [
+        ([_allocation(1, "running")], JobStatus("running", place="a1")),
+        ([_allocation(1, "unknown")], JobStatus("pending", "it is starting")),
+        (
+            [_allocation(2, "running"), _allocation(1, "lost", DesiredDescription="node is down")],
+            JobStatus("ended", "node is down"),
+        ),
+    ],
+)
+def test_only_a_nomad_job_s_first_allocation_counts(allocations, status):
+    assert nomad.status_of({"Allocations": allocations}) == status
+
+
+@pytest.mark.parametrize(
+    ("state", "phase", "status"),
+    [
+        ({"running": {}}, "Running", JobStatus("running", place="pod")),
+        ({"waiting": {"reason": "ErrImagePull"}}, "Pending", JobStatus("pending", "ErrImagePull")),
+        (
+            {"terminated": {"reason": "OOMKilled", "exitCode": 137}},
+            "Failed",
+            JobStatus("ended", "OOMKilled, exit code 137"),
+        ),
+        ({}, "Failed", JobStatus("ended", "its pod ended")),
+    ],
+)
+def test_a_pod_s_status(state, phase, status):
+    containers = [{"name": "sidecar", "state": {"running": {}}}, {"name": "craze", "state": state}]
+    pod = {"metadata": {"name": "pod"}, "status": {"phase": phase, "containerStatuses": containers}}
+    assert kubernetes.status_of_pod(pod) == status
+
+
+def test_a_job_s_record_opens_and_outlasts_the_stop_of_its_session():
+    record = decode(Deferred, Path(__file__).with_name("job-1.json").read_bytes())
+    assert (record.action.pool, record.action.settings.cpu) == ("farm", 1000)
+    (store := DeferredStore()).save(record)
+    store.withdraw(record.action.session_id, keep_start=False)
+    assert store.find(record.id) == record
+
+
+def test_a_fresh_conversation_is_briefed_once_and_not_before_a_slash_command():
+    handover = Handover("", "so far")
+    launch = AgentLaunch(spec=LaunchSpec(), workspace=Path(), craze_session_id="s", handover=handover)
+    briefing = Briefing(launch)
+    sent = [briefing.added_to(AgentPrompt(text)).text for text in ("/model", "one", "two")]
+    assert sent == ["/model", "so far\n\none", "two"]
