@@ -6,13 +6,13 @@ fetches and pushes them over the same link.
 
 from collections.abc import Mapping
 from dataclasses import field
+from typing import ClassVar, TypeAlias
+
 from protocol.control.launch import LaunchSpec
 from protocol.control.results import Check
 from protocol.control.snapshot import Snapshot
 from protocol.control.workspace import TurnSummary
 from protocol.frozen import frozen
-from typing import ClassVar
-from typing import TypeAlias
 
 
 @frozen(kw_only=True)

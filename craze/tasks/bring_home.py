@@ -61,6 +61,8 @@ from craze.workspace.worktrees.record import (
 from craze.workspace.worktrees.setup import run_command
 from craze.workspace.worktrees.target import target_of
 from protocol.codec import DecodeError, decode
+from protocol.control.launch import LaunchSpec
+from protocol.control.rights import held_to, rights_of
 from protocol.control.workspace import ShowDiff
 from protocol.transfer import (
     ExportedWork,
@@ -119,12 +121,19 @@ async def _exchange(
         is_gone=_copy(copy.session_id).is_gone,
     )
     if copy.job and work.launch:
-        copy = replace(copy, launch=replace(work.launch, pool=copy.launch.pool))
+        copy = replace(copy, launch=_next_launch(copy.launch, work.launch))
     save_copy(copy)
     store_records(journal_dir(copy.workspace), copy.session_id, work.records)
     while work.has_more_records and work.records:
         work = await ask_machine(machine, ExportWork(copy.session_id, _sizes(copy)), ExportedWork)
         store_records(journal_dir(copy.workspace), copy.session_id, work.records)
+
+
+def _next_launch(ours: LaunchSpec, theirs: LaunchSpec) -> LaunchSpec:
+    """The settings for a session's next job. Its present one may tighten them, but not loosen."""
+    if theirs.provider == ours.provider:
+        ours = replace(ours, model=theirs.model, effort=theirs.effort, fast=theirs.fast)
+    return held_to(ours, rights_of(theirs))
 
 
 async def _exchange_files(

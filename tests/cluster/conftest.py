@@ -8,6 +8,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.waiting import wait_until
@@ -32,6 +33,12 @@ ports {
   http = 14646
 }
 """
+SHELL_AGENT = r"""
+[agents.shell]
+protocol = "text"
+command = ["sh", "-c", 'p=$0; eval "$(printf "%s\n" "$p" | tail -n 1)"', "{prompt}"]
+"""
+"""It runs its prompt's last line, which can read the whole prompt as `$p`."""
 NOMAD_ADDRESS = "http://127.0.0.1:14646"
 """Not the default, so that it has to get from the user's environment to the hub."""
 
@@ -71,9 +78,10 @@ class Cluster(NightShop):
     def configure(self, **changes):
         craze = shutil.which("craze", path=self.world.env["PATH"])
         pool = {"engine": "nomad", "command": craze, "cpu": 1000, "memory": 1024}
-        pool |= {"env": ["LISTED_KEY", "CRAZE_FAKE_SCRIPT"], **changes}
+        (config := self.world.root / "farm.toml").write_text(SHELL_AGENT)
+        pool |= {"config": str(config), "env": ["LISTED_KEY", "CRAZE_FAKE_SCRIPT"], **changes}
         lines = "".join(f"{key} = {json.dumps(value)}\n" for key, value in pool.items())
-        self.world.config(f'provider = "demo"\n[pools.farm]\n{lines}')
+        self.world.config(f'provider = "demo"\n{SHELL_AGENT}[pools.farm]\n{lines}')
 
     def nomad(self, *words, **options):
         done = self.world.run("nomad", *words, **options)
@@ -106,6 +114,9 @@ def nomad(_only_loopback):
                 "Nomad",
             )
             yield
+        for mount in psutil.disk_partitions(all=True):  # Nomad leaves those of its last tasks.
+            if Path(mount.mountpoint).is_relative_to(folder):
+                subprocess.run(["umount", mount.mountpoint], check=True)
 
 
 @pytest.fixture

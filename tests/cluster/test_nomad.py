@@ -57,8 +57,8 @@ def test_six_tasks_share_room_for_three_and_five_land_when_one_job_is_killed(clu
 
 def test_a_session_outlasts_its_job_and_gets_only_the_listed_variables(cluster, world):
     cluster.configure(idle="3s")
-    look = 'sh echo one > a; test "${#LISTED_KEY}" = 18 && echo "has it, and ${UNLISTED:-no other}"'
-    first = json.loads(cluster.craze("new", *FARM, "--wait", "--json", look))
+    look = 'echo one > a; test "${#LISTED_KEY}" = 18 && echo "has it, and ${UNLISTED:-no other}"'
+    first = json.loads(cluster.craze("new", *FARM, "--provider=shell", "--wait", "--json", look))
     session = first["session"]
     assert first["message"].startswith("has it, and no other")
     cluster.until(lambda: not cluster.jobs(), "the idle job to end")
@@ -66,7 +66,7 @@ def test_a_session_outlasts_its_job_and_gets_only_the_listed_variables(cluster, 
     assert "has it" in cluster.craze("result", session)
 
     cluster.configure(idle="10m")
-    assert "one\n18\n" in cluster.craze("send", session, "--wait", "sh cat a; echo ${#LISTED_KEY}")
+    assert "one\n18\n" in cluster.craze("send", session, "--wait", "cat a; echo ${#LISTED_KEY}")
     job = cluster.job_of(session)
     secret = world.env["LISTED_KEY"]
     assert secret not in cluster.nomad("job", "inspect", job)
@@ -74,7 +74,7 @@ def test_a_session_outlasts_its_job_and_gets_only_the_listed_variables(cluster, 
     assert "has it" in cluster.craze("logs", session)
     cluster.craze("stop", session)
     cluster.until(lambda: not cluster.jobs(), "the job to end with its session")
-    assert "earlier_conversation" in cluster.craze("send", session, "--wait", "what was said?")
+    assert "Agent: has it, and no other" in cluster.craze("send", session, "--wait", 'echo "$p"')
     cluster.craze("stop", session)
     cluster.until(lambda: not cluster.jobs(), "the job to end")
 
@@ -126,22 +126,24 @@ def test_the_runner_works_in_a_pool_also_after_a_job_has_idled_out(cluster, worl
         for user in ("member", "bot"):
             gitea.add_user(user)
         machine = RunnerMachine(world, forge := Project(gitea))
-        machine.connect("--check", "touch checked; test -s answer", "--ci-interval", "1s")
+        machine.connect(
+            "--check", "touch checked; test -s answer", "--ci-interval", "1s", provider="shell"
+        )
         machine.start(*FARM)
-        number = machine.assign("sh echo 41 > answer; echo in $NOMAD_JOB_ID")
+        number = machine.assign("echo 41 > answer; echo in $PWD")
         result = machine.post(number, "Pushed")
-        assert "in craze-" in result
+        assert "in /tmp/craze-" in result
         assert "The check passed." in result
         assert forge.read(pushed_in(result), "answer") == "41"
         (pull,) = forge.pulls()
         assert "checked (added)" not in pull["body"]
 
         cluster.until(lambda: not cluster.jobs(), "the idle job to end")
-        forge.comment("member", number, "@bot mend it\nsh echo 2 >> answer; echo mended")
+        forge.comment("member", number, "@bot mend it\necho 2 >> answer; echo mended")
         mended = pushed_in(machine.post(number, "mended"))
         assert forge.read(mended, "answer") == "41\n2"
         forge.set_status(mended, "failure", "unit tests")
-        machine.post(pull["number"], "https://ci.example/7")
+        machine.until(lambda: "https://ci.example/7" in machine.prompts()[-1], "CI's failure")
 
         forge.edit("owner", pull["number"], title="Do a thing")  # It is no longer a draft.
         forge.merge(pull["number"])

@@ -100,7 +100,9 @@ def test_a_job_s_record_opens_and_outlasts_the_stop_of_its_session():
 
 def test_a_fresh_conversation_is_briefed_once_and_not_before_a_slash_command():
     handover = Handover("", "so far")
-    launch = AgentLaunch(spec=LaunchSpec(), workspace=Path(), craze_session_id="s", handover=handover)
+    launch = AgentLaunch(
+        spec=LaunchSpec(), workspace=Path(), craze_session_id="s", handover=handover
+    )
     briefing = Briefing(launch)
     sent = [briefing.added_to(AgentPrompt(text)).text for text in ("/model", "one", "two")]
     assert sent == ["/model", "so far\n\none", "two"]
