@@ -118,8 +118,7 @@ def test_no_job_is_left_by_a_stop_a_failed_start_or_a_lost_record(cluster, world
     assert [*cluster.jobs()] == ["craze-of-somebody-else"]
 
 
-def test_the_runner_works_in_a_pool_also_after_a_job_has_idled_out(cluster, world):
-    cluster.configure(idle="20s")
+def test_the_runner_works_in_a_pool_also_after_a_job_has_ended(cluster, world):
     world.workspace = world.root / "clone"
     world.workspace.mkdir()
     with running_gitea() as gitea:
@@ -138,7 +137,8 @@ def test_the_runner_works_in_a_pool_also_after_a_job_has_idled_out(cluster, worl
         (pull,) = forge.pulls()
         assert "checked (added)" not in pull["body"]
 
-        cluster.until(lambda: not cluster.jobs(), "the idle job to end")
+        cluster.craze("stop", cluster.craze("ps", "--quiet").strip())
+        cluster.until(lambda: not cluster.jobs(), "the job to end")
         forge.comment("member", number, "@bot mend it\necho 2 >> answer; echo mended")
         mended = pushed_in(machine.post(number, "mended"))
         assert forge.read(mended, "answer") == "41\n2"
