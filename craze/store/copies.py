@@ -58,6 +58,8 @@ class SessionCopy:
     checks: tuple[str, ...] = ()
     """The checks that were given to it from this machine."""
     is_set_up: bool = False
+    is_sandboxed: bool = False
+    """It was given a sandbox from this machine, whatever its own machine says."""
     unknown: Mapping[str, object] = leftovers()
 
 
@@ -67,6 +69,8 @@ class CarriedCheckout:
     name: str
     """The repository's name on other machines. Part of it is random, so no other has it."""
     checkout: str
+    branches: tuple[str, ...] = ()
+    """Those that commits were carried from. Work that comes home can land on no other unasked."""
     unknown: Mapping[str, object] = leftovers()
 
 

@@ -160,6 +160,8 @@ async def _exchange_files(
         copy, worktree = await _make_worktree(machine, copy, there, worktree)
     elif not copy.is_carried:
         await _fetch(machine, copy, there, Path(worktree.git_dir))
+    if (there.is_sandboxed or copy.is_sandboxed) and not worktree.sandboxed:
+        save_record(worktree := replace(worktree, sandboxed=True))
     shell = shell or plain_shell(worktree)
     ours, left_out = await read_state(shell)
     if ours != theirs == copy.agreed and copy.is_carried:
@@ -176,6 +178,8 @@ async def _exchange_files(
             kept = await keep_state(worktree, ours, f"replaced-{ours.tree[:12]}")
             note(f"its copy here had changes that {machine.name} lacks; {kept} keeps them")
         await apply_state(shell, theirs)
+        # A file that is no longer ignored, such as the user's `.env`, must not pass for work.
+        await shell.git.run("clean", "--force", "--quiet", "-d")
     await adopt_check_files(shell, there.check_files)
     return replace(copy, agreed=theirs)
 
@@ -186,6 +190,8 @@ async def _make_worktree(
     """Make the copy's worktree at the commit that the session started from, or finish `begun`."""
     carried = checkout_named(there.repository)
     copy = replace(copy, is_carried=carried is not None, agreed=None, is_set_up=False)
+    if carried and there.target not in ("", *carried.branches):
+        raise Failure(f"machine {machine.name}: {row_text(there.target, 80)} was not carried there")
     if carried is None:
         make_directories(source := mirror_dir(copy))
         await Git(source).run("init", "--quiet", "--template=", "--initial-branch=no-checkout")
@@ -194,11 +200,14 @@ async def _make_worktree(
         raise Failure(f"the checkout that it started from, {display_path(source)}, is gone")
     elif not await Git(source).commit_of(there.base):  # A fork starts from its session's commits.
         await _fetch(machine, copy, there, source)
+    if begun and (found := find_repository(source)) and str(found.common_dir) != begun.git_dir:
+        raise Failure(f"machine {machine.name}: it now names another repository for this session")
     if (worktree := begun) is None:
         worktree, _ = await create_worktree(
             str(source), copy.session_id, suggestion=there.name, base=there.base
         )
-    worktree = replace(worktree, target=there.target, sandboxed=there.is_sandboxed)
+    # It gets ports, and so a teardown, only once the user has something run in it.
+    worktree = replace(worktree, target=there.target, port=0)
     save_record(worktree)
     folder = real_path(Path(worktree.path, there.folder))
     workspace = str(folder) if folder.is_relative_to(worktree.path) else worktree.path

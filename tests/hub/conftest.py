@@ -8,6 +8,7 @@ import pytest
 from craze.cli.command_table import COMMANDS
 from craze.cli.run_command import run_to_exit_code
 from craze.store.hub_record import read_hub_record
+from tests.support.repository import git, repository
 
 CONFIG = 'provider = "fake"\n[agents.fake]\ncommand = ["craze-fake-agent"]\n'
 
@@ -65,3 +66,15 @@ def inline(craze, capfd):
 def craze(world):
     world.config(CONFIG)
     return Craze(world)
+
+
+@pytest.fixture
+def far(craze, world):
+    """The other machine's home. This one's workspace is a repository."""
+    (home := world.root / "far away").joinpath(".craze").mkdir(0o700, parents=True)
+    (home / ".craze/config.toml").write_text(CONFIG)
+    world.config(CONFIG + f"[machines.box]\ncommand = {json.dumps(['env', f'HOME={home}'])}\n")
+    repository(world.workspace, {"a.txt": "one\n", "b.bin": b"\0one"})
+    git(world.workspace, "config", "user.name", "Test")
+    git(world.workspace, "config", "user.email", "test@example.invalid")
+    return home

@@ -12,27 +12,17 @@ from craze.cli import any_machine
 from craze.cli.command_table import COMMANDS
 from craze.cli.routing import without_machine_flag
 from craze.client.machines.room import sessions_that_fit
+from craze.fleet.listing.items import ListItem
+from craze.fleet.next_step import NextStep
 from craze.store.config_tables import read_machine
 from craze.store.copies import SessionCopy, copy_of
 from craze.store.private_records import read_rebuildable
 from protocol.transfer import Room
 from tests.hub.conftest import CONFIG
-from tests.support.repository import commit, git, repository
+from tests.support.repository import commit, git
 
 BOX = ("--machine", "box")
 GIB = 2**30
-
-
-@pytest.fixture
-def far(craze, world):
-    """The other machine's home. This one's workspace is a repository."""
-    (home := world.root / "far away").joinpath(".craze").mkdir(0o700, parents=True)
-    (home / ".craze/config.toml").write_text(CONFIG)
-    world.config(CONFIG + f"[machines.box]\ncommand = {json.dumps(['env', f'HOME={home}'])}\n")
-    repository(world.workspace, {"a.txt": "one\n", "b.bin": b"\0one"})
-    git(world.workspace, "config", "user.name", "Test")
-    git(world.workspace, "config", "user.email", "test@example.invalid")
-    return home
 
 
 def start(inline, command, *more):
@@ -156,3 +146,16 @@ def test_a_command_is_the_whole_link(table):
 def test_the_first_version_of_a_copy_opens():
     copy = read_rebuildable(SessionCopy, Path(__file__).with_name("copy-1.json"))
     assert (copy.route.command, copy.agreed.tip, copy.checks) == (("env",), "a" * 40, ("make",))
+
+
+@pytest.mark.parametrize(
+    ("workspace", "step", "group"),
+    [
+        ("/home/u/.craze/worktrees/shop-0123abcd/roof", "landed", "landed"),
+        ("/home/u/.craze/worktrees/shop-0123abcd/roof", "ready to review", "ready to review"),
+        ("/home/u/shop", "check failed", "saved"),
+    ],
+)
+def test_a_stopped_session_with_work_stays_in_sight(workspace, step, group):
+    row = {"machine": "box", "session_id": "a", "state": "saved", "workspace": workspace}
+    assert ListItem(**row, next=NextStep(step=step)).group == group

@@ -23,7 +23,9 @@ from craze.store.copies import (
     save_carried_checkout,
     save_copy,
 )
+from craze.store.index import saved_row
 from craze.store.paths import cache_dir, display_path
+from craze.system.ids import short_id
 from craze.system.locks import Lock, take_lock
 from craze.system.terminal_text import row_text
 from craze.workspace.git import Git
@@ -64,8 +66,9 @@ async def carry_commit(
     folder = str(real_path(directory).relative_to(source.root))
     settings = await git.settings(r"^user\.(name|email)$")
     user = {each.key.removeprefix("user."): each.value for each in settings}
+    name = await _note_carry(source, branch)
     with await lock_pushes(machine, source.key):
-        request = OpenRepository(name=await _name_of(source), folder=folder, user=user)
+        request = OpenRepository(name=name, folder=folder, user=user)
         there = (await ask_machine(machine, request, OpenedRepository)).path
         refspecs = [f"+{commit}:{ref}", *target_refspecs(branch, tip)]
         await push_refs(machine, source.root, there, refspecs)
@@ -88,12 +91,14 @@ async def lock_pushes(machine: Machine, repository_key: str) -> Lock:
     return await take_lock(cache_dir("landings") / f"push-{repository_key}-{name}.lock")
 
 
-async def _name_of(source: Repository) -> str:
+async def _note_carry(source: Repository, branch: str) -> str:
+    """Record the checkout and its branch, and return the repository's name on other machines."""
     with await take_lock(copies_dir() / "lock"):
         name = f"{source.key}-{secrets.token_hex(6)}"
         known = carried_checkout(source.key) or CarriedCheckout(name=name, checkout="")
-        if known.checkout != str(source.root):
-            save_carried_checkout(source.key, replace(known, checkout=str(source.root)))
+        branches = tuple(dict.fromkeys(filter(None, (*known.branches, branch))))
+        if (new := replace(known, checkout=str(source.root), branches=branches)) != known:
+            save_carried_checkout(source.key, new)
         return known.name
 
 
@@ -105,12 +110,22 @@ async def is_carried_from_here(machine: Machine, session_id: str) -> bool:
     return bool(there and checkout_named(there.repository))
 
 
-def remember_session(machine: Machine, session_id: str, title: str = "") -> None:
+def remember_session(
+    machine: Machine, session_id: str, title: str = "", *, is_sandboxed: bool = False
+) -> None:
     """Record where a session runs, so that its work can be brought home. Raises `Failure`."""
     assert machine.route
+    # Its files and results would be replaced by whatever the other machine sends.
+    if not copy_of(session_id) and (worktree_of(session_id) or saved_row(session_id)):
+        raise Failure(f"{short_id(session_id)} is a session of this machine; leave out --machine")
     nowhere = str(copies_dir() / session_id)  # It has no folder here until its work first comes.
     copy = copy_of(session_id) or SessionCopy(
-        session_id=session_id, machine="", route=machine.route, title=title, workspace=nowhere
+        session_id=session_id,
+        machine="",
+        route=machine.route,
+        title=title,
+        workspace=nowhere,
+        is_sandboxed=is_sandboxed,
     )
     if (new := replace(copy, machine=machine.name, route=machine.route)) != copy:
         save_copy(new)

@@ -76,9 +76,10 @@ async def create_on(machine: Machine, call: Create) -> Created:
         from craze.client.machines.carry import is_carried_base, remember_session
 
         if is_carried_base(call.spec.base):
-            remember_session(machine, created.session.session_id, call.title or "")
+            session_id, is_sandboxed = created.session.session_id, bool(call.spec.sandbox)
+            remember_session(machine, session_id, call.title or "", is_sandboxed=is_sandboxed)
             if call.task and call.task.check:
-                note_check(created.session.session_id, call.task.check.command)
+                note_check(session_id, call.task.check.command)
     return created
 
 

@@ -1,5 +1,6 @@
 """`Feed`: gathers the list's rows, running and saved, from this machine and the others."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -24,6 +25,7 @@ from protocol.control.hub import ListSaved, RosterRow, SavedSession
 from protocol.errors import ExpectedError
 
 LOOK_SECONDS = 1
+_RETRY_SECONDS = 15
 _SAVED_SHOWN = 50
 _RECENT_DIRECTORIES = 10
 _GATHER_SECONDS = 0.05
@@ -123,7 +125,8 @@ class Feed:
                     with trio.move_on_after(LOOK_SECONDS):
                         await running.wait_past(running.value)
             else:
-                await running.wait_past(seen)
+                with trio.move_on_after(math.inf if is_read else _RETRY_SECONDS):
+                    await running.wait_past(seen)
 
     async def _read_saved(self, machine: Machine) -> Sequence[SavedSession]:
         if not machine.is_local:

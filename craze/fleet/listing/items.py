@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple, TypeAlias
 
+from craze.client.find import worktree_name
 from craze.client.roster.row_status import hold_text, is_busy, list_state, moment, since
 from craze.fleet.next_step import NextStep
 from craze.fleet.search.hits import TranscriptHit
@@ -118,7 +119,8 @@ class ListItem:
             return step if step in ("check failed", "landed") else self.state
         # A sub-agent's reply is for the agent that started it.
         has_news = self.next.unread and not self.delegated
-        has_work = self.origin is not None and step != "unread"
+        in_worktree = worktree_name(self.workspace) if self.machine else self.origin
+        has_work = bool(in_worktree) and step != "unread"
         return step if self.host_id or has_news or has_work else self.state
 
 

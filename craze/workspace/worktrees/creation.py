@@ -102,7 +102,7 @@ async def create_worktree(
         if worktree:
             # What cannot be removed keeps its record, so `craze doctor` finds it.
             with trio.move_on_after(_UNDO_SECONDS, shield=True), suppress(OSError, Failure):
-                await discard(worktree)
+                await discard(worktree if setup else replace(worktree, port=0))  # No teardown.
         if isinstance(error, OSError):
             raise Failure(f"cannot make the worktree: {os_error_text(error)}") from None
         raise
