@@ -34,7 +34,9 @@ def whole_responses(reply: Reply, model: str) -> Json:
         output.append({"type": "reasoning", "id": new_id("rs"), "summary": summary})
     if reply.call:
         item: Json = {"type": "function_call", "id": new_id("fc"), "call_id": reply.call.id}
-        item |= {"name": reply.call.name, "arguments": json.dumps(reply.call.arguments)}
+        namespace, _, name = reply.call.name.rpartition("/")  # Codex has one for each MCP server.
+        item |= {"name": name, "arguments": json.dumps(reply.call.arguments)}
+        item |= {"namespace": namespace} if namespace else {}
     else:
         content = [{"type": "output_text", "text": reply.text, "annotations": []}]
         item = {"type": "message", "id": new_id("msg"), "role": "assistant", "content": content}
