@@ -126,7 +126,7 @@ def test_a_fork_leaves_the_default_provider(user, world):
     other = '[agents.other]\ncommand = ["craze-fake-agent"]\n'
     world.config((craze_dir() / "config.toml").read_text() + other)
     forked = user.json("fork", user.short, "--in-place", "--provider", "other")
-    user.json("wait", forked["session"]["sessionId"])
+    user.json("wait", forked["session"])
     assert load_config().provider == "fake"
 
 

@@ -53,7 +53,6 @@ def _subclasses(kind):
 
 
 _REFUSED = Shape(error=Shape(code=int, message=str, data=ErrorData))
-_STARTED = (Result, Receipt, hub.Created, CommandFailed, _REFUSED)
 _DETAILED = [Shape(SessionDetails, maybe=[hub.RosterRow])]
 _MACHINE_FAILED = Shape(machine=str, error=Shape(message=str))
 _ON_A_MACHINE = (
@@ -80,8 +79,8 @@ _DEVICES = Shape(devices=[web.ListedDevice])
 _CAP = Shape(used=float, limit=float)
 
 OUTPUTS = {
-    "new": (*_STARTED, hub.Reopened),
-    "fork": _STARTED,
+    "new": (Result, Receipt, hub.Created, CommandFailed, _REFUSED, hub.Reopened),
+    "fork": (Result, Receipt, CommandFailed),
     "import": AgentConversation,
     "prompt": _subclasses(json_output.JsonLine),
     "send": (Result, Receipt, CommandFailed),

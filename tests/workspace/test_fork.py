@@ -95,6 +95,7 @@ def test_outside_a_repository_a_fork_must_be_in_place(user, tmp_path):
     assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
     assert "--in-place" in refused.stderr
     created = user.json("fork", user.short, "--in-place")
-    assert created["session"]["host"]["workspace"] == str(tmp_path)
+    result = user.json("wait", created["short"], "--from", created["handle"])
+    assert (result["session"], result["directory"]) == (created["session"], str(tmp_path))
     [first_prompt] = wait_until(lambda: user.prompts[1:], "the fork's first prompt")
     assert "User: remember this" in first_prompt

@@ -6,10 +6,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.commands.new import Title, checked_title, create
+from craze.cli.commands.new import Title, checked_title, create, placed_call
 from craze.cli.flags.checks import exclusive
 from craze.cli.flags.launch import NO_START_FLAGS, StartFlags
-from craze.cli.flags.machine import chosen_locator
+from craze.cli.flags.machine import chosen_locator, chosen_machine
 from craze.cli.flags.prompt_source import read_prompt
 from craze.cli.flags.waiting import (
     NO_CHECK_FLAGS,
@@ -24,6 +24,7 @@ from craze.cli.flags.waiting import (
 )
 from craze.cli.session_command import open_follow_context, print_result, print_start
 from craze.cli.stderr import say
+from craze.client.follow.hub_task import submit_task
 from craze.client.follow.send import start_and_follow, start_only
 from craze.errors import UsageError
 from craze.fleet.sessions import read_fleet
@@ -74,4 +75,9 @@ async def fork(
             return await print_result(context, outcome, characters, json=json, prefix=_PREFIX)
         if check:
             return await print_start(context, await start_only(context, new, text), json=json)
-    return await create(new.directory, new.spec, new.title, text, as_json=json, keep_default=True)
+        if json:  # A receipt, since the JSON of plain `craze new` has other names.
+            machine = chosen_machine(None)
+            call = await placed_call(machine, new.directory, new.spec, new.title, text)
+            receipt = await submit_task(context, machine, replace(call, keep_default=True))
+            return await print_start(context, receipt, json=True)
+    return await create(new.directory, new.spec, new.title, text, as_json=False, keep_default=True)

@@ -256,7 +256,7 @@ async def _hand_to_hub(
     async with open_follow_context(locator, flags.seconds(), json=flags.json) as context:
         text = await read_prompt(words, source, context.deadline, _PREFIX)
         _say_problems()
-        call = await _create_call(machine, new.directory, new.spec, new.title, text)
+        call = await placed_call(machine, new.directory, new.spec, new.title, text)
         receipt = await submit_task(context, machine, replace(call, task=terms, keep_default=True))
         if not wait:
             return await print_start(context, receipt, json=flags.json)
@@ -264,9 +264,10 @@ async def _hand_to_hub(
         return await print_result(context, outcome, characters, json=flags.json, prefix=_PREFIX)
 
 
-async def _create_call(
+async def placed_call(
     machine: Machine, directory: str | None, spec: LaunchSpec, title: str, prompt: str
 ) -> Create:
+    """The call that has the machine's hub start a session in `directory`."""
     call = create_call("", spec, title, prompt if prompt.strip() else "")
     if not machine.is_local:
         with machine.named_in_errors():
@@ -287,7 +288,7 @@ async def create(
 ) -> int:
     """Have the hub start a session, and print its id."""
     async with _reporting_errors(machine_name, as_json) as machine:
-        call = await _create_call(machine, directory, spec, title, prompt)
+        call = await placed_call(machine, directory, spec, title, prompt)
         call = replace(call, keep_default=keep_default)
         created = await create_on(machine, call)
     hold = hold_of_row(created.session)
