@@ -53,6 +53,20 @@ def test_the_inspector_delegates(world):
     assert call("wait", f"session={session}")["message"] == "echo: hello"
 
 
+def test_codex_delegates(world, lab):
+    config = lab.configure("codex")
+    world.config(config.read_text() + tomlkit.dumps({"mcp": {"craze": server_of(world)}}))
+    parent = Hosted(world)
+
+    def use(tool, **arguments):
+        return parent.send(f"TOOL: mcp__craze/{tool} {json.dumps(arguments)}")["message"]
+
+    # Codex begins a turn without waiting for its servers, but this tool of its own waits.
+    parent.new('TOOL: list_mcp_resources {"server": "craze"}')
+    child = json.loads(use("start", prompt="sleep 0", provider="demo").partition("Output:\n")[2])
+    assert "slept" in use("wait", session=child["session"])
+
+
 @pytest.mark.parametrize(("name", "prefix"), [("opencode", "craze_"), ("claude", "mcp__craze__")])
 def test_an_agent_delegates_and_gains_no_rights(world, lab, name, prefix):
     user = Delegator(world)

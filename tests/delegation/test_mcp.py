@@ -86,6 +86,11 @@ async def test_a_whole_delegation(world):
         assert (await call(client, "wait", **turn))["status"] == "cancelled"
         assert (await call(client, "result", session=session, turn=1))["status"] == "completed"
 
+        (world.home / "shop").mkdir()
+        other = await call(client, "start", prompt="hi", directory="~/shop", model=None)
+        done = await call(client, "wait", session=other["session"])
+        assert done["directory"] == str(world.home / "shop")
+
         refused = await client.call_tool("send", {"session": "--help", "prompt": "hi"})
         assert refused.is_error
         assert "craze send:" in refused.content[0].text

@@ -33,7 +33,9 @@ class _StrictServer(MCPServer[None]):
             if tool.name == name and (unknown := arguments.keys() - known):
                 takes = ", ".join(known) or "none"
                 raise ToolError(f"{name} has no argument {min(unknown)[:64]}; it takes {takes}")
-        return await super().call_tool(name, arguments, context)
+        # Some models write null for each argument that they mean to leave out.
+        given = {key: value for key, value in arguments.items() if value is not None}
+        return await super().call_tool(name, given, context)
 
 
 def build_server() -> MCPServer[None]:

@@ -3,6 +3,7 @@
 No tool answers an ask, loosens a limit or takes a shell command. Every answer has a bounded size.
 """
 
+from os.path import expanduser
 from typing import Annotated, Any, Literal
 
 from mcp.types import CallToolResult
@@ -58,7 +59,7 @@ async def start(
     Returns at once, with the `session` and the `handle` to pass to `wait`.
     """
     agent = flags(provider=provider, model=model, effort=effort, title=title, label=label)
-    place = flags(dir=directory, sandbox=sandbox, worktree=worktree)
+    place = flags(dir=_path(directory), sandbox=sandbox, worktree=worktree)
     limit = flags(plan=mode == "plan", ask=mode == "ask")
     return await json_command(["new", "--unattended", *agent, *place, *limit], prompt)
 
@@ -105,11 +106,16 @@ async def list_sessions(
     `more` counts those that did not fit.
     """
     output = await run_command(
-        ["ps", "--json", "--tree", *flags(all=ended, label=label, repo=repo)]
+        ["ps", "--json", "--tree", *flags(all=ended, label=label, repo=_path(repo))]
     )
     found = json_text.loads(output.stdout)["sessions"]
     listed = [_in_brief(each) for each in found[:MOST_LISTED]]
     return json_result({"sessions": listed, "more": len(found) - len(listed)}, output.notes)
+
+
+def _path(given: str) -> str:
+    """Expand `~`, since no shell has seen the argument."""
+    return expanduser(given)  # noqa: PTH111 - `Path` would turn "" into "."
 
 
 def _in_brief(details: dict[str, Any]) -> dict[str, Any]:
