@@ -82,7 +82,7 @@ class ConversationFinder:
             asked = ", ".join(each.id for each in self._asked) or "no agent that is installed"
             raise Failure(
                 f"no conversation {row_text(wanted)} is listed (asked {asked}); "
-                "with --provider, a whole id is loaded even so"
+                "for one that its agent does not list, give --provider and the whole id"
             )
         if len(found) > 1:
             some = ", ".join(f"{row.provider} {row_text(row.session_id)}" for row in found[:5])
