@@ -220,5 +220,5 @@ def _warn(conversation: Conversation, warnings: list[str], problems: list[str]) 
     rest = f"{more} more notes about your files are in the session's log" if more > 0 else ""
     for warning in filter(None, [*warnings, *problems[:_PROBLEMS_SHOWN], rest]):
         conversation.events.notice(redact(warning))
-    for problem in problems:
+    for problem in problems[_PROBLEMS_SHOWN:]:
         conversation.events.reports.add(Diagnostic("instructions", redact(problem)))

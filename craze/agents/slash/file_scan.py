@@ -17,6 +17,8 @@ from protocol.text import MIB
 MOST_PATHS = 10_000
 """The most files and folders that are looked at below one folder."""
 _DEEPEST = 16
+_SKILL = "skill.md"
+"""Names are compared in lower case, since a file from a Mac works there in any case."""
 
 
 def children(folder: Path) -> list[Path]:
@@ -41,12 +43,12 @@ class FileScan:
 
     def markdown_files(self, top: Path) -> list[Path]:
         """The `*.md` files in `top` and its subfolders."""
-        return [path for path in self._paths(top, _DEEPEST, "") if path.suffix == ".md"]
+        return [path for path in self._paths(top, _DEEPEST, "") if path.suffix.lower() == ".md"]
 
     def skill_files(self, top: Path, *, deep: bool) -> list[Path]:
         """Each `top/*/SKILL.md`, or with `deep` those further down too."""
-        paths = self._paths(top, _DEEPEST if deep else 2, "SKILL.md")
-        return [path for path in paths if path.name == "SKILL.md" and path.parent != top]
+        paths = self._paths(top, _DEEPEST if deep else 2, _SKILL)
+        return [path for path in paths if path.name.lower() == _SKILL and path.parent != top]
 
     def document(
         self, path: Path, read: Callable[[Path, int], bytes] = read_bytes
@@ -82,10 +84,12 @@ class FileScan:
             if (real := os.path.realpath(folder)) in entered or not self._admits(folder):
                 return
             entered.add(real)
-            if marker and folder != top and os.path.lexists(folder / marker):
-                yield folder / marker
-                return
-            for path in children(folder):
+            paths = children(folder)
+            marked = [path for path in paths if folder != top and path.name.lower() == marker]
+            for path in marked[:1] or paths:
+                if os.path.islink(path) and not os.path.exists(path):  # noqa: PTH110, PTH114
+                    self.problems.append(f"{path} is not read: it is a link to nothing")
+                    continue
                 yield path
                 is_folder = os.path.isdir(path)  # noqa: PTH112 - `Path.is_dir` can raise
                 if is_folder and depth > 1 and path.name not in (".git", "node_modules"):

@@ -5,6 +5,7 @@ is checked like the first URL, and each connection goes to the very address that
 """
 
 import subprocess
+import zlib
 from collections.abc import Collection
 from email.message import Message
 from urllib.parse import unquote, urljoin
@@ -31,6 +32,7 @@ SECONDS = 30
 REDIRECTS = 5
 _REDIRECTING = (301, 302, 303, 307, 308)
 _HEADERS = {"accept": "text/markdown, text/html;q=0.9, */*;q=0.8"}
+_GZIP = 16 + zlib.MAX_WBITS
 _CONVERTER = module_command("craze.agents.native.tools.html_to_markdown")
 
 
@@ -129,6 +131,12 @@ async def _download(url: str, address: str) -> HttpResponse:
         http.stream("GET", url, _HEADERS, decompress=False, address=address) as response,
     ):
         body = await response.read(PAGE_BYTES)
+    # Static hosts send what they stored compressed, though the request asks for no compression.
+    if len(body) <= PAGE_BYTES and response.headers.get("content-encoding") == "gzip":
+        try:
+            body = zlib.decompressobj(_GZIP).decompress(body, PAGE_BYTES + 1)
+        except zlib.error:
+            raise HttpFailed("network", "its compressed content is damaged") from None
     if len(body) > PAGE_BYTES:
         raise HttpFailed("too_large", f"it is over {PAGE_BYTES // MIB} MiB")
     return HttpResponse(response.status, dict(response.headers), body)

@@ -140,6 +140,15 @@ async def test_a_projects_skill_that_becomes_a_link_to_outside_is_not_read(
     assert session.model.said[-1] == "/a"
 
 
+def test_a_files_name_has_any_case_and_a_broken_link_is_named(native_home):
+    native_home.write(".claude/commands/ship.MD", "Ship.")
+    broken = native_home.write(".claude/skills/lint/skill.md", "Lint.").parents[1] / "moved"
+    broken.symlink_to("nowhere")
+    entries = find_entries([native_home.workspace], native_home.home, ClaudeCompat(), notes := [])
+    assert [entry.name for entry in entries] == ["ship", "lint"]
+    assert notes == [f"{broken} is not read: it is a link to nothing"]
+
+
 def test_a_persona_in_a_subfolder_answers_to_both_names(native_home):
     native_home.write(".claude/agents/qa/x.md", "---\nname: Reviewer\n---\nReview.")
     personas = find_personas([native_home.workspace], native_home.home, ClaudeCompat(), [])

@@ -1,3 +1,4 @@
+import gzip
 from contextlib import nullcontext
 from ipaddress import ip_address
 
@@ -15,6 +16,8 @@ from tests.agents.native.scripted import KEY, call
 from tests.support.loopback import Loopback
 
 PAGE = "<h1>Café</h1><script>x()</script><p>See <a href='b'>a_b</a>.</p>"
+GZIP = {"content-encoding": "gzip"}
+GROWS = gzip.compress(bytes(PAGE_BYTES + 1), 1)
 
 
 class Site(Loopback):
@@ -30,6 +33,9 @@ class Site(Loopback):
             "/json": (200, b'{"a": 1}', {}),
             "/zip": (200, b"PK\0\0", {"content-type": "application/zip"}),
             "/big": (200, bytes(PAGE_BYTES + 1), {}),
+            "/gzip": (200, gzip.compress(b"packed"), GZIP),
+            "/grows": (200, GROWS, GZIP),
+            "/damaged": (200, b"not packed", GZIP),
             "/to": (302, b"", {"location": target or "/to"}),
         }.get(path, (404, b"gone", {}))
         exchange.answer(status, body, headers)
@@ -60,6 +66,9 @@ def test_tags_that_nest_without_end_still_give_their_text():
 async def test_other_replies_and_bad_urls(native_home, site):
     expected = {
         f"{site.url}/json": '{"a": 1}',
+        f"{site.url}/gzip": "\n\npacked",
+        f"{site.url}/grows": "it is over 5 MiB",
+        f"{site.url}/damaged": "compressed content is damaged",
         f"{site.url}/none": "(HTTP 404)\n\ngone",
         f"{site.url}/zip": "is not text (application/zip)",
         f"{site.url}/big": "it is over 5 MiB",
@@ -73,7 +82,7 @@ async def test_other_replies_and_bad_urls(native_home, site):
         results = await session.use(*(call("webfetch", url=url) for url in expected))
     for result, words in zip(results, expected.values(), strict=True):
         assert words in result.text
-    assert [result.is_error for result in results] == [False] + [True] * 8
+    assert [result.is_error for result in results] == [False] * 2 + [True] * 10
 
 
 async def test_a_private_address_is_refused_directly_and_after_a_redirect(native_home, site):
