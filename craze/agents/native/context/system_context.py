@@ -11,7 +11,7 @@ from actors import fan_out
 from craze.agents.native.context.commands import find_entries, named_for_model, skills_listing
 from craze.agents.native.context.instructions import InstructionReader, as_blocks
 from craze.agents.native.context.personas import Persona, find_personas
-from craze.agents.native.parent_dirs import project_dirs, repository_root
+from craze.agents.native.parent_dirs import project_dirs
 from craze.agents.native.prompts import prompt_text
 from craze.agents.native.tools.environment import ToolEnvironment
 from craze.agents.slash.catalog import MOST_ROWS
@@ -19,6 +19,7 @@ from craze.agents.slash.entries import SlashEntry
 from craze.store.config import ClaudeCompat
 from craze.system.child import open_group
 from craze.system.environment import home_directory
+from craze.workspace.repository import find_repository
 from protocol.frozen import frozen
 from protocol.text import KIB, truncate_bytes
 
@@ -36,7 +37,7 @@ _QUESTIONS = {
 async def snapshot(env: ToolEnvironment) -> str:
     """Describe the date and the state of the repository, as they are when the session starts."""
     rows = [f"Date: {date.today().isoformat()}"]
-    if repository_root(env.workspace):
+    if find_repository(env.workspace):
         answers = await fan_out(lambda words: _git(words, env), _QUESTIONS.values(), limit=4)
         for question, answer in zip(_QUESTIONS, answers, strict=True):
             rows += [f"{question}:\n{answer}"] if answer else []

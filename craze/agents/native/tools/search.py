@@ -9,13 +9,13 @@ from pathlib import Path
 
 import trio
 
-from craze.agents.native.parent_dirs import repository_root
 from craze.agents.native.tools.call import RunningCall
 from craze.agents.native.tools.environment import ToolEnvironment
 from craze.agents.native.tools.outcome import ToolError, ToolOutcome
 from craze.agents.native.tools.tool import NativeTool
 from craze.system.child import open_group
 from craze.system.interpreter import module_command
+from craze.workspace.repository import find_repository
 from protocol.frozen import frozen
 from protocol.lines import LineSplitter
 from protocol.text import KIB, MIB, truncate_bytes
@@ -84,7 +84,7 @@ def _argv(search: FileSearch) -> list[str]:
     if not (ripgrep := shutil.which("rg")):
         return [*_OWN_SEARCH, str(search.root), *([] if search.regex is None else [search.regex])]
     argv = [ripgrep, "--no-config", "--no-messages", "--sort=path", "--hidden", "--glob=!.git"]
-    if repository_root(search.root) is None:
+    if find_repository(search.root) is None:
         argv += ["--no-require-git", "--no-ignore-parent"]
     if search.regex is None:
         return [*argv, "--files", "--", str(search.root)]

@@ -30,19 +30,21 @@ def test_files_load_from_the_weakest_to_the_strongest(native_home):
     ]
     for path in (*order, "app/AGENTS.md", "other/AGENTS.md"):
         native_home.write(path, f"\ufeff{path}\r\n")
-    inner = native_home.write("app/.git", "gitdir: elsewhere")
+    inner = native_home.write("app/.git/HEAD", "")
     assert read(native_home, "app")[0] == [*map(str, order[:2]), order[-1]]
     inner.unlink()
-    native_home.write(".git", "gitdir: elsewhere")
+    native_home.write(".git/HEAD", "")
     assert read(native_home, "app") == (list(map(str, order)), [])
     assert len(read(native_home, "app", rules=False)[0]) == 7
     assert read(native_home, "app", instructions=False)[0] == []
 
 
-def test_with_no_repository_in_16_levels_the_chain_is_the_workspace(native_home):
-    native_home.write(".git", "")
-    deep = native_home.workspace.joinpath(*"d" * 17)
-    assert (project_dirs(deep), len(project_dirs(deep.parent))) == ([deep], 17)
+def test_an_empty_git_folder_above_is_no_repository(native_home):
+    (native_home.workspace / ".git").mkdir()
+    app = native_home.workspace / "app"
+    assert project_dirs(app) == [app]
+    native_home.write(".git/HEAD", "")
+    assert project_dirs(app) == [native_home.workspace, app]
 
 
 def test_rules_lose_their_frontmatter_and_those_for_some_paths_are_skipped(native_home):
@@ -72,7 +74,7 @@ def test_imports(native_home):
     "line", ["@{home}/private", "@~/private", "@link", "@../{name}/../private"]
 )
 def test_a_project_reads_nothing_outside_itself(native_home, line):
-    native_home.write(".git", "")
+    native_home.write(".git/HEAD", "")
     private = native_home.write(native_home.home / "private", "PRIVATE")
     (native_home.workspace / "link").symlink_to(private)
     (native_home.workspace / "CLAUDE.md").symlink_to(private)

@@ -52,7 +52,7 @@ async def test_glob(session):
 
 @pytest.mark.usefixtures("tree")
 async def test_grep(native_home, session):
-    native_home.write(".git/config", "needle\n")
+    native_home.write(".git/HEAD", "needle\n")
     python, below, one_file, dashed, broken, missing = await session.use(
         call("grep", pattern="needle(: one)?$", include="*.py"),
         call("grep", pattern="(?i)^needle", path="src"),
