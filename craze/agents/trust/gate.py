@@ -133,7 +133,7 @@ def _terms(provider: Provider, launch: AgentLaunch, loaders: Sequence[ConfigLoad
     advice = f"craze trust {shlex.quote(one_line(str(trust_folder(workspace))))} allows it"
     why = "this folder is not trusted"
     try:
-        answer = answer_for(workspace, findings)
+        answer = answer_for(workspace, findings, loaders)
     except Failure as failure:
         answer, advice = None, str(failure)
     if answer in ("trusted", "upgraded"):

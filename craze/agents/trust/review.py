@@ -51,12 +51,16 @@ def find_configuration(
     return list(found.values())
 
 
-def answer_for(workspace: str | Path, findings: Sequence[TrustFinding]) -> Answer | None:
+def answer_for(
+    workspace: str | Path, findings: Sequence[TrustFinding], loaders: Iterable[ConfigLoader]
+) -> Answer | None:
     """The user's answer for this folder, or None if there is none yet. Raises `Failure`.
 
     A folder needs no answer of its own if all that was found lies in trusted folders above it.
     """
     decisions = read_decisions()
+    if any(loader.needs_yes for loader in loaders):
+        decisions = {path: each for path, each in decisions.items() if each.answer != "upgraded"}
     if own := decisions.get(str(trust_folder(workspace))):
         return own.answer
     above = [decisions.get(str(trust_folder(folder))) for folder in {f.folder for f in findings}]
@@ -66,8 +70,8 @@ def answer_for(workspace: str | Path, findings: Sequence[TrustFinding]) -> Answe
 
 def unanswered(workspace: str, provider: Provider, agent_bin: str = "") -> list[TrustFinding]:
     """What the user should be asked about before a start. Raises `Failure`."""
-    findings = find_configuration(workspace, loaders_of(provider, agent_bin))
-    return findings if findings and answer_for(workspace, findings) is None else []
+    findings = find_configuration(workspace, loaders := loaders_of(provider, agent_bin))
+    return findings if findings and answer_for(workspace, findings, loaders) is None else []
 
 
 def changed_in_worktree(workspace: Path, findings: Sequence[TrustFinding]) -> list[TrustFinding]:

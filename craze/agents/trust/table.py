@@ -44,6 +44,8 @@ class ConfigLoader:
     """`off` only defers to the agent's own list, where the user may have trusted the folder."""
     overruled: bool = False
     """Its dialect can make it ask whatever the project allows, so a limit does not need `off`."""
+    needs_yes: bool = False
+    """It ran none of this before craze began to ask, so an `upgraded` folder is asked about too."""
 
 
 def _settings(*paths: str) -> tuple[Source, ...]:
@@ -131,7 +133,7 @@ LOADS_NOTHING = ("demo", "hermes", "openclaw", "zeroclaw")
 """The providers that are not known to run anything that a project configures."""
 
 LOADERS: tuple[ConfigLoader, ...] = (
-    ConfigLoader(("native",), (_MCP,), ConfigSwitch(), overruled=True),
+    ConfigLoader(("native",), (_MCP,), ConfigSwitch(), overruled=True, needs_yes=True),
     ConfigLoader(
         ("claude",),
         _CLAUDE,

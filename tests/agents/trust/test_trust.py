@@ -207,6 +207,18 @@ async def test_a_wrapper_is_known_by_its_id_its_command_or_its_greeting(world):
         await start_terms(replace(unknown, programs=("claude",), kind="text"), launch)
 
 
+async def test_the_upgrade_alone_does_not_let_native_run_a_projects_servers(world):
+    inner = write(world.workspace, ".mcp.json", MCP) / "inner"
+    inner.mkdir()
+    for answer, is_open in (("upgraded", True), ("trusted", False)):
+        decide(world.workspace, answer)
+        for folder in (world.workspace, inner):
+            terms = await start_terms(ROWS["native"], launch_in(folder))
+            assert ("runs without" in terms.note) == is_open
+            assert bool(unanswered(str(folder), ROWS["native"])) == is_open
+            assert not is_asked(folder)
+
+
 async def test_an_agents_own_trust_is_given_only_on_the_users_word_and_without_limits(world):
     async def variables(**spec):
         return (await start_terms(ROWS["grok"], launch_in(world.workspace, **spec))).switch.env
