@@ -30,6 +30,7 @@ from craze.system.environment import host_environment
 from craze.system.ids import short_id
 from craze.system.terminal_text import clean_title, row_text
 from craze.workspace.repository import real_path
+from craze.workspace.trust import ensure_trust_file
 from protocol.acp.sessions import ListedSession
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
@@ -141,17 +142,23 @@ class ConversationFinder:
         return (provider.resume_command if provider else "") or provider_id, session_id
 
 
-async def import_conversation(found: IndexRow) -> tuple[IndexRow, bool]:
-    """Make a stopped session of a row from `find`. Also says if it is new. Raises `Failure`."""
+def add_import(found: IndexRow) -> tuple[IndexRow, bool]:
+    """Add a found conversation to the index, and say if it is new. Blocks, and raises `Failure`."""
     require_no_limit("import a conversation")
     if any(row.slot == found.slot for row in deleted_rows(found.session_id)):
         short = short_id(found.id)
         raise Failure(f"that is session {short}, which is deleted: craze restore brings it back")
-    row, is_new = await trio.to_thread.run_sync(add_row, found)
+    ensure_trust_file()  # It trusts the folders that have rows, so it goes before this one.
+    return add_row(found)
+
+
+async def import_conversation(found: IndexRow) -> tuple[IndexRow, bool]:
+    """Make a stopped session of a row from `find`. Also says if it is new. Raises `Failure`."""
+    row, is_new = await trio.to_thread.run_sync(add_import, found)
     if is_new:
         try:
             prompt = await _load_once(row)
-        except Failure:
+        except BaseException:  # A cancellation too, or half a transcript would pass for the whole.
             ResultStore(row.id).remove()
             remove_sessions([row.id])
             for path in journals_of(row.cwd, row.id):
@@ -164,7 +171,8 @@ async def import_conversation(found: IndexRow) -> tuple[IndexRow, bool]:
 
 async def _load_once(row: IndexRow) -> str:
     """Have a host journal the agent's replay. Returns the first prompt, for a missing title."""
-    host = await ensure_host(row, env=host_environment(own_provider=False))
+    with trio.CancelScope(shield=True):  # A host that was left starting would save the row again.
+        host = await ensure_host(row, env=host_environment(own_provider=False))
     try:
         async with open_session(socket_dialer(host.socket), "cli") as session:
             await session.attach(when="ready")

@@ -15,8 +15,6 @@ from craze.client.session import open_session
 from craze.client.transport import socket_dialer
 from craze.client.trust import TrustQuestion, trust_question
 from craze.errors import Failure
-from craze.store.callers import require_no_limit
-from craze.store.index import add_row
 from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry, live_hosts
 from craze.system import ids
@@ -139,8 +137,9 @@ class Launcher:
             return await stack.enter_async_context(hosted)
 
         if row.saved_launch.imported and not row.craze_id:
-            require_no_limit("import a conversation")
-            row, _ = await trio.to_thread.run_sync(add_row, row)
+            from craze.client.importing import add_import  # Only `--resume` needs ACP here.
+
+            row, _ = await trio.to_thread.run_sync(add_import, row)
         early, self._loading_early = self._loading_early, None
         async with AsyncExitStack() as stack:
             found = await join_or_load(row, load_it, look_first=row is not early)

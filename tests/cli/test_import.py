@@ -1,6 +1,7 @@
 """`craze import`, the agent's own copy in a purge, and an agent's login."""
 
 import json
+import signal
 
 import pytest
 import tomlkit
@@ -10,7 +11,9 @@ from craze.client.importing import ConversationFinder
 from craze.errors import Failure
 from craze.store.config import load_config
 from craze.store.index import add_row, read_index
+from craze.workspace.trust import read_decisions
 from tests.agents.acp.canned import canned, chunk
+from tests.support.waiting import wait_until
 
 CAN = {"loadSession": True, "sessionCapabilities": {"list": {}, "delete": {}}}
 REPLAY = [chunk("about marmalade", "user_message_chunk"), chunk("it is orange"), {"result": {}}]
@@ -53,6 +56,7 @@ def test_an_import_is_searched_and_a_purge_leaves_the_agents_copy(world):
     assert world.run("craze", "import").stdout.splitlines()[1].split()[:2] == ["s", "claude"]
     short, outcome, *_ = world.run("craze", "import", "s").stdout.split()
     assert outcome == "imported"
+    assert not read_decisions()  # The first row of a new home is no session from before trust.
     assert world.run("craze", "import", "s").stdout.startswith(f"{short}  already here")
     assert short in world.run("craze", "search", "marmalade").stdout
     assert (
@@ -78,6 +82,17 @@ def test_a_load_that_fails_leaves_no_session(world):
     done = world.run("craze", "import", "--provider", "claude", "typo")
     assert (done.returncode, read_index()) == (1, [])
     assert "claude did not load it: acp: session/load: unknown" in done.stderr
+
+
+@pytest.mark.long
+def test_an_interrupted_import_leaves_no_session(world):
+    calls = install(world, load=REPLAY[:1])
+    importing = world.start("craze", "import", "s")
+    wait_until(lambda: "session/load" in calls(), "the load")
+    importing.signal(signal.SIGINT)
+    assert "interrupted" in importing.finish().stderr
+    assert (read_index(), list(world.craze_home.glob("journal/*/*.jsonl"))) == ([], [])
+    assert world.processes("serve") == []
 
 
 @pytest.mark.long
