@@ -1,7 +1,6 @@
 """The editor's prompts: their blocks as a session takes them, and the turns that they become."""
 
 import base64
-import binascii
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -76,7 +75,7 @@ def _mention(uri: str, cwd: str) -> str:
 def _saved_image(data: str) -> str:
     try:
         return str(attach_image(base64.b64decode(data.encode())))
-    except (Failure, binascii.Error) as error:
+    except (Failure, ValueError) as error:
         raise UsageError(f"cannot attach the image: {error}") from None
 
 
