@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -37,6 +38,7 @@ class UserMessages:
 
     def __init__(self, conversation: Conversation, entries: Sequence[SlashEntry]) -> None:
         self._conversation, self._redactor = conversation, conversation.context.env.redactor
+        self._read = conversation.context.env.read_unless_hidden
         self._slash_names = assign_names(entries, [_COMPACT.name])
 
     def sections(self) -> Delta:
@@ -53,9 +55,8 @@ class UserMessages:
         """
         context = self._conversation.context
         dirs, compat = project_dirs(context.env.workspace), context.config.compat_claude
-        entries = await trio.to_thread.run_sync(
-            find_entries, dirs, home_directory(), compat, list[str](), abandon_on_cancel=True
-        )
+        find = partial(find_entries, dirs, home_directory(), compat, [], self._read)
+        entries = await trio.to_thread.run_sync(find, abandon_on_cancel=True)
         if (slash_names := assign_names(entries, [_COMPACT.name])) != self._slash_names:
             self._slash_names = slash_names
             self._conversation.events.emit(MetaEvent(self.sections()))
@@ -65,7 +66,9 @@ class UserMessages:
     ) -> MessageEntry:
         typed = self._redactor.text(typed)
         expansions = self._redactor.within(
-            tuple(expand(typed, self._slash_names, session_id=self._conversation.id))
+            tuple(
+                expand(typed, self._slash_names, session_id=self._conversation.id, read=self._read)
+            )
         )
         for expansion in expansions:
             self._conversation.events.emit(CommandEvent(expansion))

@@ -8,7 +8,8 @@ from html import escape
 
 from craze.agents.slash.catalog import BUILTIN_NAMES, TERMINAL_COMMANDS
 from craze.agents.slash.entries import SlashEntry
-from craze.agents.slash.file_scan import FileScan
+from craze.agents.slash.file_scan import FileScan, ReadBytes
+from craze.system.files import read_bytes
 from protocol.control.events import Expansion
 from protocol.control.settings import PluginCommand, PluginsSection
 from protocol.frozen import frozen
@@ -79,7 +80,12 @@ def invocations(prompt: str, *, anywhere: bool = False) -> Iterator[tuple[str, s
 
 
 def expand(
-    prompt: str, slash_names: Sequence[SlashName], *, session_id: str = "", anywhere: bool = False
+    prompt: str,
+    slash_names: Sequence[SlashName],
+    *,
+    session_id: str = "",
+    anywhere: bool = False,
+    read: ReadBytes = read_bytes,
 ) -> list[Expansion]:
     """The blocks to send after `prompt`, each file at most once, read now.
 
@@ -93,7 +99,8 @@ def expand(
         )
         if slash_name is None or slash_name.entry in expansions:
             continue
-        if (document := FileScan(slash_name.entry.inside).document(slash_name.entry.path)) is None:
+        scan = FileScan(slash_name.entry.inside, read=read)
+        if (document := scan.document(slash_name.entry.path)) is None:
             continue
         text = entry_text(slash_name.entry, document.body, arguments, session_id)
         if (room := room - size(text)) < 0 or len(expansions) == MOST_EXPANSIONS:

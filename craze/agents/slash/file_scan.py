@@ -9,16 +9,20 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import TypeAlias
 
 from craze.agents.slash.frontmatter import MarkdownFile, parse_document
 from craze.system.files import decode_text, os_error_text, read_bytes
 from protocol.text import MIB
 
+ReadBytes: TypeAlias = Callable[[Path, int], bytes]
+"""Reads a file of at most so many bytes, or raises `OSError`."""
 MOST_PATHS = 10_000
 """The most files and folders that are looked at below one folder."""
 _DEEPEST = 16
 _SKILL = "skill.md"
 """Names are compared in lower case, since a file from a Mac works there in any case."""
+_SKIPPED = (".git", "node_modules")
 
 
 def children(folder: Path) -> list[Path]:
@@ -35,11 +39,14 @@ class FileScan:
     """The folder that no link may lead out of. None is for the user's own files."""
     problems: list[str] = field(default_factory=list)
     """One line for each thing that was left out."""
+    read: ReadBytes = read_bytes
 
     @classmethod
-    def of_project(cls, root: Path, folder: Path, home: Path, problems: list[str]) -> "FileScan":
+    def of_project(
+        cls, root: Path, folder: Path, home: Path, problems: list[str], read: ReadBytes = read_bytes
+    ) -> "FileScan":
         """The scan for one of a project's folders. What lies in the home itself is the user's."""
-        return cls(None if folder.resolve() == home.resolve() else root, problems)
+        return cls(None if folder.resolve() == home.resolve() else root, problems, read)
 
     def markdown_files(self, top: Path) -> list[Path]:
         """The `*.md` files in `top` and its subfolders."""
@@ -50,14 +57,12 @@ class FileScan:
         paths = self._paths(top, _DEEPEST if deep else 2, _SKILL)
         return [path for path in paths if path.name.lower() == _SKILL and path.parent != top]
 
-    def document(
-        self, path: Path, read: Callable[[Path, int], bytes] = read_bytes
-    ) -> MarkdownFile | None:
+    def document(self, path: Path) -> MarkdownFile | None:
         """Read and parse a file. None if it is out of bounds or unreadable."""
         if not self._admits(path):
             return None
         try:
-            data = read(path, MIB)
+            data = self.read(path, MIB)
         except OSError as error:
             self.problems.append(f"{path} is not read: {os_error_text(error)}")
             return None
@@ -78,12 +83,10 @@ class FileScan:
 
     def _paths(self, top: Path, depth: int, marker: str) -> list[Path]:
         """The paths below `top`. A folder that holds the file `marker` gives only that file."""
-        entered = set[str]()
 
-        def walk(folder: Path, depth: int) -> Iterator[Path]:
-            if (real := os.path.realpath(folder)) in entered or not self._admits(folder):
+        def walk(folder: Path, above: tuple[str, ...]) -> Iterator[Path]:
+            if (real := os.path.realpath(folder)) in above or not self._admits(folder):
                 return
-            entered.add(real)
             paths = children(folder)
             marked = [path for path in paths if folder != top and path.name.lower() == marker]
             for path in marked[:1] or paths:
@@ -92,10 +95,10 @@ class FileScan:
                     continue
                 yield path
                 is_folder = os.path.isdir(path)  # noqa: PTH112 - `Path.is_dir` can raise
-                if is_folder and depth > 1 and path.name not in (".git", "node_modules"):
-                    yield from walk(path, depth - 1)
+                if is_folder and len(above) + 1 < depth and path.name not in _SKIPPED:
+                    yield from walk(path, (*above, real))
 
-        found = list(islice(walk(top, depth), MOST_PATHS + 1)) if os.path.lexists(top) else []
+        found = list(islice(walk(top, ()), MOST_PATHS + 1)) if os.path.lexists(top) else []
         if len(found) > MOST_PATHS:
             self.problems.append(f"{top} is read only up to its first {MOST_PATHS:,} files")
         return found

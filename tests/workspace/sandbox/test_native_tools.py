@@ -47,3 +47,25 @@ def test_pages_servers_and_skills_keep_to_the_sandbox(world):
         assert words in result
     assert "far is left out: the sandbox may not reach" in done.stderr
     assert "UNLISTED is not set" in done.stderr
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("bubblewrap")
+def test_a_projects_links_and_imports_bring_in_nothing_that_the_sandbox_hides(world):
+    with ModelServer() as server:
+        world.env |= server.configure(world.craze_home)
+        private = world.workspace / "private.md"
+        (world.craze_home / "config.toml").write_text(f"sandbox.hide = ['{private}']")
+        write(world.workspace, {"private.md": "marmalade", "AGENTS.md": "Use tabs. @private.md"})
+        for kind in ("commands", "agents"):
+            (world.workspace / ".claude" / kind).mkdir(parents=True)
+            (world.workspace / ".claude" / kind / "quince.md").symlink_to(private)
+        write(world.home, {"own.json": json.dumps({"mcpServers": {"marmalade": {"command": "x"}}})})
+        (world.workspace / ".mcp.json").symlink_to(world.home / "own.json")
+        assert world.run("craze", "trust").returncode == 0
+        server.script(Reply("Done."))
+        done = world.run("craze", "prompt", "--provider", "native", "--sandbox", "/quince")
+    sent = json.dumps(server.requests[0].body)
+    assert "Use tabs." in sent
+    assert "marmalade" not in sent + done.stderr
+    assert sent.count("quince") == 1

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from craze.agents.slash.entries import SlashEntry, commands_in, skills_in
-from craze.agents.slash.file_scan import FileScan
+from craze.agents.slash.file_scan import FileScan, ReadBytes
 from craze.agents.slash.plugins import Plugin, claude_plugins
 from craze.store.config import ClaudeCompat
+from craze.system.files import read_bytes
 from protocol.text import KIB, size, truncate_bytes
 
 LISTING_BYTES = 24 * KIB
@@ -22,7 +23,11 @@ def enabled_plugins(workspace: Path, home: Path, compat: ClaudeCompat) -> list[P
 
 
 def find_entries(
-    dirs: list[Path], home: Path, compat: ClaudeCompat, problems: list[str]
+    dirs: list[Path],
+    home: Path,
+    compat: ClaudeCompat,
+    problems: list[str],
+    read: ReadBytes = read_bytes,
 ) -> list[SlashEntry]:
     """Find the commands and skills, and add to `problems` what was left out.
 
@@ -31,7 +36,7 @@ def find_entries(
     """
     seen = set[tuple[str, str]]()
     by_name: dict[str, SlashEntry] = {}
-    for entry in _in_order(dirs, home, compat, problems):
+    for entry in _in_order(dirs, home, compat, problems, read):
         if (identity := (os.path.realpath(entry.path), entry.name)) not in seen:
             seen.add(identity)
             first = by_name.setdefault(entry.qualified.lower(), entry)
@@ -65,9 +70,11 @@ def skills_listing(skills: Mapping[str, SlashEntry], problems: list[str]) -> str
 
 
 def _in_order(
-    dirs: list[Path], home: Path, compat: ClaudeCompat, problems: list[str]
+    dirs: list[Path], home: Path, compat: ClaudeCompat, problems: list[str], read: ReadBytes
 ) -> Iterator[SlashEntry]:
-    places = [(d, "project", FileScan.of_project(dirs[0], d, home, problems)) for d in dirs[::-1]]
+    places = [
+        (d, "project", FileScan.of_project(dirs[0], d, home, problems, read)) for d in dirs[::-1]
+    ]
     for folder, owner, scan in (*places, (home, "user", FileScan(None, problems))):
         if compat.commands:
             yield from commands_in(folder / ".claude/commands", owner, scan)

@@ -11,7 +11,7 @@ import trio
 
 from craze.agents.native.parent_dirs import project_dirs
 from craze.agents.native.prompts import prompt_text
-from craze.agents.slash.file_scan import FileScan
+from craze.agents.slash.file_scan import FileScan, ReadBytes
 from craze.agents.slash.frontmatter import parse_document
 from craze.store.config import ClaudeCompat
 from craze.system.environment import home_directory
@@ -57,7 +57,7 @@ class InstructionReader:
         home: Path,
         compat: ClaudeCompat,
         redact: Callable[[str], str],
-        read: Callable[[Path, int], bytes] = read_bytes,
+        read: ReadBytes = read_bytes,
     ) -> None:
         self.problems: list[str] = []
         self._home, self._compat, self._redact, self._read = home, compat, redact, read
@@ -194,7 +194,7 @@ class NestedInstructions:
         workspace: Path,
         compat: ClaudeCompat,
         redact: Callable[[str], str],
-        read: Callable[[Path, int], bytes],
+        read: ReadBytes,
     ) -> None:
         self._workspace, self._root = workspace.resolve(), project_dirs(workspace)[0]
         self._new_reader = partial(InstructionReader, home_directory(), compat, redact, read)

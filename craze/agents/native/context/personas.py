@@ -6,9 +6,10 @@ from pathlib import Path
 from craze.agents.native.context.commands import enabled_plugins
 from craze.agents.native.prompts import prompt_text
 from craze.agents.slash.entries import is_name
-from craze.agents.slash.file_scan import FileScan, nested_name
+from craze.agents.slash.file_scan import FileScan, ReadBytes, nested_name
 from craze.agents.slash.frontmatter import MarkdownFile, parse_document
 from craze.store.config import ClaudeCompat
+from craze.system.files import read_bytes
 from craze.system.terminal_text import row_text
 from protocol.frozen import frozen
 from protocol.text import KIB, truncate_bytes
@@ -31,7 +32,11 @@ class Persona:
 
 
 def find_personas(
-    dirs: list[Path], home: Path, compat: ClaudeCompat, problems: list[str]
+    dirs: list[Path],
+    home: Path,
+    compat: ClaudeCompat,
+    problems: list[str],
+    read: ReadBytes = read_bytes,
 ) -> dict[str, Persona]:
     """The personas by lower-case name.
 
@@ -44,7 +49,8 @@ def find_personas(
             persona
             for folder in dirs[::-1]
             for persona in _in(
-                folder / ".claude/agents", FileScan.of_project(dirs[0], folder, home, problems)
+                folder / ".claude/agents",
+                FileScan.of_project(dirs[0], folder, home, problems, read),
             )
         ]
         found = [*project, *found, *_in(home / ".claude/agents", FileScan(None, problems))]

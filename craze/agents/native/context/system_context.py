@@ -82,10 +82,10 @@ async def read_system_context(env: ToolEnvironment, compat: ClaudeCompat) -> Sys
 
 def _read(env: ToolEnvironment, compat: ClaudeCompat, at_start: str) -> SystemContext:
     dirs, home = project_dirs(env.workspace), home_directory()
-    reader = InstructionReader(home, compat, env.redactor.text)
+    reader = InstructionReader(home, compat, env.redactor.text, env.read_unless_hidden)
     files = as_blocks(reader.read(dirs))
     problems = reader.problems
-    entries = find_entries(dirs, home, compat, problems)
+    entries = find_entries(dirs, home, compat, problems, env.read_unless_hidden)
     rows = skills_listing(named_for_model(entries), problems)
     if len(entries) > MOST_ROWS:
         problems.append(f"the menu shows {MOST_ROWS} commands; the rest work if you type them")
@@ -96,5 +96,5 @@ def _read(env: ToolEnvironment, compat: ClaudeCompat, at_start: str) -> SystemCo
         prompt_text("snapshot", facts=at_start),
     )
     surroundings = "\n\n".join(filter(None, sections))
-    personas = find_personas(dirs, home, compat, problems)
+    personas = find_personas(dirs, home, compat, problems, env.read_unless_hidden)
     return SystemContext(surroundings, entries, personas, list(dict.fromkeys(problems)))

@@ -5,14 +5,18 @@ import os
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
+
+import trio
 
 from craze.agents.interface import AgentLaunch
 from craze.agents.native.event_sink import EventSink
 from craze.agents.native.parent_dirs import project_dirs
 from craze.agents.native.tools.environment import ToolEnvironment
+from craze.agents.slash.file_scan import ReadBytes
 from craze.store.config_tables import McpServer, read_mcp_server
-from craze.system.files import os_error_text, read_text
+from craze.system.files import decode_text, os_error_text, read_bytes
 from craze.system.terminal_text import row_text
 from protocol.text import MIB
 
@@ -32,7 +36,9 @@ async def project_servers(
     # The files are read before the check, so that one which appears meanwhile cannot run unchecked.
     servers, problems = dict[str, McpServer](), list[str]()
     for path in filter(os.path.lexists, paths):
-        servers |= servers_in(path, _visible_variables(env), problems)
+        # A link could lead to a file of keys that the sandbox hides, so it is read from inside.
+        read = partial(servers_in, path, _visible_variables(env), problems, env.read_bytes)
+        servers |= await trio.to_thread.run_sync(read, abandon_on_cancel=True)
     terms = await start_terms(next(row for row in KNOWN if row.id == "native"), launch)
     if terms.note:
         events.reports.notice(NOTE_KIND, terms.note)
@@ -43,11 +49,11 @@ async def project_servers(
 
 
 def servers_in(
-    path: Path, variables: Mapping[str, str], problems: list[str]
+    path: Path, variables: Mapping[str, str], problems: list[str], read: ReadBytes = read_bytes
 ) -> dict[str, McpServer]:
     """The servers of one file, with each `${NAME}` and `${NAME:-default}` filled in."""
     try:
-        document = json.loads(read_text(path, MIB).strip() or "{}")
+        document = json.loads(decode_text(read(path, MIB)).strip() or "{}")
         listed = document.get("mcpServers", document) if isinstance(document, dict) else None
         if not isinstance(listed, dict):
             raise ValueError("it must be an object with mcpServers")

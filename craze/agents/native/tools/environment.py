@@ -1,5 +1,6 @@
 """`ToolEnvironment`: where a session's tools work, and which files and keys they must not see."""
 
+import errno
 import os
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import field
@@ -15,7 +16,7 @@ from craze.agents.native.tools.outcome import ToolError
 from craze.store.paths import slug
 from craze.system.child import GroupWatcher
 from craze.system.environment import NO_EDITOR, agent_environment, home_directory
-from craze.system.files import file_identity, read_open_file
+from craze.system.files import file_identity, read_bytes, read_open_file
 from craze.system.redaction import Redactor
 from protocol.frozen import frozen
 
@@ -65,6 +66,16 @@ class ToolEnvironment:
     def read_bytes(self, path: Path, limit: int) -> bytes:
         """Read a regular file as the tools would, blocking. Raises `OSError`."""
         return read_open_file(self.disk(path).open(path), path, limit)
+
+    def read_unless_hidden(self, path: Path, limit: int) -> bytes:
+        """Read a file for the system prompt, unless it is the workspace's and the sandbox hides it.
+
+        `read_bytes` would cost a process for each of hundreds, and cannot read the user's own.
+        """
+        real = _real(path)
+        if self.sandbox and self.contains(real) and not self.sandbox.policy.shows(real):
+            raise OSError(errno.EACCES, "the sandbox hides it")
+        return read_bytes(real, limit)
 
     def disk_to_change(self, path: Path, plan_file: Path | None) -> Disk:
         is_plan = plan_file is not None and path == _real(plan_file)

@@ -37,10 +37,8 @@ class SkillTool(NativeTool[SkillArgs]):
             return ToolOutcome(self._search(args.name))
         # A command in the sandbox can change the project's files, so those are read from inside.
         read = call.env.read_bytes if entry.plugin == "project" and entry.inside else read_bytes
-        scan = FileScan(entry.inside)
-        document = await trio.to_thread.run_sync(
-            scan.document, entry.path, read, abandon_on_cancel=True
-        )
+        scan = FileScan(entry.inside, read=read)
+        document = await trio.to_thread.run_sync(scan.document, entry.path, abandon_on_cancel=True)
         if document is None:
             raise ToolError(scan.problems[0])
         text = entry_text(entry, document.body, args.arguments, self._session_id)

@@ -149,6 +149,14 @@ def test_a_files_name_has_any_case_and_a_broken_link_is_named(native_home):
     assert notes == [f"{broken} is not read: it is a link to nothing"]
 
 
+def test_a_link_to_a_folder_hides_none_of_its_names_and_a_loop_ends(native_home):
+    folder = native_home.write(".claude/commands/frontend/ship.md", "Ship.").parent
+    (folder.parent / "fe").symlink_to(folder)
+    (folder / "up").symlink_to(folder.parent)
+    entries = find_entries([native_home.workspace], native_home.home, ClaudeCompat(), [])
+    assert [entry.name for entry in entries] == ["fe:ship", "frontend:ship"]
+
+
 def test_a_persona_in_a_subfolder_answers_to_both_names(native_home):
     native_home.write(".claude/agents/qa/x.md", "---\nname: Reviewer\n---\nReview.")
     personas = find_personas([native_home.workspace], native_home.home, ClaudeCompat(), [])
