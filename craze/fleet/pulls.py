@@ -29,7 +29,7 @@ async def refresh_pulls(
     What it does not answer `within` that many seconds stays as it was.
     """
     if due := _due(session_ids, fresh_for):
-        from craze.forge.ci_watch import PullRefresher  # It imports httpx.
+        from craze.forge.ci_watch import PullRefresher  # It imports httpx2.
 
         with trio.move_on_after(within):
             async with PullRefresher() as refresher:

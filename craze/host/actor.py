@@ -276,7 +276,7 @@ class _Host:
         from craze.forge.profiles import profile_for
 
         if (checkout := find_repository(info.workspace)) and (has_pull or profile_for(checkout)):
-            from craze.forge.ci_watch import watch_ci  # It imports httpx.
+            from craze.forge.ci_watch import watch_ci  # It imports httpx2.
 
             self._ci_nudges = Latest(0)
             ci_watch = await resources.tree.start(

@@ -131,5 +131,5 @@ def start_logging(path: Path | None, *, take_stderr: bool = True) -> logging.Han
     root = logging.getLogger()
     root.addHandler(handler)
     root.setLevel(logging.INFO)
-    logging.getLogger("httpx").setLevel(logging.WARNING)  # It logs URLs, which can hold keys.
+    logging.getLogger("httpx2").setLevel(logging.WARNING)  # It logs URLs, which can hold keys.
     return handler

@@ -4,7 +4,7 @@ It trusts the system's certificates, obeys the proxy variables, and follows no r
 failure is an `HttpFailed` in craze's own words, because a library's message could quote a header,
 and headers carry keys.
 
-httpx takes a quarter of a second to import, so it is imported at the first request.
+httpx2 takes a quarter of a second to import, so it is imported at the first request.
 """
 
 import ipaddress
@@ -24,7 +24,7 @@ from protocol.frozen import frozen
 from protocol.text import MIB
 
 if TYPE_CHECKING:
-    import httpx
+    import httpx2
 
 Cause: TypeAlias = Literal["timeout", "network", "dns", "tls", "config", "unsendable", "too_large"]
 _CONNECT_SECONDS = 30
@@ -68,7 +68,7 @@ class HttpClient:
     """Makes requests, and keeps their connections for reuse until its `async with` block ends."""
 
     def __init__(self) -> None:
-        self._pools: dict[tuple[str | None, bool], httpx.AsyncClient] = {}
+        self._pools: dict[tuple[str | None, bool], httpx2.AsyncClient] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -115,14 +115,14 @@ class HttpClient:
 
         With `address`, the connection goes to that IP address, and the name is not looked up again.
         """
-        import httpx
+        import httpx2
         from socksio import SOCKSError
 
         content = None
         if body is not None:
             content, headers = _SentOnce(body), {**headers, "content-length": str(len(body))}
         try:
-            target, extensions = httpx.URL(url), {}
+            target, extensions = httpx2.URL(url), {}
             pool = self._pool_for(target)
             if address and not proxy_for(url):
                 headers = {**headers, "host": target.netloc.decode(), "connection": "close"}
@@ -136,10 +136,16 @@ class HttpClient:
                     yield HttpStream(response.status_code, response.headers, chunks)
                 finally:
                     await _close_chunks(chunks)
-        except (httpx.HTTPError, httpx.InvalidURL, SOCKSError, ssl.SSLError, UnicodeError) as error:
+        except (
+            httpx2.HTTPError,
+            httpx2.InvalidURL,
+            SOCKSError,
+            ssl.SSLError,
+            UnicodeError,
+        ) as error:
             raise describe_failure(error) from None
 
-    def _pool_for(self, url: "httpx.URL") -> "httpx.AsyncClient":
+    def _pool_for(self, url: "httpx2.URL") -> "httpx2.AsyncClient":
         proxy, is_https = proxy_for(str(url)), url.scheme == "https"
         if (proxy, is_https) not in self._pools:
             self._pools[proxy, is_https] = _new_pool(proxy, is_https)
@@ -158,7 +164,7 @@ def is_loopback(url: str) -> bool:
 def proxy_for(url: str) -> str | None:
     """The proxy that the environment names for `url`. A server on this machine never has one.
 
-    httpx could read the variables itself, but it ignores ranges in `NO_PROXY`, and refuses every
+    httpx2 could read the variables itself, but it ignores ranges in `NO_PROXY`, and refuses every
     request if any of them has a form that it does not know.
     """
     from urllib.request import getproxies
@@ -188,24 +194,24 @@ def _exempts(entry: str, host: str, port: int | None) -> bool:
     return entry == "*" or f".{host.rstrip('.')}".endswith(f".{entry.strip('*.')}")
 
 
-def _new_pool(proxy_url: str | None, is_https: bool) -> "httpx.AsyncClient":
-    import httpx
+def _new_pool(proxy_url: str | None, is_https: bool) -> "httpx2.AsyncClient":
+    import httpx2
 
     try:
         proxy = None
         if proxy_url:
             has_tls = proxy_url.lower().startswith("https:")
-            proxy = httpx.Proxy(proxy_url, ssl_context=system_certificates() if has_tls else None)
-        return httpx.AsyncClient(
+            proxy = httpx2.Proxy(proxy_url, ssl_context=system_certificates() if has_tls else None)
+        return httpx2.AsyncClient(
             headers={"user-agent": f"craze/{__version__}", "accept-encoding": "identity"},
-            timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
-            limits=httpx.Limits(keepalive_expiry=60),
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+            limits=httpx2.Limits(keepalive_expiry=60),
             trust_env=False,
             proxy=proxy,
-            # Plain HTTP gets an empty context, or httpx would load its own certificates.
+            # Plain HTTP gets an empty context, or httpx2 would load its own certificates.
             verify=system_certificates() if is_https else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         )
-    except (ValueError, httpx.InvalidURL):
+    except (ValueError, httpx2.InvalidURL):
         raise HttpFailed("config", "the proxy that the environment names cannot be used") from None
     except OSError:
         raise HttpFailed("config", "SSL_CERT_FILE or SSL_CERT_DIR cannot be read") from None
@@ -225,7 +231,7 @@ def system_certificates() -> ssl.SSLContext:
 class _SentOnce:
     """A request body that is freed as soon as it is sent.
 
-    httpx keeps each request in a reference cycle, which is collected late. Given bytes, it would
+    httpx2 keeps each request in a reference cycle, which is collected late. Given bytes, it would
     hold a copy of a model's whole conversation for each of hundreds of requests.
     """
 
@@ -242,10 +248,10 @@ class _SentOnce:
 
 
 async def _close_chunks(chunks: AsyncIterator[bytes]) -> None:
-    """Close a half-read body by cancelling a read: `aclose` misses httpx's inner generators."""
-    import httpx
+    """Close a half-read body by cancelling a read: `aclose` misses httpx2's inner generators."""
+    import httpx2
 
-    with trio.CancelScope(shield=True) as scope, suppress(httpx.HTTPError):
+    with trio.CancelScope(shield=True) as scope, suppress(httpx2.HTTPError):
         scope.cancel()
         async for _ in chunks:
             pass
@@ -253,7 +259,7 @@ async def _close_chunks(chunks: AsyncIterator[bytes]) -> None:
 
 def describe_failure(error: BaseException) -> HttpFailed:
     """Say why a request failed, in words that quote nothing of it."""
-    import httpx
+    import httpx2
     from socksio import SOCKSError
 
     for cause in _causes(error):
@@ -265,11 +271,11 @@ def describe_failure(error: BaseException) -> HttpFailed:
             return HttpFailed("network", "the TLS connection failed")
         if isinstance(cause, OSError) and cause.errno:
             return HttpFailed("network", os.strerror(cause.errno).lower())
-    if isinstance(error, httpx.TimeoutException):
+    if isinstance(error, httpx2.TimeoutException):
         return HttpFailed("timeout", f"no connection after {_CONNECT_SECONDS}s")
-    if isinstance(error, httpx.InvalidURL | httpx.LocalProtocolError | UnicodeError):
+    if isinstance(error, httpx2.InvalidURL | httpx2.LocalProtocolError | UnicodeError):
         return HttpFailed("unsendable", "the address or the key cannot be sent")
-    if isinstance(error, httpx.ProxyError | SOCKSError):
+    if isinstance(error, httpx2.ProxyError | SOCKSError):
         return HttpFailed("network", "the proxy refused the connection")
     return HttpFailed("network", "the connection was lost")
 

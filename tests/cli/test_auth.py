@@ -4,7 +4,7 @@ import json
 import re
 import signal
 
-import httpx
+import httpx2
 import pytest
 
 from tests.support.issuer import Issuer
@@ -153,9 +153,9 @@ def test_the_browser_is_opened_and_comes_back_to_the_listener(world, issuer):
     login = world.start("craze", "auth", "login", "chatgpt", env={"DISPLAY": ":0"})
     wait_until((world.workspace / "opened").exists, "the browser to open")
     address = (world.workspace / "opened").read_text().strip()
-    assert httpx.get(issuer.approve(address, state="old")).status_code == 400
+    assert httpx2.get(issuer.approve(address, state="old")).status_code == 400
     login.wait_for("The browser came back from a different sign-in attempt.")
-    assert httpx.get(issuer.approve(address, error="access_denied")).status_code == 200
+    assert httpx2.get(issuer.approve(address, error="access_denied")).status_code == 200
     done = login.finish()
     assert (done.returncode, address_in(done.stdout)) == (1, address)
     assert done.stderr.endswith(

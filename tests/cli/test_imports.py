@@ -8,7 +8,7 @@ import pytest
 from craze.cli.command_table import COMMANDS, DEFAULT
 
 HEAVY = {
-    *("PIL", "cattrs", "cryptography", "cyclopts", "httpx", "markdown_it", "psutil", "pygments"),
+    *("PIL", "cattrs", "cryptography", "cyclopts", "httpx2", "markdown_it", "psutil", "pygments"),
     *("rich", "sqlite3", "tomlkit", "trio", "urwid", "wcmatch", "wcwidth"),
 }
 PARSER = {"cyclopts"}
@@ -31,10 +31,10 @@ MAY_IMPORT = {
             "acp routine service race transfer job review fork open recover import",
             {*CLIENT, "sqlite3"},
         ),
-        # httpx brings in its own command line, where click happens to be installed.
+        # httpx2 brings in its own command line, where click happens to be installed.
         (
             "runner forge pr task doc memory integration",
-            {*CLIENT, "httpx", "psutil", "pygments", "rich", "sqlite3"},
+            {*CLIENT, "httpx2", "psutil", "pygments", "rich", "sqlite3"},
         ),
     )
     for name in names.split()

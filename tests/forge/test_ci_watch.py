@@ -139,4 +139,4 @@ def test_a_host_with_no_connection_imports_none_of_this(world):
     host = world.start("craze", "serve", "--provider=demo", env={"PYTHONPROFILEIMPORTTIME": "1"})
     wait_until(lambda: any(each.ready for each in live_hosts()), lambda: host.stderr[-2000:])
     assert "craze.host.actor" in host.stderr
-    assert not re.search(r"httpx|ci_watch|store\.ci\b", host.stderr)
+    assert not re.search(r"httpx2|ci_watch|store\.ci\b", host.stderr)

@@ -10,7 +10,7 @@ import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 
 from tests.support.waiting import wait_until
 
@@ -63,7 +63,7 @@ def install():
 class Gitea:
     def __init__(self, url):
         self.url = url
-        self.http = httpx.Client(base_url=f"{url}/api/v1", trust_env=False, timeout=60)
+        self.http = httpx2.Client(base_url=f"{url}/api/v1", trust_env=False, timeout=60)
 
     def call(self, user, method, path, body=None):
         reply = self.http.request(method, path, json=body, auth=(user, PASSWORD))
@@ -81,7 +81,7 @@ class Gitea:
         return self.call(user, "POST", f"/users/{user}/tokens", wanted)
 
     def is_up(self):
-        with suppress(httpx.TransportError):
+        with suppress(httpx2.TransportError):
             return self.http.get("/version").is_success
 
 

@@ -4,7 +4,7 @@ import re
 import signal
 import threading
 
-import httpx
+import httpx2
 
 from tests.support.loopback import Loopback
 
@@ -15,7 +15,7 @@ class Tripwire(Loopback):
     def __init__(self, target):
         super().__init__()
         self._target, self._armed = target, None
-        self._http = httpx.Client(trust_env=False, timeout=60)
+        self._http = httpx2.Client(trust_env=False, timeout=60)
         self._pattern, self._barrier = None, None
 
     def __exit__(self, *_):

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 
 from tests.fake_agent.client import Client
@@ -28,7 +28,7 @@ REQUESTS = {
 def test_the_model_calls_the_shell_in_every_api(world):
     server = world.start(sys.executable, LAB / "model_server.py")
     server.wait_for("\n")
-    with httpx.Client(base_url=server.stdout.strip(), timeout=60, trust_env=False) as http:
+    with httpx2.Client(base_url=server.stdout.strip(), timeout=60, trust_env=False) as http:
         for path, body in REQUESTS.items():
             for stream in (False, True):
                 assert "echo hi" in http.post(path, json=body | {"stream": stream}).text

@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 
 from tests.llama import convert
@@ -53,8 +53,8 @@ def llama_url(tmp_path_factory):
 
     def is_up():
         assert server.poll() is None, log.read_text()
-        with suppress(httpx.TransportError):
-            return httpx.get(f"{url}/health", trust_env=False).is_success
+        with suppress(httpx2.TransportError):
+            return httpx2.get(f"{url}/health", trust_env=False).is_success
 
     with (
         log.open("w") as output,

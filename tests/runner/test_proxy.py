@@ -1,6 +1,6 @@
 from contextlib import asynccontextmanager, suppress
 
-import httpx
+import httpx2
 import pytest
 import trio
 
@@ -136,7 +136,7 @@ async def test_the_door_of_a_read_only_proxy(proxy, github):
         for _ in range(3):
             yield b" " * REQUEST_BYTES
 
-    async with proxy(may_write=False) as grant, httpx.AsyncClient(timeout=60) as client:
+    async with proxy(may_write=False) as grant, httpx2.AsyncClient(timeout=60) as client:
 
         async def status(path, content=b"{}", method="POST", headers=BEARER):
             url = f"http://127.0.0.1:{grant.port}{path}"

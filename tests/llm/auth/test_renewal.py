@@ -20,7 +20,7 @@ from tests.support.waiting import wait_until
 
 # Forked after the imports: twenty interpreters would take most of this suite's time.
 TWENTY_HOSTS = """
-import os, httpx, httpcore, trio
+import os, httpx2, httpcore2, trio
 from craze.llm.auth.account import Account
 from craze.llm.auth.issuer import Issuer
 from craze.llm.auth.renewal import working_tokens

@@ -244,4 +244,4 @@ def test_readiness_is_light_to_import(world):
     code = "import sys, craze.llm.models.table_loader; print(*sys.modules)"
     loaded = set(world.run(sys.executable, "-c", code).stdout.split())
     assert "tomllib" in loaded
-    assert not loaded & {"trio", "httpx", "jwt", "tomlkit", "ssl"}
+    assert not loaded & {"trio", "httpx2", "jwt", "tomlkit", "ssl"}

@@ -5,7 +5,7 @@ import shutil
 import socket
 from contextlib import suppress
 
-import httpx
+import httpx2
 import pytest
 from playwright.sync_api import expect
 
@@ -44,9 +44,9 @@ class Ntfy:
         )
 
     def messages(self):
-        with suppress(httpx.TransportError):
+        with suppress(httpx2.TransportError):
             headers = {"authorization": f"Bearer {TOKEN}"}
-            answer = httpx.get(f"{self.topic}/json?poll=1", headers=headers, trust_env=False)
+            answer = httpx2.get(f"{self.topic}/json?poll=1", headers=headers, trust_env=False)
             return [json.loads(line) for line in answer.raise_for_status().text.splitlines()]
 
     def wait_for(self, count):

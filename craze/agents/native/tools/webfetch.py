@@ -111,14 +111,14 @@ def refuse_private(host: HostPattern, addresses: Collection[Address], allowed: N
 
 def _parsed(given: str, env: ToolEnvironment) -> tuple[str, HostPattern]:
     """The URL as it will be sent, and its host. One parser serves the check and the request."""
-    import httpx
+    import httpx2
 
     if any(keys.finds(unquote(given)) for keys in (env.redactor, env.known_keys)):
         raise ToolError("The URL holds one of the user's keys, so it is not fetched.")
     try:
-        url = httpx.URL(given)
+        url = httpx2.URL(given)
         host = None if url.userinfo else host_of_url(f"{url.scheme}://{url.netloc.decode()}")
-    except (httpx.InvalidURL, ValueError):
+    except (httpx2.InvalidURL, ValueError):
         host = None
     if host is None:
         raise ToolError(f"{given} is not an http or https URL without a user or password.")
