@@ -25,7 +25,7 @@ from craze.hub.subscription import RosterSubscription
 from craze.session.authority import forbidden
 from craze.store.callers import current_rights, describe_limits, why_cannot_direct
 from craze.store.config import load_config
-from craze.store.copies import copied_sessions
+from craze.store.copies import carried_dir, copied_sessions
 from craze.store.index import read_index, rows_mentioning
 from craze.store.turn_results import ResultStore
 from protocol import jsonrpc
@@ -59,12 +59,19 @@ def as_option(state: ProviderState) -> ProviderOption:
 
 
 def _recent_dirs() -> tuple[RecentDir, ...]:
+    """A worktree belongs to one session, so the checkout that it came from stands for it."""
+    from craze.workspace.worktrees.origin import origin_of  # An idle hub does without it.
+
     found: dict[str, RecentDir] = {}
     with suppress(Failure):
         for row in read_index():
-            wanted = len(found) < RECENT_DIRS and row.cwd not in found and row.cwd.startswith("/")
-            if wanted and os.path.isdir(row.cwd):  # noqa: PTH112 - it must not raise
-                found[row.cwd] = RecentDir(row.cwd, as_utc(row.updated_at))
+            origin = origin_of(row.cwd, row.id)
+            path = origin.directory if origin else row.cwd
+            has_files = path.startswith("/") and not path.startswith(f"{carried_dir()}/")
+            if path not in found and has_files and os.path.isdir(path):  # noqa: PTH112 - it must not raise
+                found[path] = RecentDir(path, as_utc(row.updated_at))
+            if len(found) == RECENT_DIRS:
+                break
     return tuple(found.values())
 
 

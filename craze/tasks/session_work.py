@@ -22,6 +22,7 @@ from craze.client.follow.context import Deadline, FollowContext
 from craze.client.follow.send import send_and_follow
 from craze.client.machines.carry import remember_session
 from craze.client.machines.machine import find_machine
+from craze.client.machines.remote_sessions import RemoteLocator
 from craze.errors import Failure
 from craze.fleet.host_calls import is_in_a_turn, roster_row
 from craze.fleet.sessions import KnownSession, read_fleet
@@ -284,9 +285,12 @@ async def open_work(
 
 
 async def find_with_work(wanted: str, machine: str = "") -> KnownSession:
-    """Find a session, for a review or a landing. One of another machine takes its whole id."""
+    """Find a session, for a review or a landing. `machine` names the other one that has it."""
     if machine:
-        remember_session(find_machine(machine, load_config()), wanted)
+        there = find_machine(machine, load_config())
+        if copy_of(wanted) is None:
+            wanted = await RemoteLocator(there).whole_id(wanted)
+        remember_session(there, wanted)
     return await up_to_date(await trio.to_thread.run_sync(lambda: read_fleet().find(wanted)))
 
 

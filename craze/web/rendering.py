@@ -27,7 +27,7 @@ from protocol.control.tools import Diff
 
 _LONGEST_LINE = 400  # Some lexers take quadratic time.
 _OPENABLE = re.compile(r"https?://|mailto:", re.IGNORECASE)
-_PLAIN_WORD = re.compile(r"[a-z']+[.,:;]?(\s|$)")
+_PLAIN_WORD = re.compile(r"(?!craze\b)[a-z']+[.,:;]?(\s|$)")
 _FORMATTER = HtmlFormatter(nowrap=True, classprefix="t-")
 
 

@@ -36,6 +36,9 @@ def test_carried_work_is_reviewed_mended_there_and_landed_here(inline, world, fa
     [there] = far.glob(".craze/worktrees/*/mend-roof")
     assert "+two" in inline("diff", short, *BOX)
     assert "+new" in inline("diff", short, "--turn", "1")
+    assert short in inline("search", "mend the roof")
+    assert "carried" not in (offered := inline("providers", "--hub", *BOX))
+    assert "mend-roof" not in offered
     inline("update", short, *BOX, "--title", "It's a\\ $roof")
     assert inline.json("info", short)["name"] == "It's a\\ $roof"
     inline("review", short, *BOX, "add", "a.txt:1", "Why two?")

@@ -7,7 +7,7 @@ from trio.testing import wait_all_tasks_blocked
 from craze.errors import Failure
 from craze.web.connection import UNCONFIRMED, SharedByPages
 from craze.web.messages import Act, Acted
-from craze.web.rendering import highlighted_lines, macros, markdown
+from craze.web.rendering import highlighted_lines, macros, markdown, sentence
 from craze.web.screen import PageAction, PageAddress, Parts, session_url
 from craze.web.screens.asks import answer_of
 from craze.web.screens.prompts import bookmark_of, has_arrived
@@ -52,6 +52,12 @@ def test_a_template_drops_the_characters_that_reverse_text():
 @pytest.mark.parametrize("language", ["", "sh"])
 def test_an_escape_sequence_hides_no_code_in_a_review(language):
     assert "payload" in highlighted_lines(["echo \x1b]0;payload\x07"], language)[0]
+
+
+@pytest.mark.parametrize("text", ["e4affc00 failed", "basket.py: no such file", "craze is old", ""])
+def test_a_sentence_keeps_the_name_that_begins_it(text):
+    assert sentence(text) == text
+    assert sentence(f"it's {text}") == f"It's {text}"
 
 
 def test_a_sessions_address_reads_back():

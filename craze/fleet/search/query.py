@@ -121,7 +121,7 @@ def _answer(query: Query, needle: str, last: int) -> Page:
         runs = _runs(db)
         fleet.add_journaled(runs.values())
         covers = _coverage(query, fleet)
-        runs = {n: run for n, run in runs.items() if covers(fleet.sessions[run.session_id])}
+        runs = {n: run for n, run in runs.items() if covers(fleet[run.session_id])}
         rows = list(islice(_matching_rows(db, query, needle, last, runs), query.limit + 1))
         damaged = [runs[n] for (n,) in db.execute("SELECT id FROM runs WHERE damaged") if n in runs]
     hits = (_hit(fleet, runs[row[1]], needle, *row[2:]) for row in rows[: query.limit])
@@ -189,7 +189,7 @@ def _hit(
     entry_id: str,
     text: str,
 ) -> TranscriptHit:
-    session, root = fleet.sessions[run.session_id], repository_root(run.workspace)
+    session, root = fleet[run.session_id], repository_root(run.workspace)
     snippet, matches = snippet_of(text, needle)
     return TranscriptHit(
         session_id=session.id,

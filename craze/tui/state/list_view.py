@@ -87,8 +87,8 @@ class ListView:
         groups = grouped(items, by_directory=self.by_directory)
         if not (self.query and self.hits):
             return groups
-        local = {item.session_id: item for item in self.items if not item.machine}
-        found = [found_item(hit, local.get(hit.session_id)) for hit in self.hits]
+        by_id = {item.session_id: item for item in self.items}
+        found = [found_item(hit, by_id.get(hit.session_id)) for hit in self.hits]
         return [*groups, ListGroup("in transcripts", found)]
 
     def selectable_keys(self) -> list[str]:

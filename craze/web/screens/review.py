@@ -9,6 +9,7 @@ from functools import partial
 
 import trio
 
+from craze.client.machines.remote_sessions import RemoteLocator
 from craze.errors import Failure
 from craze.fleet.sessions import KnownSession
 from craze.store.turn_results import ResultStore
@@ -47,6 +48,7 @@ from craze.web.screen import (
     unknown_action,
 )
 from craze.web.screens.review_files import OPEN_LINES, FileLines, file_with_key, shown_files
+from protocol.control.results import NEWEST
 from protocol.errors import ExpectedError
 
 _POLL_SECONDS = 1
@@ -68,6 +70,7 @@ class ChangesScreen(WebScreen):
         self._pull_summary: tuple[str, ...] = ()
         self._trouble = self._why_no_landing = ""
         self._turns_read = self._turns_ended = 0
+        self._counted_at: float | None = None
         self._one_at_a_time = trio.Lock()
 
     async def run(self) -> None:
@@ -211,12 +214,23 @@ class ChangesScreen(WebScreen):
     async def _count_turns(self) -> int:
         return (await trio.to_thread.run_sync(ResultStore(self._id).state)).count
 
+    async def _count_turns_there(self) -> int:
+        """The copy learns of no turn by itself. Its machine is asked when its row has changed."""
+        item = self.listing.find(self.address.machine, self._id)
+        if item is None or item.is_busy or item.since == self._counted_at:
+            return self._turns_ended
+        self._counted_at = item.since
+        locator = RemoteLocator(self.machine_named(self.address.machine))
+        newest = (await locator.stored_result(self._id, NEWEST)).result
+        return newest.number if newest else 0
+
     async def _follow_others(self) -> None:
         """Show the comments and marks of other clients, and whether the agent has done more."""
         async with self._one_at_a_time:
             with suppress(ExpectedError):  # The user's next action names the cause.
                 session, review = self._editable()
-                now = await refresh_marks(session, review), await self._count_turns()
+                count = self._count_turns_there if self.address.machine else self._count_turns
+                now = await refresh_marks(session, review), await count()
                 if now != (review, self._turns_ended):
                     self._review, self._turns_ended = now
                     self.changed()

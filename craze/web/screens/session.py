@@ -203,7 +203,7 @@ class LiveSessionScreen(WebScreen):
         self._look_at(model)
         item = self._item
         self.title = model.settings.title or (item.title if item else "") or "New session"
-        hold, awaited = _hold_of(item), list[ListItem]()
+        hold, awaited = _hold_of(item, mirror), list[ListItem]()
         if self._unstarted:
             where = self._unstarted.reason, self.address.machine, self.listing.sessions.value.items
             hold, awaited = Hold(self._unstarted.state, with_titles(*where)), awaited_in(*where)
@@ -342,10 +342,11 @@ def _call_for(action: PageAction) -> Call[Any]:
     raise unknown_action(action)
 
 
-def _hold_of(item: ListItem | None) -> Hold | None:
-    if item and item.state in ("limited", "interrupted"):
-        return Hold(item.state, item.detail)
-    return None
+def _hold_of(item: ListItem | None, mirror: Mirror | None) -> Hold | None:
+    """The list can be a moment behind a recovery that has begun."""
+    if item is None or (item.state == "interrupted" and mirror and mirror.model.running):
+        return None
+    return Hold(item.state, item.detail) if item.state in ("limited", "interrupted") else None
 
 
 def _activity(mirror: Mirror) -> str:

@@ -64,7 +64,9 @@ class SessionListScreen(WebScreen):
             raise unknown_action(action)
 
     def _found(self, hit: TranscriptHit) -> ListItem:
-        return found_item(hit, self.listing.find("", hit.session_id))
+        """The hit may be in the copy of another machine's session."""
+        items = self.listing.sessions.value.items
+        return found_item(hit, next((i for i in items if i.session_id == hit.session_id), None))
 
     async def _follow_query(self) -> None:
         """Search this machine's transcripts, and start over whenever the query changes."""

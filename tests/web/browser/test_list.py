@@ -103,7 +103,7 @@ def test_the_inbox_answers_each_kind_by_a_tap_or_in_words(world, web, page, chec
 
 
 @pytest.mark.parametrize("size", ["phone"])
-def test_another_machines_session_is_listed_answered_and_resumed(world, new_page, check_axe):
+def test_another_machines_session_is_listed_answered_and_stopped(world, new_page, check_axe):
     world.config(config := fake_as("fake"))
     with closing(start_sshd(world)) as sshd:
         world.config(config + sshd.machine("box") + sshd.machine("old", craze="/no/such/craze"))
@@ -126,7 +126,6 @@ def test_another_machines_session_is_listed_answered_and_resumed(world, new_page
         button(page, "Stop session").click()
         button(page.locator("#confirm"), "Stop session").click()
         page.locator("#group-saved").get_by_role("link", name="Far away").click()
-        button(page, "Resume").click()
         expect(transcript(page)).to_contain_text("echo: still there?")
 
 
