@@ -10,18 +10,18 @@ from playwright.sync_api import expect
 
 from tests.hub.sshd import start_sshd
 from tests.support.repository import repository
-from tests.web.browser.using import FAKE, transcript
+from tests.web.browser.using import fake_as, transcript
 
 
 @pytest.fixture(autouse=True)
 def _config(world):
-    world.config(FAKE)
+    world.config(fake_as("fake"))
 
 
 @pytest.fixture
 def sshd(world):
     with closing(start_sshd(world)) as sshd:
-        world.config(FAKE + sshd.machine("box"))
+        world.config(fake_as("fake") + sshd.machine("box"))
         yield sshd
 
 

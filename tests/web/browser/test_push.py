@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.waiting import wait_until
-from tests.web.browser.using import FAKE, button, transcript
+from tests.web.browser.using import button, fake_as, transcript
 
 TOKEN = "tk_" + "a1" * 14 + "z"
 HASH = "$2a$10$YLiO8U21sX1uhZamTLJXHuxgVC0Z/GKISibrKCLohPgtG7yIxSk4C"
@@ -40,7 +40,8 @@ class Ntfy:
 
     def use(self, more="", token=TOKEN):
         self.world.config(
-            f'{FAKE}[notifications]\nntfy_url = "{self.topic}"\nntfy_token = "{token}"\n{more}'
+            fake_as("fake")
+            + f'[notifications]\nntfy_url = "{self.topic}"\nntfy_token = "{token}"\n{more}'
         )
 
     def messages(self):

@@ -9,7 +9,7 @@ from tests.forge.github import GitHub
 from tests.support.repository import git, repository, write
 from tests.tasks.landing_shop import IDENTITY
 from tests.tasks.pull_shop import PullShop
-from tests.web.browser.using import FAKE, button
+from tests.web.browser.using import button, fake_as
 
 BEFORE = '''"""Prices in a basket."""
 
@@ -33,7 +33,7 @@ def shop(world):
 
 def session_with_work(world, folder, files):
     """Returns the session's id and its worktree."""
-    world.config(FAKE)
+    world.config(fake_as("fake"))
     words = ("new", "--worktree=discount", "--wait", "--json", "Add a discount")
     short = json.loads(world.run("craze", *words, cwd=folder).stdout)["short"]
     write(worktree := next(world.craze_home.glob("worktrees/*/discount")), files)
