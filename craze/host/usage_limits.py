@@ -21,7 +21,7 @@ from craze.host.workspace_setup import sandbox_for
 from craze.session.actor import SessionHandle
 from craze.session.config import SessionConfig
 from craze.store.config import Config
-from craze.store.deferred import Condition, Deferred, DeferredStore, LoadSession, limit_id
+from craze.store.deferred import Condition, Deferred, DeferredStore, ReloadSession, limit_id
 from protocol.control.launch import LaunchSpec
 from protocol.control.session_info import Hold, ProviderName, SessionInfo
 from protocol.errors import ExpectedError
@@ -83,6 +83,6 @@ async def _store_resume(record_id: str, info: SessionInfo, hold: Hold | None) ->
             session_id=info.session_id,
             created_at=format_time(time.time()),
             when=Condition(not_before=hold.until, spacing_group=info.provider.name),
-            action=LoadSession(),
+            action=ReloadSession(),
         )
     )

@@ -46,7 +46,7 @@ class Condition:
 
 
 @frozen
-class LoadSession:
+class ReloadSession:
     """Give a limited session a host, if it has none. That host goes on with the stored turn."""
 
     TAG = ("type", "load")
@@ -126,7 +126,7 @@ class UnknownAction:
 
 
 DeferredAction: TypeAlias = (
-    LoadSession
+    ReloadSession
     | RecoverSession
     | StartSession
     | LandSession

@@ -6,7 +6,7 @@ import trio
 from actors import open_tasks
 from craze.client.dependencies import TurnFacts
 from craze.errors import Failure
-from craze.store.deferred import Condition, Deferred, LoadSession
+from craze.store.deferred import Condition, Deferred, ReloadSession
 from craze.tasks.deferred import rules
 from protocol.times import format_time
 from tests.simulation import scheduler
@@ -59,7 +59,7 @@ class Loads(ModelWork):
 
 def load(name, at=0, **when):
     condition = Condition(not_before=format_time(EPOCH + at), **when)
-    return Deferred(id=name, created_at=format_time(EPOCH), when=condition, action=LoadSession())
+    return Deferred(id=name, created_at=format_time(EPOCH), when=condition, action=ReloadSession())
 
 
 async def run_for(work, seconds):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from craze.store.deferred import DeferredStore, LoadSession
+from craze.store.deferred import DeferredStore, ReloadSession
 
 SAMPLE = json.loads((Path(__file__).parent / "samples/deferred-1.json").read_text())
 
@@ -51,7 +51,7 @@ def test_a_record_that_cannot_be_used_holds_up_no_other(store):
 
 def test_withdrawing_keeps_only_the_start_and_a_purge_keeps_nothing(store):
     put(store, "task-b", SAMPLE)
-    load = replace(store.find("task-b"), id="load-b", action=LoadSession())
+    load = replace(store.find("task-b"), id="load-b", action=ReloadSession())
     store.save(load)
     store.save(other := replace(load, id="load-c", session_id="c"))
     assert (store.withdraw("b"), store.withdraw("b")) == (True, False)

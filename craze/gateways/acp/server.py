@@ -16,7 +16,7 @@ from craze.errors import Failure, UsageError
 from craze.gateways.acp.hosts import EditorHosts, ReachedHost
 from craze.gateways.acp.link import EditorLink, refuse
 from craze.gateways.acp.prompts import OpenPrompt
-from craze.gateways.acp.session import ChangeSetting, EditorSession, ShowSession
+from craze.gateways.acp.session import EditorSession, SettingRequest, ShowSession
 from craze.system.ids import shown_id
 from craze.system.rpc_peer import Incoming, RpcPeer
 from craze.system.terminal_text import row_text
@@ -124,12 +124,12 @@ class _Gateway:
                 self._session(prompt.session_id).submit(OpenPrompt(request_id, prompt.prompt))
             case SetMode.METHOD:
                 mode = from_json(SetMode, params)
-                change = ChangeSetting(request_id, "mode", mode.mode_id, wants_options=False)
+                change = SettingRequest(request_id, "mode", mode.mode_id, wants_options=False)
                 self._session(mode.session_id).submit(change)
             case SetOption.METHOD:
                 option = from_json(SetOption, params)
                 value = str(option.value).lower() if option.type == "boolean" else str(option.value)
-                change = ChangeSetting(request_id, option.config_id, value, wants_options=True)
+                change = SettingRequest(request_id, option.config_id, value, wants_options=True)
                 self._session(option.session_id).submit(change)
             case _:
                 why = f"craze has no method {row_text(method, 64)}"

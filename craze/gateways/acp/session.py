@@ -49,7 +49,7 @@ class ShowSession:
 
 
 @frozen
-class ChangeSetting:
+class SettingRequest:
     request_id: RequestId
     option_id: str
     value: str
@@ -57,7 +57,7 @@ class ChangeSetting:
     """`session/set_config_option` gets all options in its reply, and `session/set_mode` none."""
 
 
-EditorRequest: TypeAlias = ShowSession | ChangeSetting | OpenPrompt
+EditorRequest: TypeAlias = ShowSession | SettingRequest | OpenPrompt
 
 
 class EditorSession:
@@ -134,7 +134,7 @@ class EditorSession:
             case ShowSession():
                 self._opening = replace(request.opening, session_id=self._editor.session_id)
                 await attachment.show(request)
-            case ChangeSetting():
+            case SettingRequest():
                 await attachment.change(request)
             case OpenPrompt():
                 await attachment.send(request, self._opening.cwd)
@@ -199,7 +199,7 @@ class _Attachment:
         elif hold:
             self._editor.say(f"the session is {hold.state}: {hold.reason}")
 
-    async def change(self, request: ChangeSetting) -> None:
+    async def change(self, request: SettingRequest) -> None:
         shown = self._remote.mirror
         row = next((r for r in setting_rows(shown) if option_id(r) == request.option_id), None)
         if row is None:

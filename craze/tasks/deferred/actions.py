@@ -16,9 +16,9 @@ from craze.store.deferred import (
     Deferred,
     FollowJob,
     LandSession,
-    LoadSession,
     OpenRoutinePull,
     RecoverSession,
+    ReloadSession,
     RunRoutine,
     StartSession,
     UnknownAction,
@@ -51,7 +51,7 @@ async def carry_out(record: Deferred, unstored: Unstored) -> Deferred | None:
     Raises `ExpectedError` if it should be tried again.
     """
     match record.action:
-        case LoadSession():
+        case ReloadSession():
             return await resume_after_limit(record)
         case RecoverSession():
             await recover_in_slot(record.session_id, await unstored.environment())

@@ -10,7 +10,7 @@ from craze.agents.native.context.instructions import NestedInstructions
 from craze.agents.native.event_sink import EventSink
 from craze.agents.native.tools.environment import ToolEnvironment
 from craze.agents.native.tools.outcome import Dismissed, ToolError
-from craze.agents.native.tools.permissions import Access, EditTarget, Forbidden, verdict
+from craze.agents.native.tools.permissions import Access, EditTarget, ForbiddenCall, verdict
 from craze.agents.native.transcript.entries import Launched, ModelUsage
 from craze.llm.models.model import ModelSpec
 from protocol.control.asks import Answer, Ask, Permission, PermissionOption
@@ -100,7 +100,7 @@ class RunningCall:
         """Whether a person must be asked first. Raises `ToolError` if the call is forbidden."""
         mode, spec = self.caller.settings.mode, self.caller.limits.value
         decided = verdict(access, self._target(path), mode, spec)
-        if isinstance(decided, Forbidden):
+        if isinstance(decided, ForbiddenCall):
             raise ToolError(decided.rule)
         return decided == "ask"
 

@@ -27,13 +27,13 @@ EditTarget: TypeAlias = Literal["plan_file", "workspace", "elsewhere"]
 
 
 @frozen
-class Forbidden:
+class ForbiddenCall:
     """The call may not run. `rule` tells the model why."""
 
     rule: str
 
 
-Verdict: TypeAlias = Literal["allow", "ask"] | Forbidden
+Verdict: TypeAlias = Literal["allow", "ask"] | ForbiddenCall
 
 
 def verdict(access: Access, target: EditTarget, mode: str, spec: LaunchSpec) -> Verdict:
@@ -41,17 +41,19 @@ def verdict(access: Access, target: EditTarget, mode: str, spec: LaunchSpec) -> 
         return "allow"
     if access == "fetch":
         if spec.profile == "read-only":
-            return Forbidden("This session has the read-only profile: it fetches no pages.")
+            return ForbiddenCall("This session has the read-only profile: it fetches no pages.")
         return "ask" if spec.asks_permission else "allow"
     if mode == "ask":
-        return Forbidden("Ask mode allows no edits and no commands. Answer from what you can read.")
+        return ForbiddenCall(
+            "Ask mode allows no edits and no commands. Answer from what you can read."
+        )
     planning = mode == "plan" and target == "plan_file"
     if mode == "plan" and access == "edit" and not planning:
-        return Forbidden(
+        return ForbiddenCall(
             "Plan mode allows no edit but to the plan file. Put this change in the plan."
         )
     if spec.profile == "read-only" and not planning:
-        return Forbidden("This session has the read-only profile: no edits and no commands.")
+        return ForbiddenCall("This session has the read-only profile: no edits and no commands.")
     if mode == "plan" and access == "execute":
         return "ask"
     if not spec.asks_permission:

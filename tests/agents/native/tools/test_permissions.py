@@ -1,7 +1,7 @@
 import pytest
 
 from craze.agents.interface import AskOpened, AskWithdrawn, TurnEnded
-from craze.agents.native.tools.permissions import Forbidden, verdict
+from craze.agents.native.tools.permissions import ForbiddenCall, verdict
 from protocol.control.asks import Answer
 from protocol.control.launch import LaunchSpec
 from tests.agents.native.scripted import call, reply
@@ -37,7 +37,7 @@ CALLS = [
 def test_verdicts(mode, profile, permission_mode, expected):
     spec = LaunchSpec(profile=profile, permission_mode=permission_mode)
     verdicts = [verdict(access, target, mode, spec) for access, target in CALLS]
-    assert ["no" if isinstance(v, Forbidden) else v for v in verdicts] == expected.split()
+    assert ["no" if isinstance(v, ForbiddenCall) else v for v in verdicts] == expected.split()
     assert verdict("read", "elsewhere", mode, spec) == "allow"
 
 
