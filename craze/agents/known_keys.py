@@ -4,11 +4,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 
 from craze.errors import Failure
 from craze.store.config import Config
 from craze.store.config_tables import McpCommand, McpServer
 from craze.store.paths import craze_dir
+from craze.system.files import read_text
+from protocol.text import MIB
 
 _KEY_NAME = re.compile(
     r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|(^|_)(PAT|PASS|AUTH))(_|[0-9]*$)"
@@ -48,6 +51,17 @@ def keys_of_server(server: McpServer) -> frozenset[str]:
         found = [*_in_variables(server.env), *_in_arguments(server.args)]
     else:
         found = [*_in_url(server.url), *_in_headers(server.headers)]
+    return frozenset(filter(_could_be_key, map(str.strip, found)))
+
+
+def keys_of_pools(config: Config, environ: Mapping[str, str]) -> frozenset[str]:
+    """The keys that go to a pool's jobs, in its variables and its config file. It blocks."""
+    found: list[str] = []
+    for pool in config.pools.values():
+        found += _in_variables({name: environ.get(name, "") for name in pool.env})
+        if pool.config:
+            with suppress(OSError):  # No job starts without the file.
+                found += keys_in_settings(read_text(Path(pool.config).expanduser(), MIB))
     return frozenset(filter(_could_be_key, map(str.strip, found)))
 
 

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import trio
 
-from craze.agents.known_keys import known_keys
+from craze.agents.known_keys import keys_of_pools, known_keys
 from craze.agents.providers import resolve_provider
 from craze.agents.sandbox import credentials_let_in
 from craze.forge.profiles import Profile
@@ -81,7 +81,7 @@ def readable_credentials(provider_id: str, workspace: Path, *, sandboxed: bool) 
     """The logins and keys that craze knows such an agent can read. It blocks. Raises `Failure`."""
     config = load_config()
     provider = resolve_provider(provider_id, config, {}).provider
-    found = credentials_let_in(provider, workspace, config)
+    found = credentials_let_in(provider, workspace, config) | keys_of_pools(config, os.environ)
     return found if sandboxed else found | known_keys(config, os.environ)
 
 

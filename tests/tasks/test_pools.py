@@ -1,6 +1,7 @@
 """The rules of pools that need no engine. `tests/cluster` has the real ones."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from craze.agents.interface import AgentLaunch, AgentPrompt, Briefing, Handover
 from craze.client.pools import kubernetes, nomad
 from craze.client.pools.engine import JobStatus, engine_of
 from craze.errors import Failure
+from craze.forge.secret_scan import readable_credentials
 from craze.store.config_tables import PoolConfig, read_pool
 from craze.store.deferred import Deferred, DeferredStore
 from craze.tasks.pools.start import job_settings
@@ -50,6 +52,37 @@ def test_a_job_gets_the_listed_variables_over_its_link_and_none_in_its_definitio
 async def test_nomad_stays_with_its_cluster_but_stores_no_password():
     env = {"NOMAD_ADDR": "https://me:secret@nomad", "NOMAD_NAMESPACE": "a", "NOMAD_TOKEN": "secret"}
     assert (await engine_of(POOL, env).pinned()).args == ("-namespace=a",)
+
+
+async def test_nomad_stays_with_its_default_cluster_too():
+    pinned = await engine_of(POOL, {}).pinned()
+    assert pinned.args == ("-address=http://127.0.0.1:4646", "-namespace=default")
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"), [(None, "does not exist"), ("[agents", "is not valid TOML")]
+)
+def test_a_bad_config_is_refused_before_any_job_is_submitted(tmp_path, text, fault):
+    if text:
+        (tmp_path / "farm.toml").write_text(text)
+    with pytest.raises(Failure, match=f"the pool's config .*farm.toml {fault}"):
+        job_settings(replace(POOL, env=(), config=str(tmp_path / "farm.toml")), {})
+
+
+@pytest.mark.parametrize("sandboxed", [True, False])
+def test_the_keys_that_go_to_a_job_are_looked_for_in_what_is_published(
+    world, monkeypatch, sandboxed
+):
+    (world.home / "farm.toml").write_text('[agents.a]\nenv = { A_TOKEN = "in-the-file-4711" }\n')
+    world.config(
+        '[pools.farm]\nengine = "nomad"\nimage = "craze"\n'
+        'env = ["FARM_KEY", "REGION"]\nconfig = "~/farm.toml"\n'
+    )
+    monkeypatch.setenv("FARM_KEY", "listed-4711")
+    monkeypatch.setenv("REGION", "eu-central-1")
+    found = readable_credentials("demo", world.workspace, sandboxed=sandboxed)
+    assert {"in-the-file-4711", "listed-4711"} <= found
+    assert "eu-central-1" not in found
 
 
 def _allocation(index, status, **more):

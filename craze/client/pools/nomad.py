@@ -12,7 +12,12 @@ from protocol.codec import encode
 
 PRIVATE_HOME = "/tmp/{job}"
 """Without an image, jobs share a node's files. Each then gets a home, which it removes."""
-_CHOOSING = {"NOMAD_ADDR": "-address", "NOMAD_REGION": "-region", "NOMAD_NAMESPACE": "-namespace"}
+_CHOOSING = (
+    ("NOMAD_ADDR", "-address", "http://127.0.0.1:4646"),
+    ("NOMAD_REGION", "-region", ""),
+    ("NOMAD_NAMESPACE", "-namespace", "default"),
+)
+"""Each variable, its flag, and what Nomad takes without either."""
 _NO_SUCH_JOB = "No job(s) with prefix or ID"
 
 
@@ -24,7 +29,7 @@ class Nomad(Engine):
 
     async def pinned(self) -> PoolConfig:
         """Of two flags the last counts. An address with a password in it is not stored."""
-        chosen = ((flag, self.env.get(name, "")) for name, flag in _CHOOSING.items())
+        chosen = ((flag, self.env.get(name) or usual) for name, flag, usual in _CHOOSING)
         flags = [f"{flag}={value}" for flag, value in chosen if value and "@" not in value]
         return replace(self.pool, args=(*flags, *self.pool.args))
 

@@ -21,7 +21,7 @@ from craze.client.pools.engine import Engine, JobStatus, engine_of, new_job_name
 from craze.client.pools.sessions import machine_of_job
 from craze.errors import Failure
 from craze.fleet.sessions import read_fleet
-from craze.store.config import load_config, pool_named
+from craze.store.config import BrokenConfig, load_config, pool_named, read_config_file
 from craze.store.config_tables import PoolConfig
 from craze.store.copies import SessionCopy, copies_dir, copy_of, save_copy
 from craze.store.deferred import (
@@ -33,7 +33,8 @@ from craze.store.deferred import (
     StartSession,
     job_id,
 )
-from craze.system.files import decode_text, os_error_text
+from craze.store.paths import display_path
+from craze.system.files import decode_text
 from craze.system.ids import short_id
 from craze.system.terminal_text import clean_title, row_text
 from craze.system.units import listed
@@ -95,11 +96,18 @@ def job_settings(pool: PoolConfig, env: Mapping[str, str]) -> JobSettings:
     """What goes to the job over its link, and never into its definition. Raises `Failure`."""
     if unset := [name for name in pool.env if name not in env]:
         raise Failure(f"the pool's env lists {listed(unset)}, which the environment lacks")
-    try:
-        config = decode_text(Path(pool.config).expanduser().read_bytes()) if pool.config else ""
-    except OSError as error:
-        raise Failure(f"the pool's config {pool.config}: {os_error_text(error)}") from None
+    config = _config_text(Path(pool.config).expanduser()) if pool.config else ""
     return JobSettings({name: env[name] for name in pool.env}, config, pool.idle)
+
+
+def _config_text(path: Path) -> str:
+    """It is parsed here, since a job might queue for hours before it found the fault."""
+    if not path.exists():
+        raise Failure(f"the pool's config {display_path(path)} does not exist")
+    try:
+        return decode_text(read_config_file(path)[0])
+    except BrokenConfig as error:
+        raise Failure(f"the pool's config {error}") from None
 
 
 async def _engine_for(
@@ -185,6 +193,7 @@ async def _start(
         provider=spec.provider,
         workspace=str(copies_dir() / record.session_id),
         checks=(start.check.command,) if start.check else (),
+        is_sandboxed=bool(spec.sandbox),
     )
 
 
