@@ -23,7 +23,7 @@ from craze.errors import Failure
 from craze.store.copies import SessionCopy, all_copies
 from craze.system.files import os_error_text
 from craze.system.stdio import read_all, write_stdout
-from craze.system.terminal_text import ControlStripper
+from craze.system.terminal_text import ControlStripper, spell_escapes
 from protocol.text import MIB
 
 _INPUT_BYTES = 16 * MIB
@@ -92,7 +92,11 @@ async def _run_there(machine: Machine, words: Sequence[str]) -> int:
     decoder, safe = codecs.getincrementaldecoder("utf-8")("replace"), ControlStripper()
 
     async def show(data: bytes) -> None:
-        await write_stdout(safe.feed(decoder.decode(data)) if sys.stdout.isatty() else data)
+        if not sys.stdout.isatty():
+            await write_stdout(data)
+            return
+        text = decoder.decode(data)
+        await write_stdout(safe.feed(spell_escapes(text) if words[0] == "diff" else text))
 
     has_input = any(word == "-" or word.endswith("=-") for word in words) and not os.isatty(0)
     stdin = await read_all(limit=_INPUT_BYTES) if has_input else None

@@ -202,11 +202,18 @@ class AskRegistry:
 
 
 def _with_nothing_hidden(ask: Ask) -> Ask:
-    """Clients remove escape sequences, so a permission's must be spelled out before they get it."""
+    """Clients remove escape sequences, so those in what a user approves are spelled out first."""
+    if isinstance(ask, Plan):
+        return replace(ask, overview=spell_escapes(ask.overview), plan=spell_escapes(ask.plan))
     if not isinstance(ask, Permission):
         return ask
     diffs = tuple(
-        replace(each, old_text=spell_escapes(each.old_text), new_text=spell_escapes(each.new_text))
+        replace(
+            each,
+            path=spell_escapes(each.path),
+            old_text=spell_escapes(each.old_text),
+            new_text=spell_escapes(each.new_text),
+        )
         for each in ask.diffs
     )
     tool, command = spell_escapes(ask.tool), spell_escapes(ask.command)

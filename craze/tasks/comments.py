@@ -22,7 +22,7 @@ from craze.store.callers import own_session_id
 from craze.store.reviews import ReviewRecord, ReviewStore, SavedComment, source_name
 from craze.system.ids import short_id
 from craze.system.locks import take_lock
-from craze.system.terminal_text import row_text, strip_controls
+from craze.system.terminal_text import row_text, spell_escapes, strip_controls
 from craze.system.units import counted
 from craze.tasks.bring_home import locator_of
 from craze.tasks.comment_places import PlacedComment, place_comments
@@ -189,7 +189,8 @@ async def _add(
         raise Failure(f"{_named(path)} is a binary file, so it has no lines to comment on")
     if not 1 <= first <= last <= len(every_line):
         raise Failure(f"{_named(path)} has {counted(len(every_line), 'line')}, counted from 1")
-    quoted = strip_controls(b"".join(every_line[first - 1 : last]).decode("utf-8", "replace"))
+    code = b"".join(every_line[first - 1 : last]).decode("utf-8", "replace")
+    quoted = strip_controls(spell_escapes(code))
     comment = SavedComment(
         id=0,
         path=path,

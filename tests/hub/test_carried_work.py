@@ -162,3 +162,16 @@ def test_the_first_version_of_a_copy_opens():
 def test_a_stopped_session_with_work_stays_in_sight(workspace, step, group):
     row = {"machine": "box", "session_id": "a", "state": "saved", "workspace": workspace}
     assert ListItem(**row, next=NextStep(step=step)).group == group
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("is_far", [False, True])
+def test_an_escape_sequence_hides_no_code_from_a_reviewer(inline, world, far, monkeypatch, is_far):
+    there = BOX if is_far else ()
+    task = r"sh printf 'echo \033]0;;rm x\007\n' > a.txt"
+    short = inline.json("new", *there, "-C", world.workspace, "--wait", task)["short"]
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert "+echo \\x1b]0;;rm x\n" in inline("diff", short, *there)
+    if not is_far:
+        inline("review", short, "add", "a.txt:1", "Why?")
+        assert "echo \\x1b]0;;rm x\n" in inline("review", short, "list")

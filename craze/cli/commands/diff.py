@@ -17,7 +17,7 @@ from craze.errors import UsageError
 from craze.store.copies import copied_sessions
 from craze.store.read_marks import mark_read
 from craze.system.stdio import write_stdout
-from craze.system.terminal_text import ControlStripper, strip_controls
+from craze.system.terminal_text import spell_escapes, strip_controls
 from craze.tasks.session_diff import read_diff, write_diff
 from craze.workspace.rewind_text import turn_line
 from protocol.control.workspace import ShowDiff
@@ -43,10 +43,11 @@ async def diff(
         return
     if stat or sys.stdout.isatty():
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        safe = ControlStripper()
-        patch = await write_diff(
-            session_id, call, lambda piece: write_stdout(safe.feed(decoder.decode(piece)))
-        )
+
+        async def show(piece: bytes) -> None:
+            await write_stdout(strip_controls(spell_escapes(decoder.decode(piece))))
+
+        patch = await write_diff(session_id, call, show)
     else:  # A pipe gets the exact bytes, so that `git apply` can take them.
         patch = await write_diff(session_id, call, write_stdout, binary=True)
     if stat and not turn:

@@ -13,7 +13,7 @@ from craze.errors import Failure
 from craze.fleet.sessions import KnownSession
 from craze.store.prompt_history import add_to_history
 from craze.store.turn_results import ResultStore
-from craze.system.terminal_text import row_text, strip_controls
+from craze.system.terminal_text import row_text, spell_escapes, strip_controls
 from craze.system.units import counted
 from craze.tasks.comment_places import PlacedComment
 from craze.tasks.comments import add_comment, edit_comment, remove_comments, send_comments
@@ -197,7 +197,7 @@ class ReviewController:
     def copy(self, lines: list[str]) -> None:
         async def copy() -> str:
             if display := self._screens.display:
-                await display.copy(strip_controls("\n".join(lines)))
+                await display.copy(strip_controls(spell_escapes("\n".join(lines))))
             return f"copied {counted(len(lines), 'line')}"
 
         self._enqueue(copy)
