@@ -150,12 +150,14 @@ class _Host:
     async def handle(self, message: HostMessage) -> None:
         state, endpoint = self._state.value, self._resources.endpoint
         match message:
-            case messages.ClientAttached(left):
+            case messages.ClientAttached(left, is_watching):
                 attached, arrivals = state.attached + 1, state.arrivals + 1
-                self._state.publish(replace(state, attached=attached, arrivals=arrivals))
-                self._tasks.start_soon(self._post_when_client_leaves, left)
-            case messages.ClientLeft():
-                self._state.publish(replace(state, attached=state.attached - 1))
+                state = replace(state, attached=attached, arrivals=arrivals)
+                self._state.publish(replace(state, watching=state.watching + is_watching))
+                self._tasks.start_soon(self._post_when_client_leaves, left, is_watching)
+            case messages.ClientLeft(was_watching):
+                watching = state.watching - was_watching
+                self._state.publish(replace(state, attached=state.attached - 1, watching=watching))
             case messages.RequestWake(reply):
                 if self._resources.stop.made:
                     reply.refuse(closing())
@@ -296,9 +298,9 @@ class _Host:
         else:
             self._resources.request_stop(reason)
 
-    async def _post_when_client_leaves(self, left: trio.Event) -> None:
+    async def _post_when_client_leaves(self, left: trio.Event, is_watching: bool) -> None:
         await left.wait()
-        await self._post(messages.ClientLeft())
+        await self._post(messages.ClientLeft(is_watching))
 
     async def _post_when_session_starts(self) -> None:
         agent = "", ""

@@ -62,10 +62,10 @@ class Attachment:
     def is_streaming(self) -> bool:
         return self._subscription is not None and not self.has_ended
 
-    async def open(self, request_id: RequestId, call: Attach) -> None:
+    async def open(self, request_id: RequestId, call: Attach, *, is_watching: bool) -> None:
         """Send the reply, or raise `Refusal` and end."""
         try:
-            await self._host.tell(ClientAttached(self._left))
+            await self._host.tell(ClientAttached(self._left, is_watching))
             await self._admit(call)
             subscribed = await self._session.ref.ask(SubscribeToLog, call)
             self._subscription, self._backlog = (

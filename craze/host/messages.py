@@ -15,6 +15,8 @@ class HostState:
 
     attached: int = 0
     """How many clients are attached now."""
+    watching: int = 0
+    """How many of those show the session to somebody."""
     arrivals: int = 0
     """How many have ever attached. It reveals a client that came and went between two readings."""
     wake_pending: bool = False
@@ -29,11 +31,14 @@ class ClientAttached:
     """
 
     left: trio.Event
+    is_watching: bool
 
 
 @frozen
 class ClientLeft:
     """The host posts this to itself once a client's `left` is set."""
+
+    was_watching: bool
 
 
 @frozen

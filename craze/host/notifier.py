@@ -34,7 +34,8 @@ def notification_for(
 ) -> tuple[object, UserNotification] | None:
     """A key for the row's news, so that it is sent only once, and its notification.
 
-    `watched_until` is when the last client left. A turn that ended before then was seen.
+    `watched_until` is when the last watching client left. A turn that ended before then was seen.
+    It is minus infinity until any client has attached.
     """
     short, turn = short_id(row.session_id), row.last_turn
 
@@ -72,7 +73,7 @@ async def run_notifier(
     clock: Callable[[], float],
 ) -> None:
     """Read the row after each change while no client is attached. An idle host does no work."""
-    watched_until = Latest(-math.inf)
+    watched_until = Latest(0.0)
     last_sent: object = None
     async with open_tasks() as tasks:
         tasks.start_soon(_record_departures, host_state, clock, watched_until)
@@ -83,7 +84,8 @@ async def run_notifier(
                 await trio.sleep(PAUSE_SECONDS)
                 change = NextChange(session, host_state)
                 row, _ = await session.ref.ask(ReadRow)
-                if news := notification_for(row, watched_until.value):
+                seen_until = watched_until.value if host_state.value.arrivals else -math.inf
+                if news := notification_for(row, seen_until):
                     key, notification = news
                     if key != last_sent and not host_state.value.attached:
                         last_sent = key
@@ -95,8 +97,8 @@ async def _record_departures(
     host_state: Latest[HostState], clock: Callable[[], float], watched_until: Latest[float]
 ) -> None:
     while True:
-        await host_state.wait_for(lambda state: state.attached)
-        await host_state.wait_for(lambda state: not state.attached)
+        await host_state.wait_for(lambda state: state.watching)
+        await host_state.wait_for(lambda state: not state.watching)
         watched_until.publish(clock())
 
 

@@ -92,6 +92,7 @@ class Requests:
         self._side_questions = SideQuestions(refs.session.ref, write_queue)
         self._attachment_numbers = itertools.count(1)
         self._is_pushing_rows = False
+        self._is_watching = False
 
     async def handle(self, line: bytes | LineTooLong) -> None:
         """Do what must happen in the order of the lines, and leave any long wait to a task."""
@@ -207,6 +208,7 @@ class Requests:
         if self.greeting:
             raise Refusal("bad_request", "this connection has already said hello")
         call.require_shared_protocol()
+        self._is_watching = call.client.is_watching
         # Shielded: once the dispatcher knows the client, we need the token to say that it left.
         with trio.CancelScope(shield=True):
             self.greeting = greeting = await self._refs.dispatcher.ask(
@@ -244,7 +246,7 @@ class Requests:
     async def _attach(
         self, attachment: Attachment, request_id: RequestId, call: queries.Attach
     ) -> object:
-        await attachment.open(request_id, call)
+        await attachment.open(request_id, call, is_watching=self._is_watching)
         self._replies.start_soon(attachment.stream)
         return _ALREADY_SENT
 

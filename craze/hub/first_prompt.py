@@ -71,7 +71,7 @@ async def _await_start(connection: Connection, entry: HostEntry) -> None:
             raise start_failed(refusal.cause or str(refusal)) from None
         if refusal.reason != "snapshot_too_large":  # Only a session that has started has one.
             raise
-    else:  # The host would take a turn that ends while the hub is attached as seen by the user.
+    else:  # The turn's events would only be thrown away.
         await connection.call(Detach(attached.subscription, session_id=entry.craze_session_id))
 
 

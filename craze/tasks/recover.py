@@ -37,6 +37,7 @@ from craze.tasks.deferred.rules import SPACING_SECONDS
 from craze.tasks.deferred.submit import defer
 from protocol.control.commands import Recover
 from protocol.control.errors import Refusal
+from protocol.control.hello import SENDER
 from protocol.control.launch import LaunchSpec
 from protocol.control.session_info import Hold
 from protocol.errors import ExpectedError
@@ -141,7 +142,7 @@ async def _load(row: IndexRow, env: Mapping[str, str], *, goes_on: bool) -> bool
     spec = LaunchSpec(unattended=row.unattended is not None)
     with trio.move_on_after(_LOAD_SECONDS):
         host = await ensure_host(row, env=env, spec=spec, reparent=True)
-        async with open_session(socket_dialer(host.socket), "cli") as remote:
+        async with open_session(socket_dialer(host.socket), SENDER) as remote:
             await remote.attach()  # It returns once the agent is ready.
             try:
                 if goes_on:

@@ -10,12 +10,21 @@ from protocol.frozen import frozen
 PROTOCOL = 1
 
 
+SENDER = "sender"
+"""The kind of a client that attaches only to hand over a prompt."""
+
+
 @frozen
 class ClientName:
     kind: str
     name: str = ""
     version: str = ""
     capabilities: object = None
+
+    @property
+    def is_watching(self) -> bool:
+        """Whether somebody learns through this client of the turns that end while it is attached."""
+        return self.kind not in (SENDER, "hub")
 
 
 @frozen

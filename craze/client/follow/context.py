@@ -137,11 +137,11 @@ class FollowContext:
         )
 
     @asynccontextmanager
-    async def connect(self, address: HostAddress) -> AsyncIterator[LiveFollower]:
+    async def connect(self, address: HostAddress, kind: str = "cli") -> AsyncIterator[LiveFollower]:
         """Connect to a host for the length of the block. The caller attaches."""
         self.address, self.live = address, None
         self.note_session(address.session_id)
-        async with open_session(address.dialer, "cli") as session:
+        async with open_session(address.dialer, kind) as session:
             if self.check:
                 note_check(session.row.session_id, self.check.command)
             if self.check and not session.row.capabilities.results:

@@ -28,6 +28,7 @@ from craze.client.transport import Unreachable
 from craze.errors import Failure
 from protocol.control.commands import Prompt, PromptResult, Stop
 from protocol.control.errors import Refusal
+from protocol.control.hello import SENDER
 from protocol.control.launch import LaunchSpec
 from protocol.errors import ExpectedError
 from protocol.frozen import frozen
@@ -43,7 +44,7 @@ class MayHaveArrived(Failure):
 async def send_only(context: FollowContext, wanted: str, text: str) -> Receipt:
     """Send `text` to the session `wanted`, and say where it went."""
     try:
-        async with _send_with_retries(context, wanted, text) as live:
+        async with _send_with_retries(context, wanted, text, SENDER) as live:
             return receipt_of(live)
     except TimedOutOrInterrupted as cut_off:
         raise Failure(_unsent_text(context, cut_off)) from None
@@ -52,7 +53,7 @@ async def send_only(context: FollowContext, wanted: str, text: str) -> Receipt:
 async def send_and_follow(context: FollowContext, wanted: str, text: str) -> Result:
     """Send `text` to the session `wanted`, and wait for its result."""
     try:
-        async with _send_with_retries(context, wanted, text) as live:
+        async with _send_with_retries(context, wanted, text, "cli") as live:
             return await follow_to_result(context, live, owned=True)
     except TimedOutOrInterrupted as cut_off:
         if cut_off.interrupted:
@@ -62,7 +63,7 @@ async def send_and_follow(context: FollowContext, wanted: str, text: str) -> Res
 
 @asynccontextmanager
 async def _send_with_retries(
-    context: FollowContext, wanted: str, text: str
+    context: FollowContext, wanted: str, text: str, kind: str
 ) -> AsyncIterator[LiveFollower]:
     """Send `text`, loading the session if need be, and yield its follower.
 
@@ -73,7 +74,7 @@ async def _send_with_retries(
     while True:
         async with AsyncExitStack() as stack:
             try:
-                live = await stack.enter_async_context(_attempt(context, text))
+                live = await stack.enter_async_context(_attempt(context, text, kind))
             except (Unreachable, SessionOver, Refusal) as error:
                 if await _reload_after_failed_start(context, error):
                     continue
@@ -90,10 +91,10 @@ async def _send_with_retries(
 
 @asynccontextmanager
 async def _connect_and_send(
-    context: FollowContext, scope: DeadlineScope, address: HostAddress, text: str
+    context: FollowContext, scope: DeadlineScope, address: HostAddress, text: str, kind: str
 ) -> AsyncIterator[LiveFollower]:
     """Connect and send. The deadline is lifted just before, so it never cuts a send in half."""
-    async with context.connect(address) as live:
+    async with context.connect(address, kind) as live:
         await live.attach_for_prompt()
         await scope.lift()
         answer = await _call_prompt(context, live, text)
@@ -136,10 +137,10 @@ def _send_failure(context: FollowContext, error: ExpectedError) -> Failure:
 
 
 @asynccontextmanager
-async def _attempt(context: FollowContext, text: str) -> AsyncIterator[LiveFollower]:
+async def _attempt(context: FollowContext, text: str, kind: str) -> AsyncIterator[LiveFollower]:
     async with context.deadline.enforce() as scope:
         address = await _locate(context, context.followed.session)
-        async with _connect_and_send(context, scope, address, text) as live:
+        async with _connect_and_send(context, scope, address, text, kind) as live:
             yield live
 
 
@@ -206,7 +207,7 @@ class NewTask:
 async def start_and_follow(context: FollowContext, new: NewTask, text: str) -> Result:
     """Start a session, send it `text`, and wait for the result."""
     try:
-        async with _start_and_send(context, new, text) as live:
+        async with _start_and_send(context, new, text, "cli") as live:
             return await follow_to_result(context, live, owned=True)
     except _Interrupted as interrupted:
         return bare_result(context.followed, "cancelled", str(interrupted))
@@ -214,7 +215,7 @@ async def start_and_follow(context: FollowContext, new: NewTask, text: str) -> R
 
 async def start_only(context: FollowContext, new: NewTask, text: str) -> Receipt:
     """Start a session, send it `text`, and say where the prompt went."""
-    async with _start_and_send(context, new, text) as live:
+    async with _start_and_send(context, new, text, SENDER) as live:
         return receipt_of(live)
 
 
@@ -224,13 +225,13 @@ class _Interrupted(Failure):
 
 @asynccontextmanager
 async def _start_and_send(
-    context: FollowContext, new: NewTask, text: str
+    context: FollowContext, new: NewTask, text: str, kind: str
 ) -> AsyncIterator[LiveFollower]:
     context.known = FollowedSession(provider=new.spec.provider, model=new.spec.model)
     try:
         async with context.deadline.enforce() as scope:
             address = await context.locator.start(new.directory, new.spec, new.title, text)
-            async with _connect_and_send(context, scope, address, text) as live:
+            async with _connect_and_send(context, scope, address, text, kind) as live:
                 yield live
     except (FollowFailed, MayHaveArrived):
         raise

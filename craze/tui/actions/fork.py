@@ -14,6 +14,7 @@ from craze.tui.state.action import ActionOutcome, ChoiceOption, Proposal, Report
 from craze.tui.state.popups import MenuItem
 from craze.workspace.checkpoints.earlier_turn import end_of, turns_to_fork
 from protocol.control.commands import Prompt, SetTitle
+from protocol.control.hello import SENDER
 from protocol.control.launch import EarlierTurn, LaunchSpec
 
 _NOW, _IN_PLACE = "now", "in place"
@@ -85,7 +86,7 @@ async def _start(launcher: Launcher, plan: ForkPlan) -> HostEntry:
         launcher.start(
             workspace=plan.new.directory, spec=plan.new.spec, prompt=plan.new.title
         ) as launched,
-        open_session(launched.dialer, "tui") as session,
+        open_session(launched.dialer, SENDER) as session,
     ):
         await session.attach()
         await session.call(SetTitle(plan.new.title))

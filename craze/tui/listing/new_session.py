@@ -25,6 +25,7 @@ from craze.tui.state.draft import Draft
 from craze.tui.state.mentions import mention_at_cursor
 from craze.tui.state.popups import Popup, word_at_cursor
 from protocol.control.commands import Prompt
+from protocol.control.hello import SENDER
 from protocol.control.launch import LaunchSpec
 from protocol.errors import ExpectedError
 
@@ -185,7 +186,7 @@ async def _start_with_prompt(
         return
     async with (
         launcher.start(workspace=workspace, spec=spec, prompt=prompt) as launched,
-        open_session(launched.dialer, "tui") as session,
+        open_session(launched.dialer, SENDER) as session,
     ):
         # The prompt is saved again under its session's id, so that a purge erases it.
         add_to_history(prompt, session.row.session_id)

@@ -7,16 +7,23 @@ from datetime import datetime
 import pytest
 import trio
 
+from actors import Latest
+from craze.client.follow import send
+from craze.client.follow.context import Deadline, FollowContext
+from craze.client.locator import LocalLocator
 from craze.host.notifier import PAUSE_SECONDS
 from craze.store.config_tables import NotificationSettings
 from craze.store.notification_log import SentNotification, admit, why_suppressed
 from craze.system import desktop_notifications
 from craze.system.desktop_notifications import UserNotification, argv_for
 from protocol.control.events import Err, TextEvent
+from protocol.control.hello import SENDER
 from tests.fleet.monitoring.polling import prompted, until
 from tests.fleet.monitoring.recording import RECORD, notified
+from tests.hub.conftest import CONFIG
 from tests.support.scripted_agent import Script
 from tests.support.scripted_host import scripted_host
+from tests.support.waiting import wait_until
 
 NOON = datetime(2026, 1, 1, 12).timestamp()
 NIGHT = {"quiet_hours_start": "22:00", "quiet_hours_end": "07:00"}
@@ -150,3 +157,17 @@ async def test_a_start_that_fails_unwatched_is_told(world):
     async with scripted_host(Script(start_error="not logged in"), notifies=True):
         await until(lambda: notified(world.home))
     assert notified(world.home) == ["normal|failed|n-fake-1 failed|not logged in"]
+
+
+@pytest.mark.long
+def test_a_turn_that_ends_before_its_sender_has_left_is_told(world):
+    async def leave_after_the_turn():
+        context = FollowContext(LocalLocator(str), Deadline(Latest(0)))
+        async with send._send_with_retries(context, session, "run turnfail", SENDER) as live:
+            await live.until(lambda _: False)
+
+    world.config(CONFIG + RECORD)
+    session = json.loads(world.run("craze", "new", "--wait", "--json", "hello").stdout)["session"]
+    trio.run(leave_after_the_turn)
+    wait_until(lambda: notified(world.home), "a notification")
+    assert notified(world.home)[0].startswith("normal|failed|")
