@@ -17,7 +17,7 @@ from craze import __version__
 from craze.agents.availability import OUTSIDE_LOGIN, ProviderState, provider_states
 from craze.agents.providers import find_provider
 from craze.client.roster.actor import RosterHandle
-from craze.client.roster.saved import as_utc, list_saved
+from craze.client.roster.saved import as_utc, list_saved, with_held
 from craze.errors import Failure
 from craze.hub.create import BeginCreate, BeginReopen, CreatesMessage, hub_closing, params_of
 from craze.hub.hosts import Hosts, known_hosts
@@ -38,6 +38,14 @@ from protocol.control.results import FoundResult
 from protocol.frozen import frozen
 
 RECENT_DIRS = 20
+
+
+def _with_held(roster: calls.Roster) -> calls.Roster:
+    try:
+        return with_held(roster)
+    except Failure as failure:  # The running sessions are listed all the same.
+        log.warning("%s", failure)
+        return roster
 
 
 def create_options(environ: Mapping[str, str]) -> CreateOptions:
@@ -122,7 +130,8 @@ async def answer(
     match call:
         case calls.ListRoster():
             await hub.roster.refresh()
-            return subscription.baseline().roster(hub.hub_id)
+            roster = subscription.baseline().roster(hub.hub_id)
+            return await trio.to_thread.run_sync(_with_held, roster) if call.held else roster
         case calls.Subscribe():
             if subscription.name:
                 raise Refusal("already_subscribed", "this connection is already subscribed")

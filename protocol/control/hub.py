@@ -77,6 +77,8 @@ class Subscribed(Roster):
 @frozen
 class ListRoster(Call[Roster]):
     METHOD = "sessions.list"
+    held: bool = False
+    """Also list the limited and interrupted sessions that have no host."""
 
 
 @frozen

@@ -2,7 +2,9 @@
 
 import inspect
 import json
+import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -20,6 +22,7 @@ from craze.store.private_records import read_rebuildable
 from protocol.transfer import Room
 from tests.hub.conftest import CONFIG
 from tests.support.repository import commit, git
+from tests.support.waiting import wait_until
 
 BOX = ("--machine", "box")
 GIB = 2**30
@@ -175,3 +178,13 @@ def test_an_escape_sequence_hides_no_code_from_a_reviewer(inline, world, far, mo
     if not is_far:
         inline("review", short, "add", "a.txt:1", "Why?")
         assert "echo \\x1b]0;;rm x\n" in inline("review", short, "list")
+
+
+@pytest.mark.long
+def test_ps_lists_another_machines_interrupted_session(inline, far):
+    short = inline.json("new", *BOX, "--unattended", "run hang")["short"]
+    wait_until(lambda: short in inline("ps", *BOX, "--wide"), "the session")
+    (row,) = inline.json("ps", *BOX)["sessions"]
+    os.kill(row["host"]["pid"], signal.SIGKILL)
+    wait_until(lambda: "interrupted" in inline("ps", *BOX), "the interrupted session")
+    assert [each["sessionId"] for each in inline.json("ps", *BOX)["sessions"]] == [row["sessionId"]]

@@ -20,6 +20,7 @@ from protocol.control.hub import (
     PATH_CHARS,
     SAVED_ID_BYTES,
     ListSaved,
+    Roster,
     RosterRow,
     Saved,
     SavedSession,
@@ -39,6 +40,13 @@ def list_saved(call: ListSaved, live: Sequence[HostEntry], warn: Callable[[str],
     except Failure as failure:
         warn(str(failure))
         return Saved((), more=False)
+
+
+def with_held(roster: Roster) -> Roster:
+    """`roster`, and after its rows those of `held_rows`. Raises `Failure`."""
+    listed = {row.session_id for row in roster.sessions}
+    missing = (row for row in held_rows() if row.session_id not in listed)
+    return replace(roster, sessions=(*roster.sessions, *missing))
 
 
 def held_rows() -> list[RosterRow]:

@@ -28,7 +28,7 @@ from craze.client.machines.link import run_craze
 from craze.client.machines.machine import LOCAL, Machine
 from craze.client.roster.actor import read_roster
 from craze.client.roster.row_status import list_state
-from craze.client.roster.saved import held_rows, list_saved
+from craze.client.roster.saved import list_saved, with_held
 from craze.client.transport import Unreachable
 from craze.errors import Failure, UsageError
 from craze.store.deferred import DeferredStore, job_id
@@ -143,15 +143,19 @@ async def ps(
 
 
 async def _running_or_held(no_hub: bool, machine: Machine) -> Roster:
+    if not machine.is_local:
+        try:
+            return await _ask(machine, ListRoster(held=True), MACHINE_SECONDS)
+        except Refusal as refusal:
+            if refusal.reason != "unknown_field":  # That comes from an earlier release's hub.
+                raise
+            return await _running(no_hub, machine)
     roster = await _running(no_hub, machine)
     try:
-        held = held_rows() if machine.is_local else []
+        return with_held(roster)
     except Failure as failure:
         _say(str(failure))
         return roster
-    listed = {row.session_id for row in roster.sessions}
-    missing = (row for row in held if row.session_id not in listed)
-    return replace(roster, sessions=(*roster.sessions, *missing))
 
 
 async def _ask_each(
