@@ -29,6 +29,8 @@ from protocol.text import MIB
 _INPUT_BYTES = 16 * MIB
 _FOLLOWING = ("send", "wait", "result", "stop")
 """These stay here for a session of a pool, so that they outlast its job."""
+_FINISHING = ("land", "sync", "pr")
+"""With `--json`, these print a failure as JSON too."""
 
 
 def route(
@@ -115,6 +117,7 @@ def _run_on_terminal(machine: Machine, words: Sequence[str]) -> None:
 
 async def _run_on_copies(machine: Machine, words: Sequence[str], call: partial[Any]) -> object:
     """Run the command here if its work comes home. Work in that machine's own clone does not."""
+    from craze.cli.session_command import failures_as_json
     from craze.client.machines.carry import is_carried_from_here, remember_session
     from craze.client.machines.remote_sessions import RemoteLocator
 
@@ -123,8 +126,11 @@ async def _run_on_copies(machine: Machine, words: Sequence[str], call: partial[A
         if (copy := _copy_named(wanted)) and copy.machine == machine.name:
             whole_ids[wanted], comes_home = copy.session_id, True
         else:
-            whole_ids[wanted] = await RemoteLocator(machine).whole_id(wanted)
-            comes_home = comes_home or await is_carried_from_here(machine, whole_ids[wanted])
+            async with failures_as_json(
+                words[0] in _FINISHING and call.keywords.get("json", False)
+            ):
+                whole_ids[wanted] = await RemoteLocator(machine).whole_id(wanted)
+                comes_home = comes_home or await is_carried_from_here(machine, whole_ids[wanted])
     if not comes_home:
         return await _run_there(machine, words)
     for each in whole_ids.values():

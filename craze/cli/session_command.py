@@ -76,6 +76,17 @@ async def open_follow_context(
             raise
 
 
+@asynccontextmanager
+async def failures_as_json(json: bool) -> AsyncIterator[None]:
+    """The same JSON for a failure, in a command that follows no session."""
+    try:
+        yield
+    except ExpectedError as failure:
+        if json and not isinstance(failure, UsageError):
+            await write_stdout(failure_json(failure))
+        raise
+
+
 def failure_json(failure: ExpectedError, session_id: str = "") -> str:
     handle = failure.handle if isinstance(failure, FollowFailed) else ""
     return json_line(CommandFailed(CommandError(str(failure), handle, session_id)))

@@ -188,3 +188,11 @@ def test_ps_lists_another_machines_interrupted_session(inline, far):
     os.kill(row["host"]["pid"], signal.SIGKILL)
     wait_until(lambda: "interrupted" in inline("ps", *BOX), "the interrupted session")
     assert [each["sessionId"] for each in inline.json("ps", *BOX)["sessions"]] == [row["sessionId"]]
+
+
+@pytest.mark.parametrize("there", [(), pytest.param(BOX, marks=pytest.mark.long)])
+def test_an_unknown_session_is_a_json_error(inline, far, there):
+    for command in ("land", "sync", "pr"):
+        code, stdout, stderr = inline.outcome(command, "abcd1234", "--json", *there)
+        message = json.loads(stdout)["error"]["message"]
+        assert (code, "abcd1234" in message, message in stderr) == (1, True, True)

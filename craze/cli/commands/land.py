@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from craze.cli.flags.waiting import CheckFlags
 from craze.cli.output.json_lines import json_line
+from craze.cli.session_command import failures_as_json
 from craze.cli.several_sessions import Ids
 from craze.cli.signals import cancel_on_signal
 from craze.cli.stderr import say, say_line
@@ -66,18 +67,19 @@ async def land(
         message=checked_message(message),
         keep=keep,
     )
-    fleet = read_fleet()
-    sessions = {session.id: session for session in map(fleet.find, ids)}.values()
-    if dry_run:
-        return await _try_together([*sessions], options, json=json)
-    async with cancel_on_signal():
-        code = 0
-        for session in sessions:
-            result = await landing.land(session, options, partial(say, prefix=session.short))
-            await print_outcome(result, json=json)
-            code = NOT_DONE if result.reason else code
-        return code
-    raise Interrupted
+    async with failures_as_json(json):
+        fleet = read_fleet()
+        sessions = {session.id: session for session in map(fleet.find, ids)}.values()
+        if dry_run:
+            return await _try_together([*sessions], options, json=json)
+        async with cancel_on_signal():
+            code = 0
+            for session in sessions:
+                result = await landing.land(session, options, partial(say, prefix=session.short))
+                await print_outcome(result, json=json)
+                code = NOT_DONE if result.reason else code
+            return code
+        raise Interrupted
 
 
 async def _try_together(sessions: list[KnownSession], options: LandOptions, *, json: bool) -> int:

@@ -8,6 +8,7 @@ from cyclopts import Parameter
 from craze.cli.commands.land import NOT_DONE, Interrupted, print_outcome
 from craze.cli.flags.waiting import SessionId
 from craze.cli.output.json_lines import Json
+from craze.cli.session_command import failures_as_json
 from craze.cli.signals import cancel_on_signal
 from craze.cli.stderr import say
 from craze.fleet.sessions import read_fleet
@@ -21,9 +22,10 @@ async def pr(
     draft: Annotated[bool, Parameter(help="Open it as a draft.")] = False,
     json: Json = False,
 ) -> int:
-    found = read_fleet().find(session)
-    async with cancel_on_signal():
-        result = await open_pull_request(found, partial(say, prefix=found.short), draft=draft)
-        await print_outcome(result, json=json)
-        return NOT_DONE if result.reason else 0
-    raise Interrupted
+    async with failures_as_json(json):
+        found = read_fleet().find(session)
+        async with cancel_on_signal():
+            result = await open_pull_request(found, partial(say, prefix=found.short), draft=draft)
+            await print_outcome(result, json=json)
+            return NOT_DONE if result.reason else 0
+        raise Interrupted

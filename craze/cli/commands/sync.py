@@ -5,6 +5,7 @@ from functools import partial
 from craze.cli.commands.land import NOT_DONE, Interrupted, Message, checked_message, print_outcome
 from craze.cli.flags.waiting import SessionId
 from craze.cli.output.json_lines import Json
+from craze.cli.session_command import failures_as_json
 from craze.cli.signals import cancel_on_signal
 from craze.cli.stderr import say
 from craze.fleet.sessions import read_fleet
@@ -12,9 +13,10 @@ from craze.tasks import sync as syncing
 
 
 async def sync(session: SessionId, /, *, message: Message = None, json: Json = False) -> int:
-    text, found = checked_message(message), read_fleet().find(session)
-    async with cancel_on_signal():
-        result = await syncing.sync(found, partial(say, prefix=found.short), message=text)
-        await print_outcome(result, json=json)
-        return NOT_DONE if result.reason else 0
-    raise Interrupted
+    async with failures_as_json(json):
+        text, found = checked_message(message), read_fleet().find(session)
+        async with cancel_on_signal():
+            result = await syncing.sync(found, partial(say, prefix=found.short), message=text)
+            await print_outcome(result, json=json)
+            return NOT_DONE if result.reason else 0
+        raise Interrupted
