@@ -97,11 +97,17 @@ class LiveSessionScreen(WebScreen):
             try:
                 await self._follow(await locator.find(self._id))
             except NotRunning as saved:
+                if (
+                    self._unstarted
+                ):  # It has run meanwhile, so its prompt is no longer all there is.
+                    self._model_without_host = SessionModel()
                 self._id, self._unstarted = saved.session_id, None
                 await self._show_saved()
                 await self._until_listed_anew(listed)
             except NotStarted as waiting:
                 self._id, self._unstarted = waiting.session_id, waiting.hold
+                if not self._model.main.entries:
+                    await self._read_journals()
                 await self._until_listed_anew(listed)
             except (Unreachable, Refusal, SessionOver) as error:
                 # A host that is stopping is still found, for a moment.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 
 import pytest
@@ -36,6 +37,7 @@ def test_a_blocked_session_names_its_cause_and_is_seen_to_start(world, web, page
     page.get_by_role("link", name="The docs").click()
     card = page.get_by_role("group", name="Blocked")
     expect(card).to_contain_text("“The API” failed")
+    expect(page.locator(".prompt")).to_have_text("write the docs")
     check_axe(page)
     button(card, "Call off").click()
     button(page.locator("#confirm"), "Call off").click()
@@ -43,6 +45,8 @@ def test_a_blocked_session_names_its_cause_and_is_seen_to_start(world, web, page
 
     page.goto(f"{web.url}/s/{second}")
     expect(card).to_contain_text("stopped before it started")
+    expect(page).to_have_title(re.compile("The docs"))
+    expect(page.locator(".prompt")).to_have_text("write the docs")
     button(card, "Try again").click()
     expect(card.get_by_role("link", name="The API")).to_be_visible()
     world.run("craze", "send", first, "hello")
