@@ -55,6 +55,7 @@ def create_options(environ: Mapping[str, str]) -> CreateOptions:
     return CreateOptions(
         providers=tuple(map(as_option, provider_states(config, agent_bin="", environ=environ))),
         default_provider=default.id if default else "",
+        default_permissions=config.permissions or "",
         recent_dirs=_recent_dirs(),
     )
 

@@ -203,6 +203,8 @@ class RecentDir:
 class CreateOptions:
     providers: tuple[ProviderOption, ...]
     default_provider: str = ""
+    default_permissions: str = ""
+    """`permissions` in the hub's config, if that is set."""
     recent_dirs: tuple[RecentDir, ...]
     unknown: Mapping[str, object] = leftovers()
 

@@ -122,3 +122,13 @@ async def test_a_session_on_another_machine(world):
             (listed,) = (await editor.call("session/list", cwd=str(world.workspace)))["sessions"]
             await editor.load(listed["sessionId"])
             assert editor.text("user") == "run permission"
+
+
+async def test_another_machines_read_only_default_is_not_loosened(world):
+    (home := world.root / "far").joinpath(".craze").mkdir(0o700, parents=True)
+    (home / ".craze/config.toml").write_text('permissions = "read-only"\n' + CONFIG)
+    world.config(CONFIG + f"[machines.box]\ncommand = {json.dumps(['env', f'HOME={home}'])}\n")
+    async with open_editor(world, "--machine", "box") as editor:
+        await editor.new(world.workspace)
+        assert await editor.turn("run permission") == DONE
+        assert "reject" in editor.text()

@@ -24,7 +24,7 @@ from craze.system.environment import caller_environment
 from craze.system.terminal_text import row_text
 from protocol.acp.editor import SessionOpening
 from protocol.acp.sessions import ListedSession
-from protocol.control.hub import MAX_SAVED, ListRoster, ListSaved
+from protocol.control.hub import MAX_SAVED, GetCreateOptions, ListRoster, ListSaved
 from protocol.control.launch import LaunchSpec
 from protocol.control.rights import Rights, held_to, rights_of
 from protocol.control.spawn import HostRequest
@@ -163,7 +163,9 @@ class RemoteHosts(_Hosts):
 
     async def start(self, opening: SessionOpening) -> ReachedHost:
         directory = self.workspace or opening.cwd
-        address = await RemoteLocator(self.machine).start(directory, self._new_spec, "", "")
+        is_read_only = self.is_read_only or await self._is_read_only_there()
+        spec = replace(self, is_read_only=is_read_only)._new_spec
+        address = await RemoteLocator(self.machine).start(directory, spec, "", "")
         return self._reached(address, opening)
 
     async def load(self, opening: SessionOpening) -> ReachedHost:
@@ -191,6 +193,11 @@ class RemoteHosts(_Hosts):
 
     async def mark_read(self, session_id: str) -> None:
         """Do nothing: each machine keeps the marks of its own sessions."""
+
+    async def _is_read_only_there(self) -> bool:
+        with self.machine.named_in_errors():
+            options = await ask_hub(self.machine.hub_dialer(), GetCreateOptions())
+        return options.default_permissions == "read-only"
 
     def _reached(self, address: HostAddress, opening: SessionOpening) -> ReachedHost:
         note = f"the editor's MCP servers are left out, as this session runs on {self.machine.name}"
