@@ -23,7 +23,7 @@ class ClientName:
 
     @property
     def is_watching(self) -> bool:
-        """Whether somebody learns through this client of the turns that end while it is attached."""
+        """Whether this client shows somebody the turns that end while it is attached."""
         return self.kind not in (SENDER, "hub")
 
 
