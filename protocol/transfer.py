@@ -153,6 +153,27 @@ class GetNextSteps:
 
 
 @frozen
+class GetLanding:
+    """How far the session's `--land` has got."""
+
+    TAG: ClassVar = ("type", "landing")
+    session_id: str
+
+
+@frozen
+class ReadKeys:
+    """The credentials that the session can read there, so that no push or description has one."""
+
+    TAG: ClassVar = ("type", "keys")
+    session_id: str
+
+
+@frozen
+class Keys:
+    values: tuple[str, ...] = field(repr=False)
+
+
+@frozen
 class MarkRead:
     TAG: ClassVar = ("type", "read")
     session_id: str
@@ -241,6 +262,8 @@ TransferRequest: TypeAlias = (
     | ReadTurn
     | ReadBlobs
     | GetNextSteps
+    | GetLanding
+    | ReadKeys
     | MarkRead
     | ReadTranscript
     | SaveImage

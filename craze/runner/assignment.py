@@ -28,7 +28,7 @@ from craze.runner.record import Assignment, AssignmentStore
 from craze.runner.turn_driver import TurnDriver
 from craze.store.copies import copy_of
 from craze.store.deferred import DeferredStore
-from craze.store.messages import confirm_wake
+from craze.store.messages import confirm_wake, owed_notice
 from craze.workspace.worktrees.record import BRANCH_PREFIX
 from protocol.errors import ExpectedError
 
@@ -212,7 +212,7 @@ class _AssignmentActor:
     async def _queue_notice(self) -> bool:
         """Make a turn of a message that would wake a session here, and say if there was one."""
         record = self._store.record
-        if (message := await trio.to_thread.run_sync(in_pool.owed_notice, record.session)) is None:
+        if (message := await trio.to_thread.run_sync(owed_notice, record.session)) is None:
             return False
         if (key := f"message-{message.seq}") not in record.taken:
             await self._store.write(steps.with_notice(record, key, message.body))

@@ -12,8 +12,6 @@ from craze.errors import Failure
 from craze.runner.context import RunnerContext
 from craze.runner.record import Assignment
 from craze.store.deferred import Deferred, DeferredStore, StartSession
-from craze.store.message_rules import InboxMessage
-from craze.store.messages import begin_wake, end_wake
 from protocol.control.launch import LaunchSpec
 
 
@@ -55,10 +53,3 @@ async def host_in_job(session_id: str) -> HostAddress:
         return await locator.find(session_id)
     except NotRunning:
         return await locator.load(session_id)
-
-
-def owed_notice(session_id: str) -> InboxMessage | None:
-    """The oldest message that should have woken the session, such as a CI failure."""
-    owed = begin_wake(session_id)
-    end_wake(session_id)
-    return owed[0] if owed else None

@@ -85,6 +85,13 @@ class LandSession:
 
 
 @frozen
+class WatchCi:
+    """Watch the CI of the pull request that was opened here for a session of another machine."""
+
+    TAG = ("type", "ci")
+
+
+@frozen
 class RunRoutine:
     """Run the routine if its time has come, and wait for its next time."""
 
@@ -130,6 +137,7 @@ DeferredAction: TypeAlias = (
     | RecoverSession
     | StartSession
     | LandSession
+    | WatchCi
     | RunRoutine
     | OpenRoutinePull
     | FollowJob

@@ -167,6 +167,13 @@ def end_wake(session_id: str) -> None:
         db.execute("UPDATE wakes SET hops = 0 WHERE session = ?", (session_id,))
 
 
+def owed_notice(session_id: str) -> InboxMessage | None:
+    """The oldest message that should have woken the session, such as a CI failure."""
+    owed = begin_wake(session_id)
+    end_wake(session_id)
+    return owed[0] if owed else None
+
+
 def take_over_wakes(session_id: str) -> bool:
     """End any wake that the session's last host died in, and return whether one is still owed."""
     end_wake(session_id)

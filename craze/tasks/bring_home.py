@@ -22,6 +22,8 @@ from pathlib import Path
 from time import time
 from typing import TypeAlias, TypeVar
 
+import trio
+
 from craze.client.locator import LocalLocator, SessionLocator
 from craze.client.machines.carry import lock_pushes, target_refspecs
 from craze.client.machines.link import relay_craze, run_craze
@@ -39,18 +41,19 @@ from craze.fleet.sessions import KnownSession
 from craze.store.config import load_config
 from craze.store.copies import SessionCopy, checkout_named, copy_of, mirror_dir, save_copy
 from craze.store.paths import display_path, journal_dir
-from craze.store.runs import journals_of
+from craze.store.runs import journals_of, read_runs
 from craze.store.turn_results import ResultStore
 from craze.system.directories import make_directories
 from craze.system.files import replace_file
 from craze.system.terminal_text import clean_title, row_text
-from craze.workspace.git import Git
+from craze.workspace.git import FILTER_COMMAND, Git
 from craze.workspace.landing.blocked import Blocked
 from craze.workspace.landing.check_files import adopt_check_files
 from craze.workspace.landing.work_state import apply_state, keep_state, read_state
 from craze.workspace.landing.worktree_shell import WorktreeShell
 from craze.workspace.repository import Repository, find_repository, real_path
 from craze.workspace.worktrees.creation import create_worktree
+from craze.workspace.worktrees.filters import filtering_outside
 from craze.workspace.worktrees.record import (
     Worktree,
     checkout_of,
@@ -162,7 +165,7 @@ async def _exchange_files(
         await _fetch(machine, copy, there, Path(worktree.git_dir))
     if (there.is_sandboxed or copy.is_sandboxed) and not worktree.sandboxed:
         save_record(worktree := replace(worktree, sandboxed=True))
-    shell = shell or plain_shell(worktree)
+    shell = shell or await plain_shell(worktree)
     ours, left_out = await read_state(shell)
     if ours != theirs == copy.agreed and copy.is_carried:
         if not may_send:
@@ -269,19 +272,31 @@ def store_records(journals: Path, session_id: str, parts: Sequence[RecordPart]) 
         kind, _, name = part.name.partition("/")
         make_directories(folders[kind])
         path, data = folders[kind] / name, base64.b64decode(part.data)
-        if not part.offset:
+        is_journal = kind == "journal"
+        if is_journal and _is_of_another(path, session_id):
+            raise Failure(f"the other machine's {part.name} is another session's journal here")
+        if part.offset:
+            with path.open("r+b") as file:
+                file.seek(min(part.offset, file.seek(0, os.SEEK_END)))
+                file.write(data)
+        else:
             replace_file(path, data)
-            continue
-        with path.open("r+b") as file:
-            file.seek(min(part.offset, file.seek(0, os.SEEK_END)))
-            file.write(data)
+        if is_journal and _is_of_another(path, session_id):
+            path.unlink()  # It would be listed, and loaded, as a session of this machine.
+            raise Failure(f"the other machine's {part.name} is another session's journal")
 
 
-def plain_shell(worktree: Worktree) -> WorktreeShell:
-    """A shell for a worktree in which no sandbox has been opened. Raises `Failure`."""
-    if (checkout := checkout_of(worktree)) is None or not Path(worktree.path).is_dir():
+def _is_of_another(journal: Path, session_id: str) -> bool:
+    return any(run.session_id != session_id for run in read_runs([journal]))
+
+
+async def plain_shell(worktree: Worktree) -> WorktreeShell:
+    """A shell with no sandbox, whose git runs none of the worktree's files. Raises `Failure`."""
+    if (checkout := checkout_of(worktree)) is None or not await trio.Path(worktree.path).is_dir():
         raise Failure(f"the worktree {display_path(worktree.path)} is gone")
-    return WorktreeShell(worktree=worktree, git_dir=checkout.git_dir)
+    filters = await Git(checkout.git_dir).settings(FILTER_COMMAND)
+    variables = filtering_outside(Git(checkout.root), worktree, filters).variables
+    return WorktreeShell(worktree=worktree, git_dir=checkout.git_dir, git_variables=variables)
 
 
 async def run_setup_once(session_id: str, shell: WorktreeShell, report: OnNote) -> None:

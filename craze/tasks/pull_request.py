@@ -5,6 +5,7 @@ where that was, and a session never gets a second pull request.
 """
 
 import os
+import time
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,6 +13,7 @@ from typing import Literal
 
 import trio
 
+from craze.client.machines.transfer import is_reachable
 from craze.errors import Failure
 from craze.fleet.pulls import nudge_ci_watches
 from craze.fleet.sessions import KnownSession
@@ -30,8 +32,10 @@ from craze.forge.errors import Missing, Rejected, Revoked, Unavailable
 from craze.forge.types import PullRequest
 from craze.store.callers import require_no_limit
 from craze.store.ci_records import read_ci
+from craze.store.deferred import Condition, Deferred, WatchCi
 from craze.system.units import counted
 from craze.tasks.bring_home import has_own_clone, run_there
+from craze.tasks.deferred.submit import defer
 from craze.tasks.push import ForgeBranch, PushGuard
 from craze.tasks.session_work import (
     OnProgress,
@@ -42,7 +46,7 @@ from craze.tasks.session_work import (
     up_to_date,
     worktree_to_work_in,
 )
-from craze.tasks.work_account import account_of, public_text_of
+from craze.tasks.work_account import account_of, keys_there, public_text_of
 from craze.workspace.diffs.comparison import Comparison
 from craze.workspace.landing.blocked import Blocked
 from craze.workspace.landing.worktree_shell import WorktreeShell
@@ -51,6 +55,7 @@ from craze.workspace.worktrees.record import Worktree
 from craze.workspace.worktrees.target import TargetBranch
 from protocol.errors import ExpectedError
 from protocol.frozen import frozen
+from protocol.times import format_time
 
 
 @frozen(kw_only=True)
@@ -106,7 +111,8 @@ async def open_pull_request(
         result = replace(result, target=target.name)
         route = await _route_of(worktree, target)
         profile = route.profile
-        public = await trio.to_thread.run_sync(public_text_of, session, worktree, profile.token)
+        keys = {profile.token, *await keys_there(session)}
+        public = await trio.to_thread.run_sync(public_text_of, session, worktree, keys)
         title = public.title(session.title) or f"Work of {session.short}"
         async with (
             open_work(session, report, title) as work,
@@ -115,12 +121,31 @@ async def open_pull_request(
             work.shell = _without_token(work.shell, profile.token)
             opener = PullOpener(work, forge, route, public, result)
             terms = PullTerms(title=title, draft=draft, guard=PushGuard(public.scanner))
+            if (copy := session.copy) and not (copy.job or is_reachable(copy)):
+                work.notes.append(f"the keys of {copy.machine} could not be looked for")
             result = await opener.run(target, terms)
+            if copy and result.status != "merged" and (copy.job or is_reachable(copy)):
+                await _have_ci_watched(work)
     except ExpectedError as error:
         is_of_forge = isinstance(error, Rejected | Revoked | Unavailable)
         cause = Blocked("push_failed", str(error)) if is_of_forge else error
         result = (opener.result if opener else result).failed_with(cause)
     return result.after(opener.work if opener else None)
+
+
+async def _have_ci_watched(work: SessionWork) -> None:
+    """No host of this machine watches for a copy, so the hub does."""
+    record = Deferred(
+        id=f"ci-{work.session.id}",
+        session_id=work.session.id,
+        created_at=format_time(time.time()),
+        when=Condition(),
+        action=WatchCi(),
+    )
+    try:
+        await defer(record)
+    except ExpectedError as error:
+        work.notes.append(f"its CI is not watched: {error}")
 
 
 async def _route_of(worktree: Worktree, target: TargetBranch) -> PullRoute:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import assert_never
 
 from craze.client.find import NoSession, running_sessions
+from craze.client.follow.wait_for_task import read_landing_progress
 from craze.client.images import attach_image
 from craze.client.machines.machine import LOCAL
 from craze.errors import Failure
@@ -24,6 +25,7 @@ from craze.store.runs import journals_of
 from craze.store.turn_results import ResultStore
 from craze.system.directories import make_directories
 from craze.system.locks import take_lock
+from craze.system.login_shell import login_environment
 from craze.tasks.bring_home import plain_shell
 from craze.tasks.pools import in_job
 from craze.tasks.session_diff import read_diff, shown_contents
@@ -34,6 +36,7 @@ from craze.tasks.session_work import (
     wait_for_lock,
     worktree_to_work_in,
 )
+from craze.tasks.work_account import keys_in_reach
 from craze.workspace.checkpoints.review import turn_summaries
 from craze.workspace.git import Git
 from craze.workspace.landing.blocked import Blocked
@@ -73,6 +76,10 @@ async def answer(request: transfer.TransferRequest) -> object:
             return transfer.Blobs(tuple(base64.b64encode(each).decode() for each in contents))
         case transfer.GetNextSteps():
             return await _next_steps(request)
+        case transfer.GetLanding():
+            return read_landing_progress(request.session_id)
+        case transfer.ReadKeys():
+            return await _keys(request.session_id)
         case transfer.MarkRead():
             mark_read(request.session_id, turn=request.turn)
         case transfer.ReadTranscript():
@@ -96,6 +103,13 @@ def _save_image(data: str) -> transfer.SavedImage:
         return transfer.SavedImage(str(attach_image(base64.b64decode(data))))
     except ValueError:
         raise Failure("the image is not in base64") from None
+
+
+async def _keys(session_id: str) -> transfer.Keys:
+    """A session that another machine starts has the login shell's variables."""
+    session, own = read_fleet().find(session_id), dict(os.environ)
+    keys = keys_in_reach(session, own) | keys_in_reach(session, await login_environment(own))
+    return transfer.Keys(tuple(keys))
 
 
 def _room() -> transfer.Room:
@@ -168,7 +182,7 @@ async def open_state_shell(session: KnownSession) -> AsyncIterator[WorktreeShell
         async with open_shell(session, worktree) as shell:
             yield shell
     else:
-        yield plain_shell(worktree)
+        yield await plain_shell(worktree)
 
 
 async def _export_worktree(session: KnownSession) -> transfer.ExportedWorktree:

@@ -2,25 +2,31 @@
 
 import os
 import re
+from collections.abc import Mapping, Set
 from contextlib import suppress
 from pathlib import Path
 
-from craze.agents.known_keys import known_keys
+import trio
+
+from craze.agents.known_keys import keys_in_settings, known_keys
 from craze.client.fork_prompt import asked_in
+from craze.client.machines.transfer import ask_machine, is_reachable, machine_of
 from craze.errors import Failure
 from craze.fleet.sessions import KnownSession, read_fleet, repository_root
 from craze.forge.description import PublicText, WorkAccount
 from craze.forge.profiles import saved_profiles
 from craze.forge.secret_scan import SecretScanner, readable_credentials
-from craze.store.config import load_config
+from craze.store.config import load_config, pool_named
 from craze.store.journal_events import EventReader
 from craze.store.paths import craze_dir
 from craze.store.turn_results import ResultStore
 from craze.system.environment import home_directory
+from craze.system.files import read_text
 from craze.workspace.repository import real_path
 from craze.workspace.worktrees.record import Worktree
 from protocol.control.events import TurnEvent
 from protocol.transcript import shell_context
+from protocol.transfer import Keys, ReadKeys
 
 
 def account_of(session: KnownSession) -> WorkAccount:
@@ -47,12 +53,28 @@ def _first_prompt(session: KnownSession) -> str:
     return ""
 
 
-def public_text_of(session: KnownSession, worktree: Worktree, token: str) -> PublicText:
-    """Knows the keys and folders that this session could have written down. It blocks."""
-    tokens = {token, *(each.token for each in saved_profiles())}
-    keys = {*known_keys(load_config(), os.environ)}
+def keys_in_reach(session: KnownSession, environ: Mapping[str, str]) -> set[str]:
+    """The keys of this machine that the session could have read. It blocks."""
+    keys = {*known_keys(load_config(), environ), *(each.token for each in saved_profiles())}
     with suppress(Failure):  # The config may have lost the provider, and so its login.
-        keys |= readable_credentials(session.provider, Path(worktree.path), sandboxed=True)
+        keys |= readable_credentials(session.provider, Path(session.workspace), sandboxed=True)
+    return keys
+
+
+async def keys_there(session: KnownSession) -> set[str]:
+    """The same for the session's own machine, if that is another and is left. Raises `Failure`."""
+    copy, keys = session.copy, set[str]()
+    if copy and copy.job:
+        with suppress(Failure, OSError):  # The pool may have no config, or be gone.
+            config = trio.Path(pool_named(copy.launch.pool, load_config()).config)
+            keys.update(keys_in_settings(read_text(Path(await config.expanduser()))))
+    if copy and is_reachable(copy):
+        keys.update((await ask_machine(machine_of(copy), ReadKeys(session.id), Keys)).values)
+    return keys
+
+
+def public_text_of(session: KnownSession, worktree: Worktree, more_keys: Set[str]) -> PublicText:
+    """Knows the keys and folders that this session could have written down. It blocks."""
     names = {
         Path(worktree.path): ".",
         repository_root(worktree.path): "[the clone]",
@@ -64,4 +86,4 @@ def public_text_of(session: KnownSession, worktree: Worktree, token: str) -> Pub
     }
     longest_first = sorted(spellings.keys() - {"/"}, key=len, reverse=True)
     folders = {re.escape(each): spellings[each] for each in longest_first}
-    return PublicText(SecretScanner.of(tokens | keys), folders)
+    return PublicText(SecretScanner.of(keys_in_reach(session, os.environ) | more_keys), folders)

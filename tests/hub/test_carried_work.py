@@ -100,6 +100,21 @@ def test_work_in_the_machines_own_clone_is_reviewed_here_and_lands_there(inline,
     assert [(each / "a.txt").read_text() for each in (clone, world.workspace)] == ["two\n", "one\n"]
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("is_carried", [True, False])
+def test_a_wait_ends_with_the_landing_wherever_that_is(inline, world, far, is_carried):
+    checkout, where = world.workspace, ()
+    if not is_carried:
+        checkout, where = far / "shop", ("-C", "shop")
+        git(far, "clone", "-q", world.workspace, checkout)
+        git(checkout, "config", "user.name", "Test")
+        git(checkout, "config", "user.email", "test@example.invalid")
+    result = inline.json("new", *BOX, *where, "--land", "--wait", "sh echo two > a.txt")
+    assert (checkout / "a.txt").read_text() == "two\n"
+    assert result["notes"][-1] == f"landed on main as {git(checkout, 'rev-parse', 'main')[:10]}"
+    assert inline.json("wait", result["short"], *BOX)["notes"] == result["notes"]
+
+
 def functions_of(name):
     command = getattr(any_machine, name)
     if not isinstance(command, App):

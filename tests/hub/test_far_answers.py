@@ -1,13 +1,18 @@
 """What comes home from another machine runs nothing here, and changes only its own copy."""
 
+import base64
 import json
 from pathlib import Path
 
 import pytest
 
+from craze.errors import Failure
 from craze.store.copies import copy_of
 from craze.store.paths import journal_dir
+from craze.system.ids import uuid7
+from craze.tasks.bring_home import store_records
 from craze.workspace.worktrees.record import worktree_of
+from protocol.transfer import RecordPart
 from tests.hub.test_carried_work import start
 from tests.support.repository import commit, git
 
@@ -54,7 +59,12 @@ def test_the_machine_chooses_neither_the_branch_nor_another_sessions_records(inl
     edit_record(far, sandboxed=True)
     inline.outcome("diff", session)
     assert worktree_of(session).sandboxed
-    assert len([*journal_dir(copy_of(session).workspace).glob("*.jsonl")]) == 1
+
+    [journal] = (folder := journal_dir(copy_of(session).workspace)).glob("*.jsonl")
+    forged = base64.b64encode(journal.read_bytes().replace(session.encode(), uuid7().encode()))
+    with pytest.raises(Failure, match="another session's"):
+        store_records(folder, session, [RecordPart("journal/x.jsonl", 0, forged.decode())])
+    assert [*folder.glob("*.jsonl")] == [journal]
 
 
 def test_a_session_of_this_machine_never_becomes_a_copy(inline, world, far):

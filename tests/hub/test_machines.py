@@ -88,10 +88,18 @@ def test_work_from_a_machine_with_no_clone_and_no_token_becomes_a_pull_request(
     (sshd.home / "system/git").symlink_to(shutil.which("git"))
     (world.home / ".gitconfig").write_text(IDENTITY)
     with GitHub(tmp_path) as github:
-        RunnerMachine(world, github).connect()
-        short = inline.json("new", *BOX, "--worktree", "--wait", "Add a\nsh echo x > a")["short"]
-        assert inline.json("pr", short)["branch"] == "craze/add"
+        RunnerMachine(world, github).connect("--ci-interval", "100ms")
+        with (sshd.home / ".craze/config.toml").open("a") as config:
+            config.write('[agents.fake.env]\nFAR_KEY = "k-0123456789abcdef"\n')
+        prompt = "Add a\nsh echo x > a; echo $FAR_KEY > b"
+        short = inline.json("new", *BOX, "--worktree", "--wait", prompt)["short"]
+        assert json.loads(inline.outcome("pr", short, "--json")[1])["reason"] == "secret"
+        inline("send", short, "--wait", "sh : > b")
+        opened = inline.json("pr", short)
+        assert opened["branch"] == "craze/add"
         (pull,) = github.pulls()
+        github.set_status(opened["commit"], "failure")
+        wait_until(lambda: "CI is failing" in inline("result", short), "the agent to hear of CI")
     assert all(each in pull["body"] for each in ("sh echo x > a", "a (added)"))
 
 

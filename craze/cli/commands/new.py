@@ -133,7 +133,7 @@ async def new(
         _say_name_taken(tree.worktree, words)
     machine = await machine_to_start_on(machine, _PREFIX)
     if land and directory is None and not chosen_machine(machine).is_local:
-        raise UsageError("--land on another machine needs -C: its hub cannot reach this checkout")
+        spec = replace(spec, worktree=spec.worktree or "")  # This checkout is carried there.
     spec = replace(spec, unattended=wait or unattended, pool=checked_pool(pool))
     is_followed = wait or unattended or checking.wanted() is not None
     has_prompt = bool(words) or source != NO_PROMPT_FLAGS

@@ -16,7 +16,7 @@ from craze.client.follow.results import Result, result_from_stored, unfinished
 from craze.client.follow.send import send_and_follow
 from craze.client.follow.wait_for_result import UNOBSERVED, follow_to_result
 from craze.client.follow.wait_for_task import (
-    final_landing,
+    has_landed,
     limit_awaited_by_hub,
     refuse_if_queued_to_recover,
     wait_for_start,
@@ -73,7 +73,9 @@ async def _wait_for_turn(context: FollowContext, wanted: str, handle: Handle | N
             raise NotStarted(context.followed.session, hold) from None
         result = await _stored(context, handle, ended)
     except FollowFailed as failed:
-        if not final_landing(context):  # A landing stops its session, perhaps under this wait.
+        # A landing stops its session, perhaps under this wait.
+        was_reached = context.address is not None or not context.locator.flags
+        if context.deadline.is_interrupted or not (was_reached and await has_landed(context)):
             raise
         result = await _stored(context, handle, failed)
     if (check := context.check) and not has_check and needs_check(result, check, bool(handle)):
@@ -149,8 +151,8 @@ async def _stored(context: FollowContext, handle: Handle | None, ended: FollowFa
         found = await context.locator.stored_result(context.followed.session, query)
     except Failure as failure:
         raise FollowFailed(str(failure), handle) from None
-    has_landed = final_landing(context) is not None
-    if found.result is None or (found.stopped and not (context.reports_stopped or has_landed)):
+    is_hidden = found.stopped and not (context.reports_stopped or await has_landed(context))
+    if found.result is None or is_hidden:
         raise ended
     return result_from_stored(context.followed, found.result)
 

@@ -10,15 +10,18 @@ from craze.client.follow.context import FollowContext, TimedOutOrInterrupted
 from craze.client.follow.results import Result, bare_result
 from craze.client.waiting import NotStarted
 from craze.errors import Failure
-from craze.store.deferred import Deferred, DeferredStore, limit_id, recovery_id, task_id
+from craze.store.deferred import DeferredStore, limit_id, recovery_id, task_id
 from craze.store.holds import saved_hold
 from craze.store.landings import Landing, landing_of
 from craze.store.turn_results import ResultStore
 from protocol.control.session_info import Hold
+from protocol.frozen import frozen
 from protocol.times import parse_time
+from protocol.transfer import GetLanding
 
 _POLL_SECONDS = 0.25
 _REMOTE_POLL_SECONDS = 2
+_ANSWER_SECONDS = 20
 
 
 async def wait_for_start(context: FollowContext, waiting: NotStarted) -> Result | None:
@@ -26,8 +29,8 @@ async def wait_for_start(context: FollowContext, waiting: NotStarted) -> Result 
     context.note_session(waiting.session_id)
     try:
         async with context.deadline.enforce():
-            if waiting.hold.state != "blocked":
-                await _ensure_hub(context)
+            if waiting.hold.state != "blocked" and not context.locator.flags:
+                await _start_hub()
             while waiting.hold.state != "blocked":
                 context.waits_for = f"Waiting: {waiting.hold.reason}"
                 await trio.sleep(_REMOTE_POLL_SECONDS if context.locator.flags else _POLL_SECONDS)
@@ -46,36 +49,83 @@ async def wait_for_start(context: FollowContext, waiting: NotStarted) -> Result 
     return bare_result(context.followed, "blocked", waiting.hold.reason)
 
 
+@frozen
+class LandingProgress:
+    """What one machine knows of a session's landing."""
+
+    is_pending: bool = False
+    error: str | None = None
+    """Why its `--land` was given up."""
+    landing: Landing | None = None
+    """Its landing, if no turn is known to have come after that."""
+    turn: int = 0
+    """The number of its latest known turn."""
+
+
+def read_landing_progress(session_id: str) -> LandingProgress:
+    task = DeferredStore().find(task_id(session_id))
+    if task and task.lands and not task.withdrawn:
+        return LandingProgress(task.is_pending, None if task.is_pending else task.error)
+    with suppress(Failure, ValueError):
+        landing = landing_of(session_id)
+        state = ResultStore(session_id).state()
+        last = None if state.running else state.last
+        if landing and last and parse_time(last.ended_at) <= parse_time(landing.at):
+            return LandingProgress(landing=landing, turn=last.number)
+    return LandingProgress()
+
+
 async def with_landing(context: FollowContext, result: Result) -> Result:
     """Wait for the landing of a session that has `--land`, and add how it went to `result`."""
-    if context.locator.flags or result.status != "completed":
+    if result.status != "completed":
         return result
-    if _task_of(result.session):
+    progress, is_here = await _landing_progress(context)
+    if progress.is_pending:
         context.waits_for = "Landing"
         try:
             async with context.deadline.enforce():
-                await _ensure_hub(context)
-                while (task := _task_of(result.session)) and task.is_pending:  # noqa: ASYNC110
-                    await trio.sleep(_POLL_SECONDS)
+                if is_here:
+                    await _start_hub()
+                while progress.is_pending:
+                    await trio.sleep(_POLL_SECONDS if is_here else _REMOTE_POLL_SECONDS)
+                    if is_here:
+                        progress = read_landing_progress(context.followed.session)
+                    else:
+                        progress = await _progress_there(context) or progress
         except TimedOutOrInterrupted as cut_off:
             return _unfinished(context, result, cut_off, "it has not landed yet")
-        if task:
-            return replace(result, status="failed", error=f"it did not land: {task.error}")
-    if landing := final_landing(context):
+    if progress.error is not None:
+        return replace(result, status="failed", error=f"it did not land: {progress.error}")
+    if (landing := progress.landing) and (result.number or 0) <= progress.turn:
         note = f"landed on {landing.target} as {landing.commit[:10]}"
         return replace(result, notes=(*result.notes, note))
     return result
 
 
-def final_landing(context: FollowContext) -> Landing | None:
-    """The landing of a session of this machine, if it has had no turn since."""
-    with suppress(Failure, ValueError):
-        if not context.locator.flags and (landing := landing_of(context.followed.session)):
-            state = ResultStore(context.followed.session).state()
-            if state.last and not state.running:
-                return (
-                    landing if parse_time(state.last.ended_at) <= parse_time(landing.at) else None
-                )
+async def has_landed(context: FollowContext) -> bool:
+    """Whether the session has landed, and has had no turn since."""
+    with suppress(Failure):
+        return (await _landing_progress(context))[0].landing is not None
+    return False
+
+
+async def _landing_progress(context: FollowContext) -> tuple[LandingProgress, bool]:
+    """The progress, and whether it is this machine's. Carried work lands here."""
+    here = read_landing_progress(context.followed.session)
+    if not context.locator.flags or here != LandingProgress():
+        return here, True
+    return await _progress_there(context) or here, False
+
+
+async def _progress_there(context: FollowContext) -> LandingProgress | None:
+    """None if the other machine does not say. Its craze may be older."""
+    from craze.client.machines.remote_sessions import RemoteLocator
+    from craze.client.machines.transfer import ask_machine  # It loads git.
+
+    assert isinstance(context.locator, RemoteLocator)
+    with trio.move_on_after(_ANSWER_SECONDS), suppress(Failure):
+        request = GetLanding(context.followed.session)
+        return await ask_machine(context.locator.machine, request, LandingProgress)
     return None
 
 
@@ -95,17 +145,11 @@ def refuse_if_queued_to_recover(context: FollowContext) -> None:
         raise NotStarted(session_id, Hold("interrupted", "it goes on when a slot is free"))
 
 
-def _task_of(session_id: str) -> Deferred | None:
-    task = DeferredStore().find(task_id(session_id))
-    return task if task and task.lands and not task.withdrawn else None
-
-
-async def _ensure_hub(context: FollowContext) -> None:
+async def _start_hub() -> None:
     """After a reboot, nothing else may have started the hub that is waited for."""
-    if not context.locator.flags:
-        from craze.client.hub_finder import reach_hub
+    from craze.client.hub_finder import reach_hub
 
-        await reach_hub(start=True)
+    await reach_hub(start=True)
 
 
 def _unfinished(

@@ -1,6 +1,7 @@
 """The sessions of another machine, reached through its hub: its locator and its launcher."""
 
 import shlex
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from craze.client.hub import (
     create_session,
     reopen_session,
 )
+from craze.client.hub_finder import reach_hub
 from craze.client.locator import HostAddress, NotRunning
 from craze.client.machines.link import run_craze
 from craze.client.machines.machine import Machine
@@ -25,6 +27,7 @@ from craze.client.tui_launcher import Launcher
 from craze.client.waiting import NotStarted, hold_of_row
 from craze.errors import Failure
 from craze.store.copies import note_check
+from craze.store.deferred import Condition, Deferred, DeferredStore, LandSession, task_id
 from craze.store.index_rules import IndexRow
 from craze.store.index_selection import NoSavedSession, row_to_load
 from craze.store.registry import HostEntry
@@ -44,6 +47,7 @@ from protocol.control.hub import (
 from protocol.control.launch import LaunchSpec
 from protocol.control.results import FoundResult, ResultQuery
 from protocol.frozen import frozen
+from protocol.times import format_time
 
 _CONFIRM_SECONDS = 5
 _INFO_SECONDS = 60
@@ -70,16 +74,31 @@ async def placed_on(machine: Machine, directory: str | None, call: Create) -> Cr
 
 
 async def create_on(machine: Machine, call: Create) -> Created:
-    """Start a session. One that starts from a carried commit is remembered here."""
-    created = await create_session(machine.hub_dialer(), call)
-    if not machine.is_local and call.spec and call.spec.base:
-        from craze.client.machines.carry import is_carried_base, remember_session
+    """Start a session. One that starts from a carried commit is remembered, and lands, here."""
+    if machine.is_local or not (call.spec and call.spec.base):
+        return await create_session(machine.hub_dialer(), call)
+    from craze.client.machines.carry import is_carried_base, remember_session  # It loads git.
 
-        if is_carried_base(call.spec.base):
-            session_id, is_sandboxed = created.session.session_id, bool(call.spec.sandbox)
-            remember_session(machine, session_id, call.title or "", is_sandboxed=is_sandboxed)
-            if call.task and call.task.check:
-                note_check(session_id, call.task.check.command)
+    if not is_carried_base(call.spec.base):
+        return await create_session(machine.hub_dialer(), call)
+    task, is_sandboxed = call.task, bool(call.spec.sandbox)
+    created = await create_session(
+        machine.hub_dialer(), replace(call, task=task and replace(task, land=False))
+    )
+    session_id = created.session.session_id
+    remember_session(machine, session_id, call.title or "", is_sandboxed=is_sandboxed)
+    if task and task.check:
+        note_check(session_id, task.check.command)
+    if task and task.land:
+        landing = Deferred(
+            id=task_id(session_id),
+            session_id=session_id,
+            created_at=format_time(time.time()),
+            when=Condition(),
+            action=LandSession(),
+        )
+        DeferredStore().save(landing)
+        await reach_hub(start=True)
     return created
 
 

@@ -22,6 +22,7 @@ from craze.store.deferred import (
     RunRoutine,
     StartSession,
     UnknownAction,
+    WatchCi,
 )
 from craze.system.desktop_notifications import UserNotification
 from craze.system.ids import short_id
@@ -70,6 +71,11 @@ async def carry_out(record: Deferred, unstored: Unstored) -> Deferred | None:
             return await start_session(record, start, steps)
         case LandSession():
             return await land_session(record, await unstored.environment())
+        case WatchCi():
+            from craze.tasks.deferred.copy_ci import watch_copy_ci  # It imports the HTTP client.
+
+            await watch_copy_ci(record, await unstored.environment())
+            return None
         case FollowJob() as job:
             await JobFollower(job, await unstored.environment()).run()
             return None

@@ -81,8 +81,8 @@ async def _restore(request: ResumeInJob) -> IndexRow:
         base=spec.base,
         setup=load_config().worktree_setup,
     )
-    await apply_state(plain_shell(worktree), request.state)
-    await adopt_check_files(plain_shell(worktree), request.check_files)
+    await apply_state(shell := await plain_shell(worktree), request.state)
+    await adopt_check_files(shell, request.check_files)
     workspace = str(Path(worktree.path, request.folder))
     journals = sorted(_incoming_dir().glob("*.jsonl"))
     results, runs = ResultStore(session_id), read_runs(journals)

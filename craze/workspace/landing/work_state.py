@@ -6,10 +6,9 @@ from pathlib import Path
 
 import trio
 
-from craze.workspace.git import FILTER_COMMAND, NO_FETCH, Git, join_paths
+from craze.workspace.git import NO_FETCH, Git, join_paths
 from craze.workspace.landing.merging import PLAIN_MERGE, is_merging, untouched_conflicts
 from craze.workspace.landing.worktree_shell import WorktreeShell
-from craze.workspace.worktrees.filters import filtering_outside
 from craze.workspace.worktrees.own_work import open_own_work
 from craze.workspace.worktrees.record import Worktree
 from protocol.transfer import WorkState
@@ -54,8 +53,6 @@ async def apply_state(shell: WorktreeShell, state: WorkState) -> None:
     The repository must have the objects, and the caller must have kept what this overwrites.
     """
     git, before = shell.git.with_variables(**_NOBODY), await shell.sync()
-    if not shell.sandbox:  # A filter's command may name a script that the new files replace.
-        git = filtering_outside(git, shell.worktree, await git.settings(FILTER_COMMAND))
     checking_out = ("read-tree", "-u", "--reset", "--no-recurse-submodules")
     with trio.CancelScope(shield=True):  # Half of it would look like the session's own work.
         await git.run("add", "--all")  # Only a file that the index knows is removed.

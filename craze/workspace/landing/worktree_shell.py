@@ -44,6 +44,8 @@ class WorktreeShell:
     """What the session's own commands get, such as its ports."""
     identity: Mapping[str, str] = field(default_factory=dict)
     """The user's name and address, as git's variables."""
+    git_variables: Mapping[str, str] = field(default_factory=dict)
+    """More variables for `git`."""
     hooks_path: str = ""
     """The user's `core.hooksPath`, which a sandbox does not see if it is in the global config."""
     watcher: GroupWatcher | None = None
@@ -66,7 +68,7 @@ class WorktreeShell:
     def git(self) -> Git:
         """The session's git, without hooks. Call `sync` after it has moved the branch."""
         confine = _with_whole_worktree(self.sandbox, self.root).confine if self.sandbox else list
-        return _ConfinedGit(self.root, self.identity, confine)
+        return _ConfinedGit(self.root, {**self.identity, **self.git_variables}, confine)
 
     @property
     def outside(self) -> Git:
