@@ -319,7 +319,9 @@ async def bring_home(session_id: str, report: OnProgress = lambda _: None) -> No
 
 
 async def lock_copy(session_id: str) -> Lock:
-    return await take_lock(_lock_path(f"work-{session_id}"))
+    lock = await take_lock(_lock_path(f"work-{session_id}"))
+    lock.sign(session_id)
+    return lock
 
 
 async def exchange_with_copy(session_id: str, report: OnProgress) -> None:

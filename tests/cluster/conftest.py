@@ -83,6 +83,14 @@ class Cluster(NightShop):
         lines = "".join(f"{key} = {json.dumps(value)}\n" for key, value in pool.items())
         self.world.config(f'provider = "demo"\n{SHELL_AGENT}[pools.farm]\n{lines}')
 
+    def craze(self, *words, code=0, **options):
+        """A command may wait for a whole job to start, so it gets longer than others do."""
+        command = self.world.start("craze", *words, **options)
+        self.until(lambda: command.process.poll() is not None, words)
+        done = command.finish()
+        assert done.returncode == code, done.stdout + done.stderr + self.logs()
+        return done.stdout + done.stderr
+
     def nomad(self, *words, **options):
         done = self.world.run("nomad", *words, **options)
         assert done.returncode == 0, done.stdout + done.stderr

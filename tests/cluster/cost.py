@@ -8,7 +8,7 @@ from craze.store.deferred import DeferredStore
 from craze.store.hub_record import read_hub_record
 from craze.store.turn_results import ResultStore
 
-MORE = 8
+MORE = 4
 MIB = 1024**2
 
 
@@ -40,12 +40,12 @@ def test_cost(cluster):
     print(f"\na start and one turn: {(_cpu(hub) - cpu) / MORE:.2f} s of CPU")
     print(f"the hub: {(_memory([hub]) - memory) / MORE:.2f} MiB")
     print(f"open files: {(hub.num_fds() - files) / MORE:.1f}")
-    links = [each for each in hub.children() if "exec" in each.cmdline()]
+    links = [each for each in hub.children() if "bridge" in " ".join(each.cmdline())]
     print(f"a link: {_memory(links) / len(links):.1f} MiB, {links[0].num_threads()} threads")
     job = cluster.job_of(first)
     inside = [p for p in psutil.process_iter(["environ"]) if job in str(p.info["environ"])]
     inside = [each for each in inside if each.name() != "nomad"]
-    print(f"inside a job: {_memory(inside):.0f} MiB, in {[p.cmdline()[-3:] for p in inside]}")
+    print(f"inside a job: {_memory(inside):.0f} MiB, in {len(inside)} processes")
 
     cpu = _cpu(hub)
     for session in sessions:
@@ -55,9 +55,9 @@ def test_cost(cluster):
     print(f"a turn: {(_cpu(hub) - cpu) / MORE:.2f} s of CPU")
 
     cpu = _cpu(hub) + sum(sum(each.cpu_times()[:2]) for each in links)
-    time.sleep(120)
+    time.sleep(60)
     cpu = _cpu(hub) + sum(sum(each.cpu_times()[:2]) for each in links) - cpu
-    print(f"at rest: {cpu / 2 / len(links):.3f} s of CPU a minute")
+    print(f"at rest: {cpu / len(links):.3f} s of CPU a minute")
     began = time.process_time()
     records = sum(len(DeferredStore().listing().records) for _ in range(100))
     print(f"reading a record: {(time.process_time() - began) / records * 1000:.2f} ms")

@@ -89,7 +89,6 @@ def test_a_job_is_accepted_shows_why_it_waits_and_goes_with_its_session(world, k
     until_listed("Unschedulable: no nodes available")
     second = shop.new("--pool=farm", "hello")
     until_listed("exceeded quota: room")
-    print(shop.craze("ps"))
     assert "pools: 1 pool, 2 jobs" in world.run("craze", "doctor").stdout
 
     kubectl("config", "use-context", "other")  # A job stays in the cluster that it was sent to.

@@ -32,7 +32,6 @@ def test_six_tasks_share_room_for_three_and_five_land_when_one_job_is_killed(clu
         return table.count(" working ") == 3 and "cpu exhausted on 1 node" in table
 
     cluster.until(is_full, "three to work, and three to wait")
-    print(cluster.craze("ps"), cluster.craze("ls"))
     assert cluster.craze("ps").count(" waiting  ") == 3
     assert "pools: 1 pool, 6 jobs" in world.run("craze", "doctor").stdout
 
@@ -51,7 +50,7 @@ def test_six_tasks_share_room_for_three_and_five_land_when_one_job_is_killed(clu
     cluster.until(lambda: not cluster.jobs(), "every job to be removed")
     cluster.until(lambda: not Path("/tmp", job).exists(), "a job's home to be removed")
     assert "echo 3 > f3" in cluster.craze("logs", sessions[3])
-    print(listed := cluster.craze("ps", "--all"))
+    listed = cluster.craze("ps", "--all")
     assert all(each[-8:] in listed for each in sessions)
 
 
@@ -88,10 +87,7 @@ def test_a_session_outlasts_its_job_and_gets_only_the_listed_variables(cluster, 
 def test_a_race_runs_in_a_pool_with_room_for_one(cluster):
     cluster.configure(cpu=2000)
     race = "race", *FARM, "--with=demo,demo", "--check=test -s a", "--land", "sh echo 1 > a"
-    racing = cluster.world.start("craze", *race)
-    cluster.until(lambda: racing.process.poll() is not None, "the race")
-    done = racing.finish()
-    assert (done.returncode, done.stdout.count(" passed ")) == (0, 2), done.stdout + done.stderr
+    assert cluster.craze(*race).count(" passed ") == 2
     assert (cluster.root / "a").read_text() == "1\n"
     cluster.until(lambda: not cluster.jobs(), "both jobs to end")
 
@@ -128,6 +124,7 @@ def test_the_runner_works_in_a_pool_also_after_a_job_has_ended(cluster, world):
         machine.connect(
             "--check", "touch checked; test -s answer", "--ci-interval", "1s", provider="shell"
         )
+        machine.until = cluster.until  # A wait can span the start of a job.
         machine.start(*FARM)
         number = machine.assign("echo 41 > answer; echo in $PWD")
         result = machine.post(number, "Pushed")

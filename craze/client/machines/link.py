@@ -44,6 +44,7 @@ _USUAL_BIN_DIRS = "$HOME/.local/bin:/opt/homebrew/bin:/usr/local/bin:/home/linux
 _CONTROL_PATH = re.compile(r"[\w./-]{1,86}", re.ASCII)  # `ssh` expands it, and adds 17 bytes.
 _HOME_MARK = b"craze-home="
 _OUTPUT_MARK, _OUTPUT_BYTES = "craze-output", 32 * MIB
+_END_MARK = "craze-has-ended"
 _NO_HUB, _NOT_FOUND, _SSH_FAILED = 3, 127, 255
 _NO_CRAZE = "craze was not found there; install it, or set `craze` under [machines]"
 _SET_PATH = f'export PATH="$PATH:{_USUAL_BIN_DIRS}"'
@@ -133,9 +134,16 @@ async def relay_craze(
         f"command -v {_program(route.craze)} >/dev/null || exit 127",
     ]
     steps += [f"echo {_OUTPUT_MARK}", f"echo {_OUTPUT_MARK} >&2"]  # A login script may print first.
-    steps += [_END_WITH_INPUT] if stdin is None else []
     quoted = shlex.join(words).replace("\n", "'\"$nl\"'")
-    script = "; ".join([*steps, f"exec {_program(route.craze)} {quoted}\n"])
+    command = f"{_program(route.craze)} {quoted}"
+    if stdin is not None:
+        steps += [f"exec {command}"]
+    elif route.command:  # Such a link may stay open until its input ends, as Nomad's exec does.
+        inner = shlex.quote(f'{_END_WITH_INPUT}; exec "$@"')
+        steps += [f"sh -c {inner} sh {command}", "s=$?", f"echo {_END_MARK} >&2", "exit $s"]
+    else:
+        steps += [_END_WITH_INPUT, f"exec {command}"]
+    script = "; ".join(steps) + "\n"
     async with _open_link(link_command(route, _RUN_FIRST_LINE)) as process, open_tasks() as tasks:
         assert process.stdin
         assert process.stdout
@@ -143,8 +151,9 @@ async def relay_craze(
         errors = _ErrorLines(on_error_line)
         tasks.start_soon(errors.read, process.stderr)
         tasks.start_soon(_send_input, process.stdin, os.fsencode(script), stdin)
+        tasks.start_soon(_close_when, errors.command_ended, process.stdin)
         has_started = await _pass_output(process.stdout, on_output)
-        if not route.ssh:  # A link such as `kubectl exec` may wait for its input to end.
+        if not route.ssh:  # The command may never have begun, and so left no mark.
             with trio.move_on_after(_EXIT_SECONDS):
                 await process.wait()
             await process.stdin.aclose()
@@ -158,6 +167,11 @@ async def relay_craze(
     if status < 0 or status == _SSH_FAILED:
         raise ConnectionLost("the link broke")
     return status
+
+
+async def _close_when(event: trio.Event, stream: trio.abc.SendStream) -> None:
+    await event.wait()
+    await stream.aclose()
 
 
 async def _send_input(stream: trio.abc.SendStream, script: bytes, data: bytes | None) -> None:
@@ -187,6 +201,7 @@ class _ErrorLines:
     def __init__(self, on_line: Callable[[str], object]) -> None:
         self._on_line, self._has_started = on_line, False
         self.of_link, self.ended = "", trio.Event()
+        self.command_ended = trio.Event()
 
     async def read(self, stderr: trio.abc.ReceiveStream) -> None:
         unfinished = b""
@@ -198,6 +213,9 @@ class _ErrorLines:
         self.ended.set()
 
     def _take(self, line: str) -> None:
+        if line.endswith(_END_MARK):
+            line = line.removesuffix(_END_MARK)
+            self.command_ended.set()
         if not line.strip():
             return
         if self._has_started:
