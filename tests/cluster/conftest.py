@@ -130,5 +130,6 @@ def nomad(_only_loopback):
 @pytest.fixture
 def cluster(nomad, world):
     yield (cluster := Cluster(world))
-    for job in cluster.jobs():
+    for job in (jobs := cluster.jobs()):
         world.run("nomad", "job", "stop", "-purge", "-detach", "-yes", job)
+    wait_until(lambda: not any(Path("/tmp", job).exists() for job in jobs), "the jobs to end")

@@ -4,7 +4,6 @@ import time
 
 import psutil
 
-from craze.store.deferred import DeferredStore
 from craze.store.hub_record import read_hub_record
 from craze.store.turn_results import ResultStore
 
@@ -53,12 +52,4 @@ def test_cost(cluster):
         finish(session, 2)
     time.sleep(5)
     print(f"a turn: {(_cpu(hub) - cpu) / MORE:.2f} s of CPU")
-
-    cpu = _cpu(hub) + sum(sum(each.cpu_times()[:2]) for each in links)
-    time.sleep(60)
-    cpu = _cpu(hub) + sum(sum(each.cpu_times()[:2]) for each in links) - cpu
-    print(f"at rest: {cpu / len(links):.3f} s of CPU a minute")
-    began = time.process_time()
-    records = sum(len(DeferredStore().listing().records) for _ in range(100))
-    print(f"reading a record: {(time.process_time() - began) / records * 1000:.2f} ms")
     assert len(links) == len(cluster.jobs()) == MORE + 1

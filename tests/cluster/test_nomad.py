@@ -5,6 +5,8 @@ import os
 import signal
 from pathlib import Path
 
+import psutil
+
 from craze.client.pools.nomad import definition
 from craze.store.config_tables import PoolConfig
 from craze.store.hub_record import read_hub_record
@@ -67,6 +69,13 @@ def test_a_session_outlasts_its_job_and_gets_only_the_listed_variables(cluster, 
     cluster.configure(idle="10m")
     assert "one\n18\n" in cluster.craze("send", session, "--wait", "cat a; echo ${#LISTED_KEY}")
     job = cluster.job_of(session)
+
+    def bridges():
+        found = psutil.process_iter(["cmdline", "environ"])
+        inside = (each.info for each in found if f"/tmp/{job}" in str(each.info["environ"]))
+        return sum("bridge" in each["cmdline"] for each in inside)
+
+    cluster.until(lambda: bridges() == 1, "no link but the hub's to be left in the job")
     secret = world.env["LISTED_KEY"]
     assert secret not in cluster.nomad("job", "inspect", job)
     assert not [*files_with(secret, world.home, Path("/tmp", job))]

@@ -144,7 +144,7 @@ async def relay_craze(
     else:
         steps += [_END_WITH_INPUT, f"exec {command}"]
     script = "; ".join(steps) + "\n"
-    async with _open_link(link_command(route, _RUN_FIRST_LINE)) as process, open_tasks() as tasks:
+    async with _open_link(route, _RUN_FIRST_LINE) as process, open_tasks() as tasks:
         assert process.stdin
         assert process.stdout
         assert process.stderr
@@ -273,7 +273,7 @@ def _sharing_options(route: Route) -> tuple[str, ...]:
 @asynccontextmanager
 async def _open_remote_script(route: Route, script: str) -> AsyncIterator[trio.abc.Stream]:
     """Run `script` there, as a stream. A `ConnectionLost` gets the cause that the link reported."""
-    async with _open_link(link_command(route, script)) as process, open_tasks() as tasks:
+    async with _open_link(route, script) as process, open_tasks() as tasks:
         assert process.stdin
         assert process.stdout
         assert process.stderr
@@ -289,9 +289,9 @@ async def _open_remote_script(route: Route, script: str) -> AsyncIterator[trio.a
 
 
 @asynccontextmanager
-async def _open_link(argv: list[str]) -> AsyncIterator[trio.Process]:
+async def _open_link(route: Route, script: str) -> AsyncIterator[trio.Process]:
     """Run a link for the block. Its group is not ended: a proxy in it may be shared."""
-    pipe = subprocess.PIPE
+    argv, pipe = link_command(route, script), subprocess.PIPE
     try:
         process = await trio.lowlevel.open_process(
             argv,
@@ -306,6 +306,10 @@ async def _open_link(argv: list[str]) -> AsyncIterator[trio.Process]:
     try:
         yield process
     finally:
+        if route.command and process.stdin:  # A killed exec leaves its command running there.
+            with trio.move_on_after(_EXIT_SECONDS, shield=True):
+                await process.stdin.aclose()
+                await process.wait()
         process.kill()
         with trio.move_on_after(_EXIT_SECONDS, shield=True):
             for stream in filter(None, (process.stdin, process.stdout, process.stderr)):
