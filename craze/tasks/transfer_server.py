@@ -36,7 +36,6 @@ from craze.tasks.session_work import (
     wait_for_lock,
     worktree_to_work_in,
 )
-from craze.tasks.work_account import keys_in_reach
 from craze.workspace.checkpoints.review import turn_summaries
 from craze.workspace.git import Git
 from craze.workspace.landing.blocked import Blocked
@@ -107,6 +106,8 @@ def _save_image(data: str) -> transfer.SavedImage:
 
 async def _keys(session_id: str) -> transfer.Keys:
     """A session that another machine starts has the login shell's variables."""
+    from craze.tasks.work_account import keys_in_reach  # It imports the HTTP client.
+
     session, own = read_fleet().find(session_id), dict(os.environ)
     keys = keys_in_reach(session, own) | keys_in_reach(session, await login_environment(own))
     return transfer.Keys(tuple(keys))
