@@ -17,7 +17,7 @@ _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 # `re` compiles these when they are first used. That takes 3 ms, and most text never needs them.
 _UNSAFE = rf"{_CSI}[@-~]|{_STRING}(?:\x07|\x9c|\x1b\\)|{_ESCAPE}[0-~]|{_CONTROL}"
 _UNFINISHED = rf"(?:{_CSI}|{_STRING}\x1b?|{_ESCAPE})\Z"
-_HIDING = r"[\x1b\x80-\x9f\u202a-\u202e\u2066-\u2069]"
+_HIDING = r"[\x1b\x80-\x9f\u202a-\u202e\u2066-\u2069]|\r(?=[^\n])"
 _SURROGATE = r"[\ud800-\udfff]"
 _INVISIBLE = r"[\u200b\u2060\ufeff]"
 _HAS_CONTROL = re.compile(_CONTROL)
@@ -37,7 +37,8 @@ def strip_controls(text: str) -> str:
 def spell_escapes(text: str) -> str:
     """Write out what starts an escape sequence or reverses text, in something that a user approves.
 
-    `strip_controls` would remove a whole sequence, and with it any command that is inside.
+    `strip_controls` would remove a whole sequence, and with it any command that is inside. A lone
+    carriage return is written out too, since it can end a comment in the middle of a line.
     """
     return re.sub(_HIDING, lambda found: ascii(found[0])[1:-1], text)
 

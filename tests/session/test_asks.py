@@ -3,6 +3,7 @@ import trio.testing
 
 from actors import Reply
 from craze.agents.interface import AskOpened, AskWithdrawn
+from craze.session.asks import _with_nothing_hidden
 from protocol.control.asks import Answer, Permission, Plan, Question, QuestionItem, QuestionOption
 from protocol.control.errors import Refusal
 from protocol.control.events import SubagentEvent, TextEvent
@@ -216,3 +217,12 @@ async def test_words_never_ride_on_an_approval_and_start_a_turn_if_none_runs(aut
         await client.call("asks.answer", askId="ask-1", answer={"texts": {"q": "only in Go"}})
         await trio.sleep(1)
         assert host.script.prompts == ['My answer to "Tabs?": only in Go']
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [("ls \x1b]0;;rm x\x07", "ls \\x1b]0;;rm x\x07"), ("# a\rrm x\r\n", "# a\\rrm x\r\n")],
+)
+def test_a_plan_hides_nothing(text, shown):
+    spelled = _with_nothing_hidden(Plan(overview=text, plan=text))
+    assert spelled == Plan(overview=shown, plan=shown)
