@@ -8,6 +8,8 @@ from craze.system.processes import SPAWNER_VARIABLE
 
 SANDBOX_VARIABLE = "CRAZE_SANDBOXED"
 """Is set for every process that runs in one of craze's sandboxes."""
+BRIDGE_ENDS_VARIABLE = "CRAZE_BRIDGE_ENDS_WITH_INPUT"
+"""Set by a link that never tells `craze bridge` that its reader has gone, as an engine's exec."""
 PORT_VARIABLE = "CRAZE_PORT"
 """The first of the ports that belong to the worktree in which a process runs."""
 FORGE_TOKEN_VARIABLE = "CRAZE_FORGE_TOKEN"

@@ -3,6 +3,7 @@
 The bridge only copies bytes. The client at the far end of an SSH connection speaks the protocol.
 """
 
+import os
 from contextlib import suppress
 from typing import Annotated
 
@@ -14,6 +15,7 @@ from craze.client import find
 from craze.client.hub_finder import NoHubRunning, reach_hub
 from craze.errors import Failure, UsageError
 from craze.store.ssh_agent import repair_ssh_links
+from craze.system.environment import BRIDGE_ENDS_VARIABLE
 from craze.system.files import os_error_text
 from craze.system.sockets import can_hang_up, dial, has_hung_up
 from craze.system.stdio import STDOUT, read_some, write_stdout
@@ -81,6 +83,8 @@ async def _send_input(stream: trio.SocketStream) -> None:
         while data := await read_some():
             await stream.send_all(data)
         await stream.send_eof()
+    if os.environ.get(BRIDGE_ENDS_VARIABLE):
+        raise BrokenPipeError
     # A failed write would show that the reader has gone, but a quiet session writes nothing.
     while can_hang_up(STDOUT):
         await trio.sleep(_POLL_SECONDS)

@@ -25,6 +25,7 @@ from craze.errors import Failure
 from craze.store.callers import require_no_limit
 from craze.store.config_tables import MachineConfig as Route
 from craze.store.paths import socket_path
+from craze.system.environment import BRIDGE_ENDS_VARIABLE
 from craze.system.files import os_error_text
 from craze.system.terminal_text import row_text
 from protocol.text import MIB
@@ -83,7 +84,8 @@ def bridge_dialer(route: Route, *, start: bool) -> Dialer:
     Raises `Failure` in a limited session, since the other machine would not keep its limits.
     """
     require_no_limit("reach another machine")
-    return lambda: _open_remote_script(route, bridge_script(route.craze, start=start))
+    ending = f"export {BRIDGE_ENDS_VARIABLE}=1; " if route.command else ""
+    return lambda: _open_remote_script(route, ending + bridge_script(route.craze, start=start))
 
 
 async def remote_home(route: Route) -> str:
