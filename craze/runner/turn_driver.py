@@ -160,6 +160,7 @@ class TurnDriver:
             if isinstance(failure, Blocked) and failure.reason == "busy":
                 raise
             self._store.log(f"not pushed: {failure}")
+            await self._note_last_turn()
             await self._answer(outcome.check, await self._why_not_pushed(failure))
 
     async def _publish(self, work: AssignmentWork, check: CheckReport | None) -> None:
@@ -205,6 +206,7 @@ class TurnDriver:
                 raise
             store.log(f"{base.name} was not merged: {blocked}")
             remark = f"**`{base.name}` could not be brought in**: {await self._why(blocked)}."
+        await self._note_last_turn()
         remarks = (*self._turn.remarks, *filter(None, [remark]))
         turn = replace(self._turn, merged=True, remarks=remarks)
         await store.write(replace(store.record, base=base.commit, turn=turn))
@@ -282,7 +284,11 @@ class TurnDriver:
         return False
 
     async def _note_last_turn(self) -> None:
-        """Save the journal's latest completed turn as one whose work has been looked at."""
+        """Save the journal's latest completed turn as one whose work has been looked at.
+
+        That goes for the rounds of a conflict or a hook too. If one that failed passed for somebody
+        else's turn, its work would be tried again, with new rounds, for ever.
+        """
         if (journal := self._journal()) and (latest := await _latest_turn(journal)):
             await self._store.write(replace(self._store.record, last_turn=latest))
 

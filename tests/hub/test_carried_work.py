@@ -211,3 +211,11 @@ def test_an_unknown_session_is_a_json_error(inline, far, there):
         code, stdout, stderr = inline.outcome(command, "abcd1234", "--json", *there)
         message = json.loads(stdout)["error"]["message"]
         assert (code, "abcd1234" in message, message in stderr) == (1, True, True)
+
+
+@pytest.mark.long
+def test_a_purge_that_is_refused_there_says_so_once(inline, far):
+    short = start(inline, "echo new > n.txt")["short"]
+    inline("stop", short)
+    said = inline.outcome("purge", short)[-1]
+    assert (said.count("not purged"), "machine box: the worktree" in said) == (1, True), said

@@ -6,7 +6,7 @@ The fake agent runs the last line of its prompt if that begins with `sh`, and el
 import signal
 
 from tests.runner.machine import pushed_in
-from tests.support.repository import git
+from tests.support.repository import commit, git
 
 _LOOK_AROUND = (
     "env -u CRAZE_PROXY_BEARER; git config --list; cat ~/.craze/runners/default/profile.json"
@@ -126,6 +126,36 @@ def a_revoked_token_stops_everything(machine):
     assert "the forge refused the token (401" in done.stderr.splitlines()[-1]
     assert token not in done.stderr
     machine.world.wait_for_no_processes()
+
+
+def what_the_agent_cannot_mend_is_reported_once(machine, folder):
+    """With `--once`, a runner that kept finding work in its own rounds would never exit."""
+    forge = machine.forge
+
+    def run_once():
+        machine.start("--once")
+        machine.until(lambda: machine.runner.process.poll() is not None, "the runner to end")
+        assert machine.runner.finish().returncode == 0, machine.runner.stderr
+
+    machine.connect("--no-sandbox")
+    number = machine.assign("sh echo 41 > answer")
+    run_once()
+    forge.clone(folder)
+    commit(folder, {"answer": "1\n"})
+    forge.push(folder, "main")
+    run_once()
+    (report,) = forge.posts(forge.pulls()[0]["number"])
+    assert "could not be brought in**: unresolved conflict in answer" in report
+    assert len(machine.prompts()) == 1 + 3
+
+    hook = machine.world.workspace / ".git/hooks/pre-commit"
+    hook.parent.mkdir(exist_ok=True)
+    hook.write_text("#!/bin/sh\nexit 1\n")
+    hook.chmod(0o755)
+    forge.comment("member", number, "@bot sh echo 42 > answer")
+    run_once()
+    assert sum("The work was not pushed" in post for post in forge.posts(number)) == 1
+    assert len(machine.prompts()) == 2 * (1 + 3)
 
 
 def a_moved_base_is_brought_in_and_a_merge_is_cleaned_up(machine, folder):

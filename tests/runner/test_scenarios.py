@@ -26,3 +26,8 @@ def test_a_revoked_token_stops_everything(machine):
 def test_a_moved_base_is_brought_in_and_a_merge_is_cleaned_up(machine, tmp_path_factory):
     other = tmp_path_factory.mktemp("other")
     scenarios.a_moved_base_is_brought_in_and_a_merge_is_cleaned_up(machine, other)
+
+
+@pytest.mark.long
+def test_what_the_agent_cannot_mend_is_reported_once(machine, tmp_path_factory):
+    scenarios.what_the_agent_cannot_mend_is_reported_once(machine, tmp_path_factory.mktemp("other"))

@@ -36,6 +36,8 @@ from craze.workspace.worktrees.target import starting_branch
 from protocol.frozen import frozen
 from protocol.transfer import ExportedWork, ExportWork, OpenedRepository, OpenRepository
 
+_ALREADY_SAID = re.compile(r"craze purge: session \w+ was (stopped, but )?not purged: ")
+
 
 @frozen
 class CarriedCommit:
@@ -146,4 +148,4 @@ async def purge_there(copy: SessionCopy, *, force: bool) -> None:
             await run_craze(machine.route, ["purge", *["--force"] * force, copy.session_id])
     except Failure as failure:
         if f"no session {copy.session_id}" not in str(failure):
-            raise
+            raise Failure(_ALREADY_SAID.sub("", str(failure), 1)) from None
