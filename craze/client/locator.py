@@ -83,6 +83,7 @@ class SessionLocator(Protocol):
 
 
 _REBIND_SECONDS = 5
+_LEAVE_SECONDS = 10
 _POLL_SECONDS = 0.05
 
 
@@ -164,10 +165,13 @@ class LocalLocator:
                 except NotRunning:
                     return True
             return False
-        with suppress(OSError):
-            if not is_host_alive(lost.host_id):
-                await _reap()
-                return True
+        with suppress(OSError, Failure), trio.move_on_after(_LEAVE_SECONDS):
+            while is_host_alive(lost.host_id):
+                if (entry := live_host(lost.host_id)) and not entry.stopping:
+                    return False
+                await trio.sleep(_POLL_SECONDS)  # A stopping host's socket goes before its lock.
+            await _reap()
+            return True
         return False
 
 

@@ -27,6 +27,7 @@ TITLE = "漢字👩‍💻⚙️e\u0301"
 
 def item(name, state, seconds, **fields):
     facts = {"title": name, "provider": "grok", "model": "m-1", "workspace": "/w/api", **fields}
+    facts.setdefault("host_id", "" if state == "saved" else "a-host")
     return ListItem(session_id=name, state=state, since=NOW - seconds, **facts)
 
 
