@@ -155,3 +155,10 @@ def test_the_runner_works_in_a_pool_also_after_a_job_has_ended(cluster, world):
         forge.merge(pull["number"])
         machine.until(lambda: "deleted session" in machine.runner.stderr, "the clean-up")
         cluster.until(lambda: not cluster.jobs(), "the job to end")
+
+
+def test_a_job_that_lacks_the_agent_is_given_up_at_once(cluster):
+    said = cluster.craze("new", *FARM, "--provider=claude", "--wait", "hello", code=3)
+    assert "agent binary not found" in said
+    cluster.until(lambda: not cluster.jobs(), "the job to be removed")
+    assert cluster.logs().count("agent binary not found") == 1

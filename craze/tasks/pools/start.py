@@ -48,7 +48,14 @@ from craze.workspace.repository import real_path
 from craze.workspace.worktrees.record import source_checkout, worktree_of
 from protocol.control.launch import LaunchSpec
 from protocol.times import format_time
-from protocol.transfer import JobSettings, RecordPart, ResumeInJob, StartInJob, StoreRecords
+from protocol.transfer import (
+    GetRoom,
+    JobSettings,
+    RecordPart,
+    ResumeInJob,
+    StartInJob,
+    StoreRecords,
+)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1, 10
 
@@ -182,7 +189,7 @@ async def _start(
         prompt=with_last_messages(start.prompt, record.when.after),
         check=start.check,
     )
-    await send_request(machine, request)
+    await _send_start(machine, request)
     return SessionCopy(
         session_id=record.session_id,
         machine=machine.name,
@@ -195,6 +202,18 @@ async def _start(
         checks=(start.check.command,) if start.check else (),
         is_sandboxed=bool(spec.sandbox),
     )
+
+
+async def _send_start(machine: Machine, request: StartInJob) -> None:
+    """A job that answers, and yet fails this twice, lacks something such as the agent."""
+    try:
+        await send_request(machine, request)
+    except Failure:
+        await send_request(machine, GetRoom())
+        try:
+            await send_request(machine, request)
+        except Failure as failure:
+            raise FinalFailure(str(failure)) from None
 
 
 async def _resume(
