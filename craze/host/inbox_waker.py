@@ -35,7 +35,7 @@ def wake_prompt(messages: Sequence[InboxMessage], *, sandboxed: bool = False) ->
     count = counted(len(messages), "new message")
     closing = "`craze msg inbox --ack` prints your unread messages whole, and marks them read."
     if sandboxed:
-        closing = "`craze msg` does not work in your sandbox, so give any answer here."
+        closing = "You cannot send messages from your sandbox, so give any answer here."
     shown = messages[:_MAX_QUOTED]
     quoted = [_quoted(each, "" if sandboxed else _reply_hint(each)) for each in shown]
     return "\n\n".join([f"[craze] {count}.", *quoted, closing])
