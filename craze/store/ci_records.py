@@ -15,7 +15,7 @@ from craze.errors import Failure, UsageError
 from craze.store.paths import craze_dir, display_path, pulls_dir
 from craze.store.private_records import read_private, write_private
 from craze.system.directories import make_directories
-from craze.system.files import os_error_text
+from craze.system.files import os_errors_as
 from craze.system.ids import is_session_id
 from craze.system.locks import Lock, try_lock
 from protocol.codec import leftovers, member
@@ -104,12 +104,10 @@ def lock_ci(session_id: str) -> Lock | None:
     """Take the lock of a session's `CiRecord`, or return None if another process has it."""
     path = _path("pulls", session_id).with_suffix(".lock")
     make_directories(path.parent)
-    try:
+    with os_errors_as(f"cannot lock {display_path(path)}"):
         if lock := try_lock(path):
             os.utime(path)
         return lock
-    except OSError as error:
-        raise Failure(f"cannot lock {display_path(path)}: {os_error_text(error)}") from None
 
 
 def seconds_since_poll(session_id: str) -> float:

@@ -10,7 +10,7 @@ from typing import TypeVar
 from craze.errors import Failure
 from craze.store.paths import craze_dir, display_path
 from craze.system.directories import make_directories
-from craze.system.files import os_error_text
+from craze.system.files import os_error_text, os_errors_as
 from protocol.frozen import frozen
 
 T = TypeVar("T")
@@ -81,13 +81,9 @@ class Database:
                 self.discard()
 
     def discard(self) -> None:
-        try:
+        with os_errors_as(f"cannot remove {display_path(self.path)}"):
             for name in (f"{self.name}-journal", self.name):
                 (craze_dir() / name).unlink(missing_ok=True)
-        except OSError as error:
-            raise Failure(
-                f"cannot remove {display_path(self.path)}: {os_error_text(error)}"
-            ) from None
 
     @contextmanager
     def _open(self, path: Path | None, lock: str) -> Iterator[sqlite3.Connection]:

@@ -16,7 +16,7 @@ from craze.store.config_tables import PoolConfig
 from craze.store.paths import craze_dir, display_path
 from craze.store.private_records import read_private, write_private
 from craze.system.directories import make_directories
-from craze.system.files import folder_stamp, os_error_text
+from craze.system.files import folder_stamp, os_errors_as
 from craze.system.locks import LockFailed, lock_within
 from protocol.codec import leftovers, member
 from protocol.control.launch import LaunchSpec
@@ -287,15 +287,12 @@ class DeferredStore:
 
     @contextmanager
     def _lock(self) -> Iterator[None]:
-        try:
+        with os_errors_as(f"cannot change {display_path(self.folder)}"):
             make_directories(self.folder)
             if (lock := lock_within(self.folder / ".lock", _LOCK_SECONDS)) is None:
                 raise LockFailed(f"another craze holds {display_path(self.folder)}")
             with lock:
                 yield
-        except OSError as error:
-            said = os_error_text(error)
-            raise Failure(f"cannot change {display_path(self.folder)}: {said}") from None
 
 
 def _checked(record: Deferred, path: Path) -> Deferred:

@@ -14,7 +14,7 @@ from pathlib import Path
 from craze.errors import Failure
 from craze.store.paths import cache_dir, cache_path, display_path, existing_cache_dir
 from craze.store.registry import is_host_alive
-from craze.system.files import decode_text, os_error_text, replace_file
+from craze.system.files import decode_text, os_errors_as, replace_file
 from craze.system.ids import is_host_id
 from craze.system.terminal_text import strip_controls
 from protocol.text import KIB, MIB, truncate_bytes
@@ -122,10 +122,8 @@ def start_logging(path: Path | None, *, take_stderr: bool = True) -> logging.Han
     handler: logging.Handler = logging.StreamHandler()
     handler.setFormatter(LogFormatter())
     if path is not None:
-        try:
+        with os_errors_as(f"cannot open the log {path}"):
             handler = LogFile(path, take_stderr=take_stderr)
-        except OSError as error:
-            raise Failure(f"cannot open the log {path}: {os_error_text(error)}") from None
         if take_stderr:
             faulthandler.enable(_STDERR)
     root = logging.getLogger()

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from craze.errors import Failure
 from craze.store.paths import cache_dir, existing_cache_dir, namespace
-from craze.system.files import os_error_text, read_bytes, replace_file
+from craze.system.files import os_errors_as, read_bytes, replace_file
 from craze.system.locks import is_held
 from protocol.codec import DecodeError, decode, encode, leftovers, member
 from protocol.frozen import frozen
@@ -56,8 +55,6 @@ def live_hub_record() -> HubRecord | None:
 def write_hub_record(record: HubRecord) -> Path:
     """Publish the record. Only the holder of the hub's lock may call this. Raises `Failure`."""
     path = cache_dir("hubs") / f"{record.ns}.json"
-    try:
+    with os_errors_as(f"cannot write {path}"):
         replace_file(path, encode(record) + b"\n", durable=False)
-    except OSError as error:
-        raise Failure(f"cannot write {path}: {os_error_text(error)}") from None
     return path

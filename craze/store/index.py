@@ -18,7 +18,7 @@ from craze.store.index_rules import IndexRow, TitleSource, merged, newest_first,
 from craze.store.index_selection import NoSavedSession, row_to_load
 from craze.store.paths import craze_dir, index_path
 from craze.system.directories import make_directories
-from craze.system.files import os_error_text
+from craze.system.files import os_errors_as
 from craze.system.ids import uuid7
 from craze.system.locks import lock_within
 from protocol.control.launch import LaunchSpec
@@ -293,17 +293,13 @@ def _check_if_changed() -> None:
 @contextmanager
 def _locked(seconds: float) -> Iterator[_Writer]:
     path = index_path()
-    try:
+    with os_errors_as(f"cannot write the session index {path}", UnwritableIndex):
         make_directories(path.parent)
         lock = lock_within(path.with_name(f"{path.name}.lock"), seconds)
         if lock is None:
             raise IndexBusy("the session index is busy — try again")
         with lock:
             yield _Writer()
-    except OSError as error:
-        raise UnwritableIndex(
-            f"cannot write the session index {path}: {os_error_text(error)}"
-        ) from None
 
 
 def read_row_to_load(wanted: str, provider: str, known: Container[str]) -> IndexRow:

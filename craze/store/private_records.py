@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from craze.errors import Failure
 from craze.store.paths import display_path
 from craze.system.directories import make_directories
-from craze.system.files import os_error_text, read_text, replace_file, sync_file
+from craze.system.files import os_error_text, os_errors_as, read_text, replace_file, sync_file
 from protocol.codec import DecodeError, encode, from_json, parse_json, to_json
 from protocol.frozen import frozen
 from protocol.text import MIB
@@ -67,12 +67,10 @@ def write_private(path: Path, record: object) -> None:
     saved_version = _members_or_empty(path).get("version")
     if isinstance(saved_version, int) and saved_version > members["version"]:
         raise NotSaved(f"{display_path(path)} was written by a newer craze")
-    try:
+    with os_errors_as(f"cannot write {display_path(path)}", NotSaved):
         make_directories(path.parent)
         replace_file(path, encode(members) + b"\n")
         sync_file(path.parent)
-    except OSError as error:
-        raise NotSaved(f"cannot write {display_path(path)}: {os_error_text(error)}") from None
 
 
 def _read_json(path: Path) -> Any:

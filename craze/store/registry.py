@@ -15,7 +15,13 @@ from craze.errors import Failure
 from craze.store.paths import cache_dir, cache_path, existing_cache_dir, namespace, runtime_bases
 from craze.store.ssh_agent import remove_ssh_link
 from craze.system import ids
-from craze.system.files import os_error_text, read_bytes, remove_temporaries, replace_file
+from craze.system.files import (
+    os_error_text,
+    os_errors_as,
+    read_bytes,
+    remove_temporaries,
+    replace_file,
+)
 from craze.system.ids import is_host_id
 from craze.system.locks import Lock, is_held, lock_within, try_lock
 from protocol.codec import DecodeError, decode, encode, leftovers, member
@@ -196,13 +202,11 @@ def reserved_host_id(request_id: str) -> Iterator[str]:
     """
     name = hashlib.sha256(f"{namespace()}/{request_id}".encode()).hexdigest()[:32]
     path = cache_dir("creates") / name
-    try:
+    with os_errors_as(f"cannot write in {path.parent}"):
         _sweep_reservations(path.parent)
         with suppress(FileExistsError):
             path.symlink_to(ids.host_id())  # Unlike a file, a link appears with its content.
         host_id = str(path.readlink())
-    except OSError as error:
-        raise Failure(f"cannot write in {path.parent}: {os_error_text(error)}") from None
     try:
         yield host_id
     finally:

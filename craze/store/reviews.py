@@ -6,7 +6,6 @@ All clients share the folder. Each change is made under its lock, and readers ne
 import hashlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Literal
 
 import trio
@@ -15,7 +14,7 @@ from craze.errors import Failure
 from craze.store.paths import craze_dir, display_path
 from craze.store.private_records import read_private, write_private
 from craze.system.directories import make_directories, remove_tree
-from craze.system.files import os_error_text, read_bytes, replace_file
+from craze.system.files import os_errors_as, read_bytes, replace_file
 from craze.system.ids import is_session_id
 from craze.system.locks import take_lock
 from protocol.codec import leftovers, member
@@ -103,7 +102,7 @@ class ReviewStore:
 
     def _save(self, record: ReviewRecord, source: bytes | None) -> None:
         needed = {comment.source for comment in record.comments}
-        try:
+        with os_errors_as(f"cannot write {display_path(self.folder)}"):
             if source is not None:
                 make_directories(self._sources)
                 replace_file(self._sources / source_name(source), source)
@@ -111,8 +110,6 @@ class ReviewStore:
             for path in self._sources.glob("*"):
                 if path.name not in needed:
                     path.unlink()
-        except OSError as error:
-            raise _failure("write", self.folder, error) from None
 
 
 def source_name(content: bytes) -> str:
@@ -122,11 +119,5 @@ def source_name(content: bytes) -> str:
 def forget_review(session_id: str) -> None:
     """Remove a session's folder. Raises `Failure`."""
     if is_session_id(session_id) and (folder := ReviewStore(session_id).folder).exists():
-        try:
+        with os_errors_as(f"cannot remove {display_path(folder)}"):
             remove_tree(folder)
-        except OSError as error:
-            raise _failure("remove", folder, error) from None
-
-
-def _failure(verb: str, folder: Path, error: OSError) -> Failure:
-    return Failure(f"cannot {verb} {display_path(folder)}: {os_error_text(error)}")

@@ -18,7 +18,7 @@ from craze.store.journal_events import EventReader
 from craze.store.journal_reader import UnreadableJournal, find_journal
 from craze.store.paths import craze_dir, display_path
 from craze.system.directories import make_directories
-from craze.system.files import os_error_text, read_text, replace_file, sync_file
+from craze.system.files import os_error_text, os_errors_as, read_text, replace_file, sync_file
 from craze.system.ids import is_session_id
 from protocol.codec import DecodeError, encode, from_json, leftovers, member, parse_json
 from protocol.control.events import Event, Row, TurnEvent
@@ -238,25 +238,21 @@ class ResultStore:
         """Remove the folder, and return how many results it had."""
         count = len(self._listed())
         self._unmark_open()
-        try:
-            with suppress(FileNotFoundError):
-                shutil.rmtree(self.folder)
-        except OSError as error:
-            raise Failure(
-                f"cannot remove {display_path(self.folder)}: {os_error_text(error)}"
-            ) from None
+        with (
+            os_errors_as(f"cannot remove {display_path(self.folder)}"),
+            suppress(FileNotFoundError),
+        ):
+            shutil.rmtree(self.folder)
         return count
 
     def _mark_open(self) -> None:
         """Leave an empty file, so that a list finds the open turns without reading every state."""
         mark = _open_turns_dir() / self.folder.name
-        try:
+        with os_errors_as(f"cannot write {display_path(mark)}"):
             if not mark.exists():
                 make_directories(mark.parent)
                 mark.touch(0o600)
                 self._unsynced.add(mark.parent)
-        except OSError as error:
-            raise Failure(f"cannot write {display_path(mark)}: {os_error_text(error)}") from None
 
     def _unmark_open(self) -> None:
         with suppress(OSError):  # A mark that is left over costs only a read.
@@ -307,11 +303,9 @@ class ResultStore:
 
     def _write(self, name: str, record: _Record) -> None:
         path = self.folder / name
-        try:
+        with os_errors_as(f"cannot write {display_path(path)}"):
             make_directories(self.folder)
             replace_file(path, encode(record) + b"\n", durable=False)
-        except OSError as error:
-            raise Failure(f"cannot write {display_path(path)}: {os_error_text(error)}") from None
         self._unsynced |= {path, self.folder}
 
 

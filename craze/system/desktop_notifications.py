@@ -13,7 +13,7 @@ import trio
 
 from craze.errors import Failure
 from craze.system.child import describe_exit, open_group
-from craze.system.files import os_error_text
+from craze.system.files import os_errors_as
 from protocol.frozen import frozen
 
 Priority: TypeAlias = Literal["low", "normal", "high"]
@@ -64,14 +64,12 @@ async def show(notification: UserNotification, backend: str, command: Sequence[s
     """Run the backend and wait for it. Raises `Failure` if it fails or hangs."""
     variables = {f"CRAZE_NOTIFY_{key.upper()}": getattr(notification, key) for key in _VARIABLES}
     name = "the notification command" if backend == "command" else backend
-    try:
+    with os_errors_as(f"cannot run {name}"):
         argv = argv_for(notification, backend, command)
         async with open_group(argv, env={**os.environ, **variables}, cwd="/") as process:
             with trio.move_on_after(DISPATCH_SECONDS):
                 await process.wait()
             if process.returncode is None:
                 raise Failure(f"{name} did not finish in {DISPATCH_SECONDS} s")
-    except OSError as error:
-        raise Failure(f"cannot run {name}: {os_error_text(error)}") from None
     if process.returncode:
         raise Failure(f"{name} failed with {describe_exit(process.returncode)}")

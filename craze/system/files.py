@@ -4,9 +4,13 @@ import errno
 import os
 import stat
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import webencodings
+
+from craze.errors import Failure
 
 _COARSEST_MTIME = 1.0
 
@@ -108,6 +112,15 @@ def os_error_text(error: OSError) -> str:
     """An error's cause without its number or path, to end a sentence: `no space left on device`."""
     text = error.strerror or str(error)
     return text[:1].lower() + text[1:] if text[1:2].islower() else text
+
+
+@contextmanager
+def os_errors_as(prefix: str, kind: type[Failure] = Failure) -> Iterator[None]:
+    """Raise an `OSError` of the block as `kind`, with the text `PREFIX: CAUSE`."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"{prefix}: {os_error_text(error)}") from None
 
 
 def folder_stamp(folder: Path) -> float | None:

@@ -12,7 +12,7 @@ import trio
 
 from craze.errors import Failure
 from craze.system.directories import make_directories
-from craze.system.files import file_identity, os_error_text
+from craze.system.files import file_identity, os_errors_as
 
 _POLL_SECONDS = 0.005
 _ASYNC_POLL_SECONDS = 0.02
@@ -96,14 +96,12 @@ async def take_lock(path: Path, *, shared: bool = False, within: float = math.in
 
     The lock's folder is made if need be. Raises `LockFailed`.
     """
-    try:
+    with os_errors_as(f"cannot lock {path}", LockFailed):
         make_directories(path.parent)
         with trio.move_on_after(within):
             while (lock := try_lock(path, shared=shared)) is None:  # noqa: ASYNC110 - flock cannot be awaited
                 await trio.sleep(_ASYNC_POLL_SECONDS)
             return lock
-    except OSError as error:
-        raise LockFailed(f"cannot lock {path}: {os_error_text(error)}") from None
     raise LockFailed(f"another craze has held {path} for over {within:g}s")
 
 

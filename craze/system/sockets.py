@@ -13,9 +13,8 @@ from typing import Protocol, Self
 
 import trio
 
-from craze.errors import Failure
 from craze.system.directories import check_socket_path
-from craze.system.files import file_identity, os_error_text
+from craze.system.files import file_identity, os_errors_as
 
 
 class Connected(Protocol):
@@ -103,18 +102,15 @@ class UnixListener:
 def bind_listener(path: Path) -> UnixListener:
     """Listen at `path` with mode 0600, or raise `Failure`. An existing file is never replaced."""
     check_socket_path(path)
-    try:
-        with ExitStack() as unless_bound:
-            listening = unless_bound.enter_context(socket.socket(socket.AF_UNIX))
-            listening.bind(os.fspath(path))
-            unless_bound.callback(path.unlink, missing_ok=True)
-            path.chmod(0o600)
-            listening.listen(socket.SOMAXCONN)
-            listener = UnixListener(path, listening)
-            unless_bound.pop_all()
-            return listener
-    except OSError as error:
-        raise Failure(f"cannot listen on {path}: {os_error_text(error)}") from None
+    with os_errors_as(f"cannot listen on {path}"), ExitStack() as unless_bound:
+        listening = unless_bound.enter_context(socket.socket(socket.AF_UNIX))
+        listening.bind(os.fspath(path))
+        unless_bound.callback(path.unlink, missing_ok=True)
+        path.chmod(0o600)
+        listening.listen(socket.SOMAXCONN)
+        listener = UnixListener(path, listening)
+        unless_bound.pop_all()
+        return listener
 
 
 async def dial(path: str | Path) -> trio.SocketStream:

@@ -9,7 +9,7 @@ from craze.errors import Failure
 from craze.fleet.sessions import KnownSession
 from craze.store.index_selection import missing_directory_text
 from craze.store.paths import display_path
-from craze.system.files import os_error_text
+from craze.system.files import os_errors_as
 from craze.system.user_programs import editor_command, keep_foreground, shell_program
 from craze.workspace.worktrees.ports import port_variables_at
 
@@ -29,9 +29,6 @@ async def run_in_workspace(session: KnownSession, *, editor: bool = False) -> in
     directory = workspace_of(session)
     argv = [*editor_command(), "."] if editor else [shell_program()]
     env = {**os.environ, "PWD": directory, **port_variables_at(directory)}
-    try:
-        with keep_foreground():
-            done = await trio.run_process(argv, stdin=None, check=False, cwd=directory, env=env)
-    except OSError as error:
-        raise Failure(f"could not run {argv[0]}: {os_error_text(error)}") from None
+    with os_errors_as(f"could not run {argv[0]}"), keep_foreground():
+        done = await trio.run_process(argv, stdin=None, check=False, cwd=directory, env=env)
     return done.returncode if done.returncode >= 0 else 128 - done.returncode

@@ -21,7 +21,7 @@ from craze.store.paths import craze_dir, display_path
 from craze.store.private_records import read_private, write_private
 from craze.system.directories import make_directories
 from craze.system.environment import home_directory
-from craze.system.files import os_error_text, remove_temporaries
+from craze.system.files import os_errors_as, remove_temporaries
 from craze.system.locks import lock_within
 from craze.workspace.repository import Repository, find_repository, pointed_to, real_path
 from protocol.codec import leftovers, member
@@ -133,7 +133,7 @@ def _is_registered_worktree(repository: Repository) -> bool:
 def _locked() -> Iterator[_Record]:
     """Lock the file and yield its content. The first caller ever creates it, with `_upgraded`."""
     path = _path()
-    try:
+    with os_errors_as(f"cannot write {display_path(path)}"):
         make_directories(path.parent)
         if (lock := lock_within(path.with_name(f"{path.name}.lock"), _LOCK_SECONDS)) is None:
             raise Failure(f"{display_path(path)} is busy — try again")
@@ -144,8 +144,6 @@ def _locked() -> Iterator[_Record]:
                 write_private(path, record)
             _upgrade_mark().touch(0o600)
             yield record
-    except OSError as error:
-        raise Failure(f"cannot write {display_path(path)}: {os_error_text(error)}") from None
 
 
 def _upgraded() -> _Record:

@@ -26,7 +26,7 @@ from craze.store.callers import require_no_limit
 from craze.store.config_tables import MachineConfig as Route
 from craze.store.paths import socket_path
 from craze.system.environment import BRIDGE_ENDS_VARIABLE
-from craze.system.files import os_error_text
+from craze.system.files import os_errors_as
 from craze.system.terminal_text import row_text
 from protocol.text import MIB
 
@@ -294,7 +294,7 @@ async def _open_remote_script(route: Route, script: str) -> AsyncIterator[trio.a
 async def _open_link(route: Route, script: str) -> AsyncIterator[trio.Process]:
     """Run a link for the block. Its group is not ended: a proxy in it may be shared."""
     argv, pipe = link_command(route, script), subprocess.PIPE
-    try:
+    with os_errors_as(f"cannot run {row_text(argv[0])}", Unreachable):
         process = await trio.lowlevel.open_process(
             argv,
             stdin=pipe,
@@ -303,8 +303,6 @@ async def _open_link(route: Route, script: str) -> AsyncIterator[trio.Process]:
             start_new_session=True,
             env=_environment.get(),
         )
-    except OSError as error:
-        raise Unreachable(f"cannot run {row_text(argv[0])}: {os_error_text(error)}") from None
     try:
         yield process
     finally:

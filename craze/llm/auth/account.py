@@ -6,7 +6,7 @@ from dataclasses import field
 from pathlib import Path
 
 from craze.store.private_records import NotSaved, read_rebuildable, write_private
-from craze.system.files import os_error_text
+from craze.system.files import os_errors_as
 from craze.system.terminal_text import row_text
 from protocol.codec import leftovers
 from protocol.frozen import frozen
@@ -88,10 +88,8 @@ class Account:
         write_private(self._tokens_path, tokens)
 
     def delete_tokens(self) -> None:
-        try:
+        with os_errors_as(f"cannot delete {self._tokens_path}", NotSaved):
             self._tokens_path.unlink(missing_ok=True)
-        except OSError as error:
-            raise NotSaved(f"cannot delete {self._tokens_path}: {os_error_text(error)}") from None
 
 
 def fingerprint(secret: str) -> str:

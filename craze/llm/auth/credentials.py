@@ -24,7 +24,13 @@ from craze.llm.models.files import (
 from craze.llm.models.model import ModelVendor
 from craze.llm.models.vendors import current_providers
 from craze.store.private_records import NotSaved
-from craze.system.files import decode_text, encode_like, os_error_text, read_bytes, replace_file
+from craze.system.files import (
+    decode_text,
+    encode_like,
+    os_errors_as,
+    read_bytes,
+    replace_file,
+)
 from craze.system.locks import take_lock
 from protocol.frozen import frozen
 
@@ -106,11 +112,11 @@ async def write_key(path: Path, provider_id: str, key: str | None) -> None:
 
     A file that has a fault is never touched.
     """
-    with await take_lock(path.with_name(f"{path.name}.lock"), within=_LOCK_SECONDS):
-        try:
-            await trio.to_thread.run_sync(_rewrite, path, provider_id, key)
-        except OSError as error:
-            raise NotSaved(f"cannot write {path}: {os_error_text(error)}") from None
+    with (
+        await take_lock(path.with_name(f"{path.name}.lock"), within=_LOCK_SECONDS),
+        os_errors_as(f"cannot write {path}", NotSaved),
+    ):
+        await trio.to_thread.run_sync(_rewrite, path, provider_id, key)
 
 
 def _rewrite(path: Path, provider_id: str, key: str | None) -> None:

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import trio
 
-from craze.errors import Failure
 from craze.store.paths import display_path
-from craze.system.files import os_error_text, read_text
+from craze.system.files import os_errors_as, read_text
 from craze.workspace.git import Git, GitFailed, join_paths, split_paths
 from craze.workspace.repository import Repository, real_path
 
@@ -48,10 +47,8 @@ async def copy_included(source: Repository, target: Path) -> bool:
 
 
 def _read_patterns(path: Path) -> str:
-    try:
+    with os_errors_as(f"cannot read {display_path(path)}"):
         return read_text(path)
-    except OSError as error:
-        raise Failure(f"cannot read {display_path(path)}: {os_error_text(error)}") from None
 
 
 async def _ignored(git: Git, paths: list[bytes]) -> list[bytes]:

@@ -12,7 +12,7 @@ import trio
 from craze.errors import Failure
 from craze.store.paths import display_path
 from craze.system.child import GroupWatcher
-from craze.system.files import os_error_text
+from craze.system.files import os_error_text, os_errors_as
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
 from craze.workspace.git import Git
@@ -164,11 +164,9 @@ async def update_submodules(worktree: Worktree) -> None:
 
     Raises `Failure`.
     """
-    try:
+    with os_errors_as("cannot check out a submodule"):
         if checkout := checkout_of(worktree):
             await check_out_submodules(checkout, _users_checkouts(worktree))
-    except OSError as error:
-        raise Failure(f"cannot check out a submodule: {os_error_text(error)}") from None
 
 
 def _users_checkouts(worktree: Worktree) -> list[Repository]:

@@ -11,7 +11,7 @@ from craze.errors import Failure
 from craze.store.paths import display_path
 from craze.store.registry import live_hosts
 from craze.system.directories import remove_tree
-from craze.system.files import os_error_text
+from craze.system.files import os_errors_as
 from craze.system.ids import short_id
 from craze.workspace.git import Git
 from craze.workspace.repository import real_path
@@ -43,14 +43,10 @@ async def remove_worktree(worktree: Worktree, *, force: bool = False) -> str:
     Raises `WorkAtRisk` or another `Failure`.
     """
     await refuse_removal(worktree, force=force)
-    try:
+    with os_errors_as(f"cannot remove {display_path(worktree.path)}"):
         is_keeping = not force and await trio.Path(worktree.path).exists()
         remark = await keep_ignored_work(worktree) if is_keeping else ""
         await discard(worktree, needs_teardown=not force)
-    except OSError as error:
-        raise Failure(
-            f"cannot remove {display_path(worktree.path)}: {os_error_text(error)}"
-        ) from None
     return remark
 
 

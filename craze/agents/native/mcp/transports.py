@@ -25,7 +25,7 @@ from craze.errors import Failure
 from craze.store.config_tables import McpCommand, McpServer, McpUrl
 from craze.store.host_patterns import host_of_url
 from craze.system.child import describe_exit, open_group
-from craze.system.files import os_error_text
+from craze.system.files import os_errors_as
 from craze.system.http import proxy_for, system_certificates
 from craze.system.redaction import RedactedStream
 from craze.system.terminal_text import row_text
@@ -55,24 +55,21 @@ async def _over_pipes(
     to_sdk, received = anyio.create_memory_object_stream[SessionMessage | Exception]()
     to_send, from_sdk = anyio.create_memory_object_stream[SessionMessage]()
     pipe = subprocess.PIPE
-    try:
-        with to_sdk, received, to_send, from_sdk:
-            async with (
-                open_group(
-                    argv,
-                    cwd=env.workspace,
-                    env=env.variables() | variables,
-                    stdin=pipe,
-                    stdout=pipe,
-                    stderr=pipe,
-                    watcher=env.groups,
-                ) as process,
-                open_tasks() as tasks,
-            ):
-                tasks.start_soon(_Pipes(process, env, on_fault).serve, to_sdk, from_sdk)
-                yield received, to_send
-    except OSError as error:
-        raise Failure(f"cannot run {server.command}: {os_error_text(error)}") from None
+    with os_errors_as(f"cannot run {server.command}"), to_sdk, received, to_send, from_sdk:
+        async with (
+            open_group(
+                argv,
+                cwd=env.workspace,
+                env=env.variables() | variables,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe,
+                watcher=env.groups,
+            ) as process,
+            open_tasks() as tasks,
+        ):
+            tasks.start_soon(_Pipes(process, env, on_fault).serve, to_sdk, from_sdk)
+            yield received, to_send
 
 
 def _command_line(server: McpCommand, env: ToolEnvironment) -> tuple[list[str], dict[str, str]]:

@@ -15,7 +15,7 @@ from craze.agents.native.work.worker import JOB, BackgroundTask
 from craze.agents.tool_caps import capped_content, capped_output
 from craze.errors import Failure
 from craze.system.child import describe_exit, open_group
-from craze.system.files import os_error_text
+from craze.system.files import os_errors_as
 from protocol.control.tools import Output, Subagent
 from protocol.text import KIB, MIB
 
@@ -41,10 +41,8 @@ class ShellCommand(BackgroundTask):
         self._line, self._directory, self._env = line, directory, call.env
 
     async def carry_out(self) -> None:
-        try:
+        with os_errors_as("it could not start"):
             await self._run_captured()
-        except OSError as error:
-            raise Failure(f"it could not start: {os_error_text(error)}") from None
         if self.time_limit.cancelled_caught:
             raise Failure("it ran out of time and was killed")
         if self.returncode:
