@@ -15,9 +15,8 @@ from craze.errors import Failure
 from craze.store.config_tables import PoolConfig
 from craze.store.paths import craze_dir, display_path
 from craze.store.private_records import read_private, write_private
-from craze.system.directories import make_directories
 from craze.system.files import folder_stamp, os_errors_as
-from craze.system.locks import LockFailed, lock_within
+from craze.system.locks import require_lock
 from protocol.codec import leftovers, member
 from protocol.control.launch import LaunchSpec
 from protocol.control.results import Check
@@ -287,12 +286,11 @@ class DeferredStore:
 
     @contextmanager
     def _lock(self) -> Iterator[None]:
-        with os_errors_as(f"cannot change {display_path(self.folder)}"):
-            make_directories(self.folder)
-            if (lock := lock_within(self.folder / ".lock", _LOCK_SECONDS)) is None:
-                raise LockFailed(f"another craze holds {display_path(self.folder)}")
-            with lock:
-                yield
+        with (
+            os_errors_as(f"cannot change {display_path(self.folder)}"),
+            require_lock(self.folder / ".lock", _LOCK_SECONDS),
+        ):
+            yield
 
 
 def _checked(record: Deferred, path: Path) -> Deferred:

@@ -6,11 +6,10 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from craze.errors import Failure
 from craze.store.paths import craze_dir
 from craze.system.directories import make_directories
 from craze.system.files import remove_temporaries, replace_file
-from craze.system.locks import lock_within
+from craze.system.locks import lock_within, require_lock
 from craze.system.redaction import MARKER
 from protocol.codec import decode, encode, member
 from protocol.frozen import frozen
@@ -72,9 +71,7 @@ def forget_prompts(
     if not history_path().exists():
         before([])
         return
-    if (lock := lock_within(_lock_path(), 60)) is None:
-        raise Failure("the prompt history is busy — try again")
-    with lock:
+    with require_lock(_lock_path(), 60):
         texts = history_path().read_bytes().splitlines()
         lines = {text: _decoded(text) for text in texts}
         own = {line.text for line in lines.values() if line and line.session in session_ids}

@@ -10,9 +10,8 @@ from pathlib import Path
 
 from craze.errors import Failure
 from craze.store.private_records import read_rebuildable
-from craze.system.directories import make_directories
 from craze.system.files import replace_file
-from craze.system.locks import LockFailed, lock_within
+from craze.system.locks import require_lock
 from protocol.codec import encode, member
 from protocol.frozen import frozen
 
@@ -51,10 +50,7 @@ class UsageLimitStore:
     ) -> bool:
         """Store what `change` makes of the record, unless that is None. Returns whether it did."""
         try:
-            make_directories(self._folder)
-            if (lock := lock_within(self._folder / ".lock", _LOCK_SECONDS)) is None:
-                raise LockFailed("another craze holds their lock")
-            with lock:
+            with require_lock(self._folder / ".lock", _LOCK_SECONDS):
                 if new := change(self.find(account)):
                     replace_file(self._path(account), encode(new) + b"\n", durable=False)
                     self._unsaved.pop(account, None)

@@ -91,6 +91,14 @@ def lock_within(path: Path, seconds: float) -> Lock | None:
     return lock
 
 
+def require_lock(path: Path, seconds: float) -> Lock:
+    """Like `lock_within`, but make the lock's folder, and raise `LockFailed` if it stays held."""
+    make_directories(path.parent)
+    if (lock := lock_within(path, seconds)) is None:
+        raise _held_too_long(path, seconds)
+    return lock
+
+
 async def take_lock(path: Path, *, shared: bool = False, within: float = math.inf) -> Lock:
     """Wait up to `within` seconds for the lock, without blocking the event loop.
 
@@ -102,7 +110,11 @@ async def take_lock(path: Path, *, shared: bool = False, within: float = math.in
             while (lock := try_lock(path, shared=shared)) is None:  # noqa: ASYNC110 - flock cannot be awaited
                 await trio.sleep(_ASYNC_POLL_SECONDS)
             return lock
-    raise LockFailed(f"another craze has held {path} for over {within:g}s")
+    raise _held_too_long(path, within)
+
+
+def _held_too_long(path: Path, seconds: float) -> LockFailed:
+    return LockFailed(f"another craze has held {path} for over {seconds:g}s")
 
 
 def is_held(path: Path) -> bool:

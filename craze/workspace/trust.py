@@ -19,10 +19,9 @@ from craze.store.journal_lines import JournalHeader
 from craze.store.journal_reader import read_journal
 from craze.store.paths import craze_dir, display_path
 from craze.store.private_records import read_private, write_private
-from craze.system.directories import make_directories
 from craze.system.environment import home_directory
 from craze.system.files import os_errors_as, remove_temporaries
-from craze.system.locks import lock_within
+from craze.system.locks import require_lock
 from craze.workspace.repository import Repository, find_repository, pointed_to, real_path
 from protocol.codec import leftovers, member
 from protocol.frozen import frozen
@@ -133,17 +132,16 @@ def _is_registered_worktree(repository: Repository) -> bool:
 def _locked() -> Iterator[_Record]:
     """Lock the file and yield its content. The first caller ever creates it, with `_upgraded`."""
     path = _path()
-    with os_errors_as(f"cannot write {display_path(path)}"):
-        make_directories(path.parent)
-        if (lock := lock_within(path.with_name(f"{path.name}.lock"), _LOCK_SECONDS)) is None:
-            raise Failure(f"{display_path(path)} is busy — try again")
-        with lock:
-            remove_temporaries(path)
-            if (record := read_private(_Record, path, VERSION)) is None:
-                record = _Record() if os.path.lexists(_upgrade_mark()) else _upgraded()
-                write_private(path, record)
-            _upgrade_mark().touch(0o600)
-            yield record
+    with (
+        os_errors_as(f"cannot write {display_path(path)}"),
+        require_lock(path.with_name(f"{path.name}.lock"), _LOCK_SECONDS),
+    ):
+        remove_temporaries(path)
+        if (record := read_private(_Record, path, VERSION)) is None:
+            record = _Record() if os.path.lexists(_upgrade_mark()) else _upgraded()
+            write_private(path, record)
+        _upgrade_mark().touch(0o600)
+        yield record
 
 
 def _upgraded() -> _Record:
