@@ -73,8 +73,8 @@ async def read_remotes(git: Git) -> CloneRemotes:
     listed = re.findall(r"(?m)^(\S+)\t(\S+) \(fetch\)", await git.line("remote", "--verbose"))
     parsed = (parse_remote(name, url) for name, url in listed)
     wanted = r"^branch\..*\.(push)?remote$|^remote\.pushdefault$"
-    _, printed, _ = await git.attempt("config", "--get-regexp", wanted)
-    pairs = (line.partition(" ") for line in os.fsdecode(printed).splitlines())
+    printed = await git.line_or_empty("config", "--get-regexp", wanted)
+    pairs = (line.partition(" ") for line in printed.splitlines())
     remotes = [await _without_alias(each) for each in parsed if each]
     return CloneRemotes(tuple(remotes), {key: value for key, _, value in pairs})
 

@@ -201,8 +201,7 @@ async def _with_checked_worktree(
                 raise Failure(f"the worktree name {name} is taken by {short_id(session_id)}")
     if spec.base not in ("", "HEAD") or spec.carry_changes:
         return spec
-    _, branch, _ = await git.attempt("symbolic-ref", "--quiet", "HEAD")
-    return replace(spec, base=os.fsdecode(branch).strip() or commit)
+    return replace(spec, base=await git.head_ref() or commit)
 
 
 def _save(record: Deferred, spec: LaunchSpec) -> None:

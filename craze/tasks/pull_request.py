@@ -277,10 +277,9 @@ class PullOpener:
 
     async def _comparison(self, base: str, tip: str) -> Comparison:
         """What a pull request of `tip` into `base` shows."""
-        status, shared, _ = await self._git.attempt("merge-base", base, tip)
-        if status:
+        if not (shared := await self._git.merge_base(base, tip)):
             raise Blocked("no_target", f"it shares no history with {self.result.target}")
-        return Comparison(self._git, shared.decode().strip(), tip)
+        return Comparison(self._git, shared, tip)
 
     async def _note_carried_commits(self, target: TargetBranch, base: str, tip: str) -> None:
         shared = (await self._comparison(target.commit, tip)).old

@@ -209,8 +209,7 @@ class SessionWork:
 
     async def _refuse_markers(self, tree: str, target: TargetBranch, incoming: list[str]) -> None:
         git = self.shell.git
-        _, shared, _ = await git.attempt("merge-base", target.commit, "HEAD", *incoming)
-        base = shared.decode().strip() or target.commit
+        base = await git.merge_base(target.commit, "HEAD", *incoming) or target.commit
         marked = await files_with_markers(git, base, tree)
         if merge := self._unresolved:
             marked += await files_with_dividers(git, tree, merge.files, merge.before, base)

@@ -75,12 +75,17 @@ class Git:
         """Run git and return its stdout. `stdin` is bytes or a descriptor. Raises `GitFailed`."""
         status, printed, stderr = await self.attempt(*arguments, stdin=stdin)
         if status:
-            raise GitFailed(f"git: {_main_error(stderr) or f'exit status {status}'}")
+            raise _failure(status, stderr)
         return printed
 
     async def line(self, *arguments: str) -> str:
         """Run a command that prints one line, and return that line."""
         return os.fsdecode(await self.run(*arguments)).removesuffix("\n")
+
+    async def line_or_empty(self, *arguments: str) -> str:
+        """Like `line`, but return `""` if the command fails."""
+        status, printed, _ = await self.attempt(*arguments)
+        return "" if status else os.fsdecode(printed).removesuffix("\n")
 
     async def paths(self, *arguments: str) -> list[bytes]:
         """Run a command that was given `-z`, and split its output at the NULs."""
@@ -92,8 +97,16 @@ class Git:
             "rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}"
         )
         if status > 1 and stderr:
-            raise GitFailed(f"git: {_main_error(stderr)}")
+            raise _failure(status, stderr)
         return "" if status else printed.decode().strip()
+
+    async def head_ref(self) -> str:
+        """The full name of the branch that is checked out, or `""` if there is none."""
+        return await self.line_or_empty("symbolic-ref", "--quiet", "HEAD")
+
+    async def merge_base(self, *commits: str) -> str:
+        """The newest commit that the first shares with any of the others, or `""`."""
+        return await self.line_or_empty("merge-base", *commits)
 
     async def is_ancestor(self, commit: str, of: str) -> bool:
         """A commit is its own ancestor. One that is missing is nobody's."""
@@ -160,9 +173,7 @@ class Git:
                         return
                 if status := await process.wait():
                     stderr_file.seek(0)
-                    raise GitFailed(
-                        f"git: {_main_error(stderr_file.read()) or f'exit status {status}'}"
-                    )
+                    raise _failure(status, stderr_file.read())
             finally:
                 process.kill()
                 with trio.CancelScope(shield=True):
@@ -217,8 +228,9 @@ def _inherited() -> dict[str, str]:
     }
 
 
-def _main_error(stderr: bytes) -> str:
-    """The one line of git's stderr that best says what went wrong."""
+def _failure(status: int, stderr: bytes) -> GitFailed:
+    """An error with the one line of git's stderr that best says what went wrong."""
     lines = stderr.decode("utf-8", "replace").strip().splitlines() or [""]
     first = next((line for line in lines if line.startswith(("fatal: ", "error: "))), lines[-1])
-    return row_text(first.removeprefix("fatal: ").removeprefix("error: "), 300)
+    said = row_text(first.removeprefix("fatal: ").removeprefix("error: "), 300)
+    return GitFailed(f"git: {said or f'exit status {status}'}")

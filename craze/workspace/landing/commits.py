@@ -36,8 +36,8 @@ async def user_identity(root: Path) -> dict[str, str]:
     given = {name: value for name, value in os.environ.items() if name.startswith(roles)}
     identity: dict[str, str] = {}
     for role in roles:
-        status, printed, _ = await Git(root, given).attempt("var", f"{role}_IDENT")
-        if status or not (person := _PERSON.match(os.fsdecode(printed))):
+        ident = await Git(root, given).line_or_empty("var", f"{role}_IDENT")
+        if not (person := _PERSON.match(ident)):
             raise Failure("git does not know who you are: set its user.name and user.email")
         identity |= {f"{role}_NAME": person[1], f"{role}_EMAIL": person[2]}
     return identity
@@ -72,8 +72,8 @@ async def stage_all(shell: WorktreeShell) -> None:
 async def _was_left_behind(git: Git, submodule: str, recorded: str) -> bool:
     """A merge moves a submodule's entry and not its checkout, so staging would move it back."""
     inside = replace(git, directory=git.directory / submodule)
-    _, before_merge, _ = await git.attempt("rev-parse", "-q", "--verify", f"ORIG_HEAD:{submodule}")
-    if before_merge.decode().strip() == await inside.commit_of("HEAD"):
+    before_merge = await git.line_or_empty("rev-parse", "-q", "--verify", f"ORIG_HEAD:{submodule}")
+    if before_merge == await inside.commit_of("HEAD"):
         return True
     if not await inside.is_ancestor("HEAD", recorded):
         return False
@@ -132,8 +132,7 @@ async def commit_to_build_on(git: Git, target: TargetBranch, tip: str, *, squash
     A squash onto the first would pass other people's commits off as the session's work. Raises
     `Blocked` if that cannot be avoided.
     """
-    _, printed, _ = await git.attempt("merge-base", f"{target.name}@{{upstream}}", tip)
-    shared = printed.decode().strip()
+    shared = await git.merge_base(f"{target.name}@{{upstream}}", tip)
     if not shared or await git.is_ancestor(shared, target.commit):
         return target.commit
     if await git.is_ancestor(target.commit, shared):

@@ -48,8 +48,7 @@ async def require_own_branch(shell: WorktreeShell) -> None:
     """Raises `Blocked` unless the branch is checked out, with at most a merge under way."""
     if (operation := unfinished_operation(shell.state_dir)) not in ("", "merge"):
         raise Blocked("off_branch", f"its worktree is in the middle of a {operation}")
-    _, head, _ = await shell.git.attempt("symbolic-ref", "--quiet", "HEAD")
-    if (ref := head.decode(errors="replace").strip()) != shell.ref:
+    if (ref := await shell.git.head_ref()) != shell.ref:
         where = row_text(ref.removeprefix("refs/heads/"), 80) or "no branch"
         raise Blocked("off_branch", f"its worktree is on {where}, not on {shell.worktree.branch}")
 

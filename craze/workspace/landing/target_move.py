@@ -5,7 +5,6 @@ git itself is killed in between, the checkout has the change staged, and the nex
 that. So the checkout never shows a landed change as reversed. No hook runs in it.
 """
 
-import os
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
@@ -48,8 +47,8 @@ async def target_checkout(git_dir: Path, target: TargetBranch) -> Path | None:
     if paths[1:]:
         raise Blocked("checkout_busy", f"{target.name} is checked out in {len(paths)} places")
     # For a repository that is itself a submodule, git lists the git directory.
-    status, printed, _ = await Git(paths[0]).attempt("rev-parse", "--show-toplevel")
-    if status or not (checkout := find_repository(os.fsdecode(printed).removesuffix("\n"))):
+    root = await Git(paths[0]).line_or_empty("rev-parse", "--show-toplevel")
+    if not root or not (checkout := find_repository(root)):
         text = f"{target.name} is checked out in {display_path(paths[0])}, which is out of reach"
         raise Blocked("checkout_busy", text)
     if operation := unfinished_operation(checkout.git_dir):

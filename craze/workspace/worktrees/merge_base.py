@@ -36,7 +36,7 @@ async def merge_base(
     async def base_with(branch: str) -> str:
         status, printed, _ = await git.attempt("merge-base", branch, head, *tips)
         if status > 1 and tips:  # A sandbox can name a commit that the repository lacks.
-            _, printed, _ = await git.attempt("merge-base", branch, head)
+            return await git.merge_base(branch, head)
         return printed.decode().strip()
 
     local = await base_with(target.commit)

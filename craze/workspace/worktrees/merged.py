@@ -80,8 +80,7 @@ async def _target_commits(git: Git, worktree: Worktree, into: str) -> list[str]:
 
 
 async def _has_changes_of(git: Git, target: str, tip: str) -> bool:
-    _, printed, _ = await git.attempt("merge-base", target, tip)
-    if not (base := printed.decode().strip()):
+    if not (base := await git.merge_base(target, tip)):
         return False
     net = {each.path: each for each in await Comparison(git, base, tip).changes()}
     if not net:  # It has merged its own squash back in, or it has undone all of its work.

@@ -51,8 +51,7 @@ async def check_out_submodules(checkout: Repository, sources: Sequence[Repositor
 async def submodules_of(checkout: Repository) -> list[Submodule]:
     """The submodules of the checkout's HEAD, without those whose name or path leads elsewhere."""
     git, found = git_of(checkout), []
-    _, printed, _ = await git.attempt(*_PATHS)
-    for setting in os.fsdecode(printed).split("\0")[:-1]:
+    for setting in (await git.line_or_empty(*_PATHS)).split("\0")[:-1]:
         key, _, path = setting.partition("\n")
         name = key.removeprefix("submodule.").removesuffix(".path")
         root, git_dir = checkout.root / path, checkout.git_dir / "modules" / name
@@ -113,8 +112,8 @@ async def _clone(copy: Repository, clone: Repository) -> None:
     clone.git_dir.parent.mkdir(parents=True, exist_ok=True)
     placing = ("--no-checkout", f"--separate-git-dir={clone.git_dir}", "--origin=origin")
     await Git(copy.git_dir).run("clone", "--quiet", *placing, str(copy.git_dir), str(clone.root))
-    if origin := (await git_of(copy).attempt("config", "remote.origin.url"))[1].strip():
-        await git_of(clone).run("remote", "set-url", "--", "origin", os.fsdecode(origin))
+    if origin := await git_of(copy).line_or_empty("config", "remote.origin.url"):
+        await git_of(clone).run("remote", "set-url", "--", "origin", origin)
 
 
 async def _check_out(submodule: Submodule, copies: Sequence[Repository]) -> None:

@@ -57,8 +57,7 @@ async def target_of(worktree: Worktree, into: str = "") -> TargetBranch:
 
 async def _checked_out_branch(git: Git, worktree: Worktree) -> TargetBranch:
     """This is a guess, so it must not take one of the user's branches into another."""
-    _, printed, _ = await git.attempt("symbolic-ref", "--quiet", "HEAD")
-    name = printed.decode(errors="replace").strip().removeprefix("refs/heads/")
+    name = (await git.head_ref()).removeprefix("refs/heads/")
     if name in ("", worktree.branch) or not (commit := await _tip(git, name)):
         raise Failure(f"{worktree.branch} has no target: the repository has no branch checked out")
     lacking = ("rev-list", "--count", "--ignore-missing", worktree.base, "--not", commit)
@@ -81,5 +80,4 @@ async def _remote_tip(git: Git, name: str) -> str:
 
 async def _tip(git: Git, name: str) -> str:
     """Unlike `rev-parse`, this takes no `main~1` for the name of a branch."""
-    status, printed, _ = await git.attempt("show-ref", "--verify", "--hash", f"refs/heads/{name}")
-    return "" if status else printed.decode().strip()
+    return await git.line_or_empty("show-ref", "--verify", "--hash", f"refs/heads/{name}")
