@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from craze.store.config import Config
 from craze.store.config_tables import McpCommand, McpServer
 from craze.store.paths import craze_dir
 from craze.system.files import read_text
+from craze.system.redaction import Redactor
 from protocol.text import MIB
 
 _KEY_NAME = re.compile(
@@ -43,6 +45,11 @@ def known_keys(config: Config, environ: Mapping[str, str]) -> frozenset[str]:
     for server in (*config.mcp.values(), *(each.server for each in config.integrations.values())):
         found += keys_of_server(server)
     return frozenset(filter(_could_be_key, map(str.strip, found))) | _of_native(environ)
+
+
+def key_redactor(config: Config, environ: Mapping[str, str]) -> Redactor:
+    """A redactor for `known_keys`, and for pieces of them."""
+    return Redactor(partial(known_keys, config, environ), fragments=True)
 
 
 def keys_of_server(server: McpServer) -> frozenset[str]:

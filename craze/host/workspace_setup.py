@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from actors import StopRequest, move_on_when, open_supervisor
-from craze.agents.known_keys import known_keys
+from craze.agents.known_keys import key_redactor
 from craze.agents.providers import resolve_provider
 from craze.errors import Failure
 from craze.host.index_row import RequestRefused, restored_spec
@@ -25,7 +25,6 @@ from craze.store.index import saved_row
 from craze.store.index_rules import IndexRow
 from craze.store.process_groups import GroupFile
 from craze.system.environment import home_directory
-from craze.system.redaction import Redactor
 from craze.workspace.checkpoints.interface import Checkpointer
 from craze.workspace.repository import find_repository, real_path
 from craze.workspace.shell import Confine
@@ -196,5 +195,5 @@ async def _refusing_on_stop(stop: StopRequest, config: Config) -> AsyncIterator[
         if scope.cancelled_caught:
             raise Failure("stopped while its worktree was being made")
     except Failure as failure:  # Its text may end with a setup command's output, and so a key.
-        redactor = Redactor(partial(known_keys, config, os.environ), fragments=True)
+        redactor = key_redactor(config, os.environ)
         raise RequestRefused(redactor.text(str(failure))) from None

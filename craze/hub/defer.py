@@ -7,11 +7,10 @@ are settled now too, since whoever asked for it may be gone when it starts.
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 
 import trio
 
-from craze.agents.known_keys import known_keys
+from craze.agents.known_keys import key_redactor
 from craze.client.pools.sessions import pool_session, resume_record, resuming_row
 from craze.client.waiting import WaitingSession, find_waiting
 from craze.errors import Failure
@@ -26,7 +25,6 @@ from craze.store.paths import display_path
 from craze.store.session_metadata import deletion_advice, forget_metadata, save_parent_and_labels
 from craze.store.usage_ledger import allowances_of, open_account
 from craze.system.ids import short_id, uuid7
-from craze.system.redaction import Redactor
 from craze.system.terminal_text import clean_title, row_text
 from craze.tasks.deferred.rules import due_records
 from craze.tasks.pools.start import job_settings
@@ -73,7 +71,7 @@ async def defer_start(
     # The prompt will begin with the others' messages, which make a poor title.
     title = start.title or (clean_title(row_text(start.prompt)) if after else "")
     start, session_id = replace(start, spec=spec, title=title), uuid7()
-    redactor = Redactor(partial(known_keys, load_config(), {**os.environ, **env}), fragments=True)
+    redactor = key_redactor(load_config(), {**os.environ, **env})
     record = Deferred(
         id=task_id(session_id),
         session_id=session_id,

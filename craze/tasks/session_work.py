@@ -9,14 +9,13 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Self, TypeAlias, TypeVar
 
 import trio
 
 from actors import Latest, open_supervisor
-from craze.agents.known_keys import known_keys
+from craze.agents.known_keys import key_redactor
 from craze.client.find import running_sessions
 from craze.client.follow.context import Deadline, FollowContext
 from craze.client.follow.send import send_and_follow
@@ -34,7 +33,6 @@ from craze.store.paths import cache_dir, display_path
 from craze.store.process_groups import GroupFile, reap_dead_hosts
 from craze.system.ids import host_id, short_id
 from craze.system.locks import Lock, LockFailed, read_holder, take_lock
-from craze.system.redaction import Redactor
 from craze.system.terminal_text import row_text
 from craze.tasks.bring_home import exchange_work, locator_of, run_setup_once, settle_there
 from craze.workspace.landing.blocked import Blocked, BlockReason
@@ -129,7 +127,7 @@ class SessionWork:
         self.session, self.shell, self.report = session, shell, report
         self.rounds = 0
         self.notes: list[str] = []
-        self.redactor = Redactor(partial(known_keys, load_config(), os.environ), fragments=True)
+        self.redactor = key_redactor(load_config(), os.environ)
         self.message = self.redactor.text(commit_message(session, message))
         self._unresolved: _UnresolvedMerge | None = None
 

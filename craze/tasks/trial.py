@@ -7,11 +7,10 @@ whole, and only a failure is narrowed down. Every verdict that a result states w
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from craze.agents.known_keys import known_keys
+from craze.agents.known_keys import key_redactor
 from craze.errors import Failure
 from craze.fleet.host_calls import is_in_a_turn
 from craze.fleet.sessions import KnownSession
@@ -19,7 +18,6 @@ from craze.store.callers import require_no_limit
 from craze.store.config import load_config
 from craze.store.landings import landing_of
 from craze.system.ids import short_id
-from craze.system.redaction import Redactor
 from craze.system.units import counted, listed
 from craze.tasks.bring_home import has_own_clone
 from craze.tasks.culprits import find_culprits
@@ -100,7 +98,7 @@ async def try_landing(
         await trial.run(sessions)
     except Failure as failure:
         trial.blame([], failure)
-    redactor = Redactor(partial(known_keys, load_config(), os.environ), fragments=True)
+    redactor = key_redactor(load_config(), os.environ)
     result = trial.result if trial.result.problems else replace(trial.result, status="passed")
     return redactor.within(result)
 

@@ -188,13 +188,13 @@ class ModelError(Failure):
         self.code = code
         self.retryable = retryable
         self.resets_in = resets_in
+        """Seconds until the service will take requests again, when it said."""
 
     @property
     def is_usage_limit(self) -> bool:
         """Whether waiting would mend it, which is not so of an unpaid bill."""
         is_unpaid = self.status == 402 or self.code in ("insufficient_quota", "billing_error")
         return self.kind in ("rate_limit", "quota") and not (is_unpaid and self.resets_in is None)
-        """Seconds until the service will take requests again, when it said."""
 
 
 OnDeltas: TypeAlias = Callable[[Sequence[Delta]], Awaitable[None]]

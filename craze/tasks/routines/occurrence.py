@@ -10,12 +10,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 
 import trio
 
-from craze.agents.known_keys import known_keys
+from craze.agents.known_keys import key_redactor
 from craze.client.dependencies import read_turns
 from craze.client.find import running_sessions
 from craze.client.hub import create_call, create_session
@@ -35,7 +34,6 @@ from craze.system.environment import caller_environment, home_directory
 from craze.system.ids import host_id, short_id
 from craze.system.interpreter import module_command
 from craze.system.locks import is_held, try_lock
-from craze.system.redaction import Redactor
 from craze.system.terminal_text import row_text
 from craze.tasks.routines.changes import lock_routines, next_due, next_record, settled
 from craze.tasks.routines.schedule import time_zone
@@ -247,7 +245,7 @@ def _with_run(routine: Routine, run: RoutineRun) -> Routine:
 
 
 def _storable(note: str, environment: Mapping[str, str]) -> str:
-    redactor = Redactor(partial(known_keys, load_config(), environment), fragments=True)
+    redactor = key_redactor(load_config(), environment)
     return row_text(redactor.text(note), _NOTE_CELLS)
 
 
