@@ -43,8 +43,6 @@ from protocol.control.errors import Refusal
 from protocol.control.events import (
     Err,
     MetaEvent,
-    Notice,
-    NoticeEvent,
     Replay,
     ReplayEvent,
     TextEvent,
@@ -278,7 +276,8 @@ async def _load_history(config: SessionConfig, log: EventLog) -> None:
     )
     log.append(ReplayEvent(Replay("start")))
     log.fold_history(history)
-    log.append(*(NoticeEvent(Notice(problem, "history")) for problem in problems))
+    for problem in problems:
+        log.add_notice(problem, "history")
 
 
 async def _close(session: SessionActorState, message: messages.Close) -> None:

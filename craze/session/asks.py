@@ -29,8 +29,6 @@ from protocol.control.errors import Refusal
 from protocol.control.events import (
     AskEndEvent,
     Event,
-    Notice,
-    NoticeEvent,
     PermissionEvent,
     PlanEvent,
     QuestionEvent,
@@ -162,7 +160,7 @@ class AskRegistry:
         raise _unknown(ask_id)
 
     def _note_refusal(self, ask: Permission, why: str) -> None:
-        self._log.append(NoticeEvent(Notice(f"refused {row_text(ask.tool)}: {why}", "permissions")))
+        self._log.add_notice(f"refused {row_text(ask.tool)}: {why}", "permissions")
 
     def _numbered(self, ask: Ask, series: str) -> Ask:
         """`ask` with its id. Dismissed asks count apart, so the ids that users see have no gaps."""

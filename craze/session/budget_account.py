@@ -18,7 +18,6 @@ from craze.session.event_log import EventLog
 from craze.session.messages import LedgerDue, LedgerRead, SessionMessage
 from craze.session.timer import Timer
 from craze.store.budget_rules import Allowance, Ledger, LedgerEntry, with_entry
-from protocol.control.events import Notice, NoticeEvent
 
 _NOTHING = LedgerEntry()
 _POLL_SECONDS = {"time limit": 1, "other limit": 3, "no limit": 30}
@@ -116,7 +115,7 @@ class BudgetAccount:
             self._read, self._error = outcome, ""
             return
         if not self._error:
-            self._log.append(NoticeEvent(Notice(f"usage is not recorded: {outcome}", "budget")))
+            self._log.add_notice(f"usage is not recorded: {outcome}", "budget")
         self._unsent, self._error = sent + self._unsent, outcome
 
     def close(self) -> None:

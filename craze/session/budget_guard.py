@@ -38,7 +38,7 @@ from craze.store.budget_rules import (
 )
 from protocol.control.asks import Answer, Question, QuestionItem, QuestionOption
 from protocol.control.errors import Refusal
-from protocol.control.events import Err, Event, MetaEvent, Notice, NoticeEvent, ToolEvent
+from protocol.control.events import Err, Event, MetaEvent, ToolEvent
 from protocol.control.tools import RUNNING_STATUSES
 
 GO_ON = "You were interrupted at a spending limit, which has been lifted. Go on with your task."
@@ -95,7 +95,7 @@ class BudgetGuard:
         before = self._reached()
         self.account.add(self._tally.add(usage, in_turn=turn is not None))
         if not before and (reached := self._reached()):
-            self._log.append(NoticeEvent(Notice(self._why(reached), "budget")))
+            self._log.add_notice(self._why(reached), "budget")
 
     def pauses(self, ending: TurnEnded) -> bool:
         """Take the end of the agent's turn. Returns whether that only paused the session's."""

@@ -26,7 +26,6 @@ from craze.session.messages import (
 from craze.workspace.checkpoints.interface import Checkpointer, CheckpointResult
 from craze.workspace.rewind_text import rewound_line
 from protocol.control.errors import Refusal
-from protocol.control.events import Notice, NoticeEvent
 from protocol.control.workspace import Rewind, Rewound
 from protocol.frozen import frozen
 from protocol.transcript.shell_context import strip
@@ -157,7 +156,7 @@ class Checkpoints:
         self._begun, self._note = message.span, message.recorded.note
         self.earlier_files = message.recorded.earlier_files
         if message.recorded.notice:
-            self._log.append(NoticeEvent(Notice(message.recorded.notice, "checkpoint")))
+            self._log.add_notice(message.recorded.notice, "checkpoint")
 
     def rewind(self, reply: Reply[Rewound], call: Rewind, *, is_working: bool) -> None:
         if self._worker is None:
@@ -172,7 +171,7 @@ class Checkpoints:
         assert self._worker
         self._worker.note_rewound()
         if isinstance(message.outcome, Rewound) and message.outcome.count:
-            self._log.append(NoticeEvent(Notice(rewound_line(message.outcome), "rewound")))
+            self._log.add_notice(rewound_line(message.outcome), "rewound")
         answer_with(message.reply, message.outcome)
 
 

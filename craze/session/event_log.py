@@ -21,6 +21,7 @@ from protocol.control.events import (
     AskEndEvent,
     Event,
     MetaEvent,
+    Notice,
     NoticeEvent,
     QueueEvent,
     TurnEvent,
@@ -169,6 +170,9 @@ class EventLog:
             self.model.fold(self.model.seq + 1, stamped)
             sendable = body if len(body) <= limits.EVENT_BYTES else None
             self._batch.append(Logged(self.model.seq, stamped, sendable, len(body)))
+
+    def add_notice(self, text: str, kind: str) -> None:
+        self.append(NoticeEvent(Notice(text, kind)))
 
     def fold_history(self, history: History) -> None:
         """Add earlier runs to the model. Only snapshots have them, so older cursors are void."""

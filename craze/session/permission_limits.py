@@ -30,7 +30,7 @@ from craze.session.turn_runner import TurnRunner
 from protocol.control.calls import Empty
 from protocol.control.commands import SetResult
 from protocol.control.errors import Refusal
-from protocol.control.events import MetaEvent, Notice, NoticeEvent
+from protocol.control.events import MetaEvent
 from protocol.control.launch import LaunchSpec, Permissions
 from protocol.control.rights import mode_limit
 from protocol.control.settings import Delta, Mode, PermissionsSection
@@ -280,4 +280,4 @@ class Limits:
             answer_with(mode_reply, failed or result)
 
     def _notice(self, text: str) -> None:
-        self._log.append(NoticeEvent(Notice(text, "permissions")))
+        self._log.add_notice(text, "permissions")

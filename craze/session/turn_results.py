@@ -20,7 +20,7 @@ from craze.store.turn_results import (
     sync_files,
 )
 from protocol.control import limits
-from protocol.control.events import ForeignTurnEvent, Notice, NoticeEvent, TurnEvent
+from protocol.control.events import ForeignTurnEvent, TurnEvent
 from protocol.control.results import ResultQuery, ResultSummary, TurnResult
 from protocol.transcript.results import ResultFold, as_host_died, summary_of
 
@@ -73,7 +73,7 @@ class ResultStorage:
     def _notify_once(self, failure: Failure) -> None:
         if not self._failure_notice:
             self._failure_notice = f"results and unsent prompts are not being stored: {failure}"
-            self._log.append(NoticeEvent(Notice(self._failure_notice, "results_off")))
+            self._log.add_notice(self._failure_notice, "results_off")
 
 
 class Results:

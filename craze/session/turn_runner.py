@@ -122,7 +122,7 @@ class TurnRunner:
         rows = await self.change_queue(AtTurnEnd(restored=queued, take_head=is_free), cause)
         if queued:
             text = f"back in the queue: {counted(len(queued), 'prompt')} that had not been sent"
-            self._log.append(NoticeEvent(Notice(text, "unsent")))
+            self._log.add_notice(text, "unsent")
         if rest:
             self._apply(turns.begin_resumed(self.state, rest, cause))
         elif is_free:

@@ -11,7 +11,7 @@ from craze.session.turn_results import ResultStorage
 from craze.session.turns import OwnTurn, TurnState
 from craze.store.turn_results import RUN_ENDED, StoredPrompts, UnfinishedTurn, UnsentPrompt, dropped
 from craze.system.terminal_text import row_text
-from protocol.control.events import MetaEvent, Notice, NoticeEvent, QueueEvent, Row
+from protocol.control.events import MetaEvent, QueueEvent, Row
 from protocol.control.results import ResultQuery, TurnResult
 from protocol.control.settings import Delta, UnsentRow, UnsentSection
 from protocol.transcript.shell_context import strip
@@ -143,10 +143,11 @@ class UnsentPrompts:
 
     def _add(self, lost: Sequence[UnsentPrompt], before: StoredPrompts) -> None:
         self._save(with_unsent(before, lost))
-        self._log.append(*(NoticeEvent(Notice(each.line, "unsent")) for each in lost))
+        for each in lost:
+            self._log.add_notice(each.line, "unsent")
         if surplus := len(before.unsent) + len(lost) - len(self._prompts.unsent):
             text = f"only {KEPT} unsent prompts are kept: the oldest {surplus} are in the log alone"
-            self._log.append(NoticeEvent(Notice(text, "unsent")))
+            self._log.add_notice(text, "unsent")
         if self._prompts.unsent:
             self._show("")
 

@@ -216,4 +216,4 @@ class UsageLimitGuard:
         self._notice(f"{provider} cannot take over: {why}")
 
     def _notice(self, text: str, kind: str = "fallback") -> None:
-        self._log.append(NoticeEvent(Notice(text, kind)))
+        self._log.add_notice(text, kind)
