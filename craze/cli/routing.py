@@ -29,7 +29,7 @@ from protocol.text import MIB
 _INPUT_BYTES = 16 * MIB
 _FOLLOWING = ("send", "wait", "result", "stop")
 """These stay here for a session of a pool, so that they outlast its job."""
-_FINISHING = ("land", "sync", "pr")
+_FAILING_AS_JSON = ("diff", "review", "land", "sync", "pr")
 """With `--json`, these print a failure as JSON too."""
 
 
@@ -122,13 +122,12 @@ async def _run_on_copies(machine: Machine, words: Sequence[str], call: partial[A
     from craze.client.machines.remote_sessions import RemoteLocator
 
     whole_ids, comes_home = {}, words[0] == "review"  # A review's comments are kept here.
+    as_json = words[0] in _FAILING_AS_JSON and call.keywords.get("json", False)
     for wanted in _named_sessions(call):
         if (copy := _copy_named(wanted)) and copy.machine == machine.name:
             whole_ids[wanted], comes_home = copy.session_id, True
         else:
-            async with failures_as_json(
-                words[0] in _FINISHING and call.keywords.get("json", False)
-            ):
+            async with failures_as_json(as_json):
                 whole_ids[wanted] = await RemoteLocator(machine).whole_id(wanted)
                 comes_home = comes_home or await is_carried_from_here(machine, whole_ids[wanted])
     if not comes_home:

@@ -1,5 +1,6 @@
 """The program's edge, as a real process."""
 
+import json
 import shutil
 import signal
 import sys
@@ -92,3 +93,10 @@ def test_no_child_inherits_the_forges_token(world):
     assert world.run("craze", "notify", "hello", env=env).returncode == 0
     assert "BYSTANDER=kept" in seen.read_text()
     assert "a-forge-token" not in seen.read_text()
+
+
+@pytest.mark.parametrize("words", [["diff"], ["review"], ["rewind", "--undo"], ["land"]])
+def test_a_command_on_a_sessions_work_prints_its_failure_as_json(world, words):
+    done = world.run("craze", *words, "--json", "nobody")
+    assert done.returncode == 1
+    assert done.stderr == f"craze {words[0]}: {json.loads(done.stdout)['error']['message']}\n"

@@ -11,6 +11,7 @@ from cyclopts import Parameter
 from craze.cli.find_session import find_session
 from craze.cli.flags.waiting import SessionId
 from craze.cli.output.json_lines import Json, json_line
+from craze.cli.session_command import failures_as_json
 from craze.cli.stderr import say
 from craze.client.find import NoSession
 from craze.errors import UsageError
@@ -33,15 +34,21 @@ async def diff(
 ) -> None:
     if turn is not None and turn < 1:
         raise UsageError("--turn counts from 1")
-    session_id, call = await _up_to_date_id(session), ShowDiff(turn or 0, stat)
-    mark_read(session_id, turn=call.turn)
-    if json:
-        typed, _ = await read_diff(session_id, call.turn)
-        if stat:
-            typed = replace(typed, files=tuple(replace(file, hunks=()) for file in typed.files))
-        await write_stdout(json_line(typed))
-        return
-    if stat or sys.stdout.isatty():
+    async with failures_as_json(json):
+        session_id, call = await _up_to_date_id(session), ShowDiff(turn or 0, stat)
+        mark_read(session_id, turn=call.turn)
+        await (_print_json if json else _print_patch)(session_id, call)
+
+
+async def _print_json(session_id: str, call: ShowDiff) -> None:
+    typed, _ = await read_diff(session_id, call.turn)
+    if call.stat:
+        typed = replace(typed, files=tuple(replace(file, hunks=()) for file in typed.files))
+    await write_stdout(json_line(typed))
+
+
+async def _print_patch(session_id: str, call: ShowDiff) -> None:
+    if call.stat or sys.stdout.isatty():
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
         async def show(piece: bytes) -> None:
@@ -50,7 +57,7 @@ async def diff(
         patch = await write_diff(session_id, call, show)
     else:  # A pipe gets the exact bytes, so that `git apply` can take them.
         patch = await write_diff(session_id, call, write_stdout, binary=True)
-    if stat and not turn:
+    if call.stat and not call.turn:
         await write_stdout(strip_controls("".join(f"{turn_line(each)}\n" for each in patch.turns)))
     for remark in filter(None, ("no changes" if patch.is_empty else "", patch.notice)):
         say(remark, "craze diff")

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from craze.cli.flags.waiting import SessionId
 from craze.cli.output.json_lines import Json, json_line
-from craze.cli.session_command import open_follow_context, print_out
+from craze.cli.session_command import failures_as_json, open_follow_context, print_out
 from craze.client.follow.text import plain_receipt
 from craze.errors import UsageError
 from craze.fleet.sessions import KnownSession, read_fleet
@@ -47,6 +47,11 @@ async def review(
 ) -> None:
     if old and words[:1] != ("add",):
         raise UsageError("--old goes with add")
+    async with failures_as_json(json):
+        await _carry_out(session, words, old=old, json=json)
+
+
+async def _carry_out(session: str, words: tuple[str, ...], *, old: bool, json: bool) -> None:
     match words:
         case ["add", place, *text] if text:
             path, first, last = _parse_place(place)
@@ -93,7 +98,7 @@ async def _list(session: KnownSession, *, json: bool) -> None:
 
 
 async def _send(session: KnownSession, *, json: bool) -> None:
-    async with open_follow_context(locator_of(session), _SEND_SECONDS, json=json) as context:
+    async with open_follow_context(locator_of(session), _SEND_SECONDS) as context:
         done = await send_comments(session, context)
         rest = f"; {done.left} more did not fit, and wait for the next send" if done.left else ""
         said = f"sent {counted(done.sent, 'comment')}{rest}\n"

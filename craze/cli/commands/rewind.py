@@ -8,6 +8,7 @@ from craze.cli.find_session import find_session
 from craze.cli.flags.checks import exclusive
 from craze.cli.flags.waiting import SessionId
 from craze.cli.output.json_lines import Json, json_line
+from craze.cli.session_command import failures_as_json
 from craze.cli.stderr import say, say_line
 from craze.errors import Failure, UsageError
 from craze.system.ids import short_id
@@ -40,13 +41,14 @@ async def rewind(
     exclusive(turn=turn is not None, undo=undo)
     if not undo and (turn or 0) < 1:
         raise UsageError("give --turn N, counting from 1, or --undo; craze diff --stat lists turns")
-    found, call = find_session(session), Rewind(turn or 0, undo, force)
-    if dry_run:
-        from craze.workspace.checkpoints.review import preview_rewind
+    async with failures_as_json(json):
+        found, call = find_session(session), Rewind(turn or 0, undo, force)
+        if dry_run:
+            from craze.workspace.checkpoints.review import preview_rewind
 
-        rewound = await preview_rewind(found.session_id, PreviewRewind(turn or 0, undo, force))
-    else:
-        rewound = await rewind_files(found.session_id, call)
+            rewound = await preview_rewind(found.session_id, PreviewRewind(turn or 0, undo, force))
+        else:
+            rewound = await rewind_files(found.session_id, call)
     lines = [rewound_heading(rewound, is_preview=dry_run), *rewound_rows(rewound)]
     if not dry_run:
         lines.append(undo_hint(rewound, f"craze rewind {short_id(found.session_id)} --undo"))
