@@ -183,7 +183,8 @@ class AgentManager:
         self.has_history = False
         self._replace_agent(config, config.launch.spec)
         unused = Usage(0, 0, Spend(unpriced=True), Spend(unpriced=True))
-        return MetaEvent(Delta(model="", mode="", config=ConfigSection(), usage=unused))
+        blank = Delta(model="", mode="", config=ConfigSection(), usage=unused)
+        return MetaEvent(replace(blank, earlier_spend=old.settings.whole_spend))
 
     def take_back(self) -> MetaEvent:
         """End a fallback that is on trial. The old agent's conversation goes on, if it had one."""
@@ -193,7 +194,8 @@ class AgentManager:
         self._replace_agent(old.config, old.spec)
         self.limit_to(limits)  # A client may have changed them meanwhile.
         was = old.settings
-        return MetaEvent(Delta(model=was.model, mode=was.mode, config=was.config, usage=was.usage))
+        back = Delta(model=was.model, mode=was.mode, config=was.config, usage=was.usage)
+        return MetaEvent(replace(back, earlier_spend=was.earlier_spend or Spend()))
 
     def keep_fallback(self) -> None:
         self._set_aside = None

@@ -222,6 +222,8 @@ class Sections:
     catalog: CatalogSection | None = None
     permissions: PermissionsSection | None = None
     unsent: UnsentSection | None = None
+    earlier_spend: Spend | None = None
+    """What this host's providers spent before a fallback took over. `usage` leaves that out."""
 
 
 @frozen(kw_only=True)

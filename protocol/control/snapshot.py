@@ -3,7 +3,7 @@
 from protocol.codec import Open, member
 from protocol.control.asks import AskBody, AskOutcome, EndedBy, Plan
 from protocol.control.events import ForeignTurn, Row, TurnOrigin
-from protocol.control.settings import Sections
+from protocol.control.settings import Sections, Spend
 from protocol.control.tools import Subagent, Todo, Tool
 from protocol.frozen import frozen
 from protocol.times import Time
@@ -73,6 +73,11 @@ class TruncatedSections:
 @frozen(kw_only=True)
 class Settings(Sections):
     truncated: TruncatedSections | None = None
+
+    @property
+    def whole_spend(self) -> Spend:
+        """What the session has spent, with the providers before a fallback."""
+        return (self.earlier_spend or Spend()) + (self.usage.session if self.usage else Spend())
 
 
 @frozen

@@ -13,6 +13,7 @@ from protocol.control.settings import (
     Sections,
     SendNowSection,
     SlashSection,
+    Spend,
     UnsentSection,
 )
 from protocol.control.snapshot import (
@@ -40,6 +41,7 @@ _EMPTY_SECTIONS = (
     CommandsSection(),
     PluginsSection(),
     SlashSection(),
+    Spend(),
     SendNowSection(),
     UnsentSection(),
 )

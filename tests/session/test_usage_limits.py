@@ -12,8 +12,11 @@ from craze.session.messages import ReadRow
 from craze.store.holds import saved_holds
 from craze.store.turn_results import ResultStore
 from craze.store.usage_limits import UsageLimitStore
-from protocol.control.events import Err
+from protocol.codec import from_json
+from protocol.control.events import Err, MetaEvent
 from protocol.control.session_info import ProviderName, status_of_row
+from protocol.control.settings import Delta, Spend, Usage
+from protocol.control.snapshot import Snapshot
 from protocol.times import format_time
 from tests.support.scripted_agent import Script, echo
 from tests.support.scripted_host import INFO, NEW_YEAR, scripted_host
@@ -38,6 +41,7 @@ def limited_until(seconds, tries, *, says_when=True):
             await echo(agent, text)
         else:
             limit = UsageLimit(NEW_YEAR + seconds if says_when else None)
+            await agent.report(MetaEvent(Delta(usage=Usage(0, 0, Spend(70), Spend(70)))))
             await agent.end(error=Err("no more today"), limit=limit)
 
     return Script(on_prompt=on_prompt)
@@ -131,13 +135,15 @@ async def test_a_fallback_takes_over_or_else_the_old_agent_stays(
         for_fallback=for_fallback,
         brief=lambda entries, task: f"{entries[0].text}: {task}",
     ) as host:
-        await send(host, "work")
+        client = await send(host, "work")
         while not other.runs:
             await trio.testing.wait_all_tasks_blocked()
         autojump_clock.autojump_threshold = 0
         row = await row_after(host, 20)
         assert (row.last_turn.outcome, row.provider.name) == ("done", provider)
         assert [run.launch.spec.permissions for run in other.runs] == ["prompt"]
+        snapshot = from_json(Snapshot, (await client.call("session.snapshot"))["snapshot"])
+        assert snapshot.settings.whole_spend.tokens == 70
         if provider == "two":
             assert other.prompts == [f"work: {after_limit('work')}"]
         else:

@@ -14,6 +14,7 @@ from protocol.control.asks import (
     QuestionOption,
 )
 from protocol.control.settings import ConfigOption, ConfigSection, Delta, Spend, Usage
+from protocol.control.snapshot import Settings
 from protocol.control.tools import Diff, Subagent, Todo, Tool
 from protocol.times import format_time
 from tests.tui.offline_screen import OfflineScreen
@@ -109,7 +110,12 @@ def test_the_second_status_row_narrows(width, expected):
     ],
 )
 def test_usage(usage, expected):
-    assert usage_text(usage) == expected
+    assert usage_text(Settings(usage=usage)) == expected
+
+
+def test_usage_goes_on_counting_after_a_fallback():
+    settings = Settings(usage=Usage(0, 0, Spend(500), Spend(500)), earlier_spend=Spend(9000))
+    assert usage_text(settings) == "500 / 9.5k tok"
 
 
 @pytest.mark.parametrize("ask", [None, *ASKS])

@@ -182,7 +182,7 @@ def _state_updates(mirror: Mirror) -> Iterator[object]:
     if settings.title:
         yield InfoUpdate(settings.title)
     if usage := settings.usage:
-        dollars = usage.session.cost_pico_usd / PICO_PER_USD
+        dollars = settings.whole_spend.cost_pico_usd / PICO_PER_USD
         cost = Cost(dollars, "USD") if dollars else None
         yield editor.ShownUsage(usage.context_tokens, usage.context_window, cost)
 

@@ -31,7 +31,7 @@ from craze.tui.text.spans import (
     spread,
     width_of,
 )
-from protocol.control.settings import Spend, Usage
+from protocol.control.snapshot import Settings
 from protocol.control.tools import RUNNING_STATUSES, Tool
 from protocol.transcript.model import running_check
 
@@ -114,7 +114,6 @@ def _spinner_line(context: RenderContext, activity: str, rest: str, style: Style
 
 def facts_row(view: SessionView, context: RenderContext) -> Line:
     """Draw the first status row: the workspace, branch, provider, model and usage."""
-    usage = view.model.settings.usage
     began = instant(view.mirror.info.started_at, context.now) if view.mirror else context.now
     seconds = context.since(began, 60)
     parts = {
@@ -122,7 +121,7 @@ def facts_row(view: SessionView, context: RenderContext) -> Line:
         "branch": DIM(view.branch),
         "provider": DIM(view.provider),
         "model": PLAIN(_model(view), ClickTarget("model")),
-        "usage": DIM(usage_text(usage) if usage else ""),
+        "usage": DIM(usage_text(view.model.settings)),
         "age": DIM(age(seconds) if seconds >= 60 else ""),
     }
     if view.phase != "ready":
@@ -172,22 +171,20 @@ def state_row(view: SessionView, context: RenderContext, spinner: Line = ()) -> 
     return spread(_fitted(parts, order, FAINT(" · "), room), toast, context.width)
 
 
-def usage_text(usage: Usage) -> str:
+def usage_text(settings: Settings) -> str:
+    if (usage := settings.usage) is None:
+        return ""
     window = usage.context_window
     context = f"{round(100 * usage.context_tokens / window)}% ctx" if window else ""
-    spends = (usage.turn, usage.session)
-    if usage.session.cost_pico_usd:
+    spends = (usage.turn, settings.whole_spend)
+    if settings.whole_spend.cost_pico_usd:
         spent = " / ".join(
             dollars(each.cost_pico_usd) + ("+" if each.unpriced else "") for each in spends
         )
     else:
-        counts = [_tokens_of(each) for each in spends]
+        counts = [each.tokens for each in spends]
         spent = f"{' / '.join(map(tokens, counts))} tok" if any(counts) else ""
     return " · ".join(filter(None, (context, spent)))
-
-
-def _tokens_of(spend: Spend) -> int:
-    return spend.input + spend.output + spend.cache_read + spend.cache_creation
 
 
 def _fitted(parts: Mapping[str, TextSpan], order: Sequence[str], gap: TextSpan, width: int) -> Line:
