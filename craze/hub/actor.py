@@ -45,7 +45,7 @@ from actors import (
 from craze.client.roster.actor import RosterHandle, start_roster
 from craze.client.roster.rows import RosterView
 from craze.hub.connection import run_connection
-from craze.hub.create import CreatesMessage, Drain, run_creates
+from craze.hub.create_actor import CreatesMessage, Drain, run_creates
 from craze.hub.endpoint import HubEndpoint
 from craze.hub.hosts import Hosts
 from craze.hub.requests import HubContext

@@ -12,7 +12,7 @@ from contextlib import AsyncExitStack, suppress
 import trio
 
 from actors import Started, move_on_when, open_tasks
-from craze.hub.create import hub_closing
+from craze.hub.create_actor import hub_closing
 from craze.hub.requests import HubContext, answer, greet, on_behalf_of, refuse_repeated_members
 from craze.hub.splice import dial_host, splice
 from craze.hub.subscription import RosterSubscription, flushed

@@ -19,7 +19,8 @@ from craze.agents.providers import find_provider
 from craze.client.roster.actor import RosterHandle
 from craze.client.roster.saved import as_utc, list_saved, with_held
 from craze.errors import Failure
-from craze.hub.create import BeginCreate, BeginReopen, CreatesMessage, hub_closing, params_of
+from craze.hub.create import params_of
+from craze.hub.create_actor import BeginCreate, BeginReopen, CreatesMessage, hub_closing
 from craze.hub.hosts import Hosts, known_hosts
 from craze.hub.subscription import RosterSubscription
 from craze.session.authority import forbidden

@@ -3,7 +3,7 @@ import json
 import pytest
 import trio
 
-from craze.hub.create import IN_FLIGHT
+from craze.hub.create_actor import IN_FLIGHT
 from craze.store.paths import cache_path
 from protocol.control.launch import LaunchSpec
 from tests.hub.scripted_hub import fresh_info, open_hosts, open_hub_over, open_scripted_hub
