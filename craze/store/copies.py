@@ -94,6 +94,12 @@ def copy_of(session_id: str) -> SessionCopy | None:
     return read_private(SessionCopy, _copy_path(session_id), VERSION)
 
 
+def require_copy(session_id: str) -> SessionCopy:
+    if (copy := copy_of(session_id)) is None:
+        raise Failure("the session was purged meanwhile")
+    return copy
+
+
 def all_copies() -> list[SessionCopy]:
     """Every record that can be read."""
     found = []

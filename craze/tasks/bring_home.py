@@ -8,25 +8,22 @@ Both sides remember nothing but the state in which they last agreed. So after a 
 side differs from that state is the newer one. If both do, the session's own files count, and a ref
 keeps the copy's.
 
-A session that works in a clone of its machine's own is copied to a mirror, only to be reviewed. It
-lands in that clone, so `run_there` has its machine do that.
+A session that works in a clone of its machine's own is copied to a mirror, only to be reviewed.
 """
 
 import base64
 import os
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from time import time
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 import trio
 
-from craze.client.locator import LocalLocator, SessionLocator
 from craze.client.machines.carry import lock_pushes, target_refspecs
-from craze.client.machines.link import relay_craze, run_craze
 from craze.client.machines.machine import Machine
 from craze.client.machines.transfer import (
     ask_machine,
@@ -37,9 +34,14 @@ from craze.client.machines.transfer import (
     send_request,
 )
 from craze.errors import Failure
-from craze.fleet.sessions import KnownSession
 from craze.store.config import load_config
-from craze.store.copies import SessionCopy, checkout_named, copy_of, mirror_dir, save_copy
+from craze.store.copies import (
+    SessionCopy,
+    checkout_named,
+    mirror_dir,
+    require_copy,
+    save_copy,
+)
 from craze.store.paths import display_path, journal_dir
 from craze.store.runs import journals_of, read_runs
 from craze.store.turn_results import ResultStore
@@ -63,10 +65,8 @@ from craze.workspace.worktrees.record import (
 )
 from craze.workspace.worktrees.setup import run_command
 from craze.workspace.worktrees.target import target_of
-from protocol.codec import DecodeError, decode
 from protocol.control.launch import LaunchSpec
 from protocol.control.rights import held_to, rights_of
-from protocol.control.workspace import ShowDiff
 from protocol.transfer import (
     ExportedWork,
     ExportedWorktree,
@@ -76,7 +76,6 @@ from protocol.transfer import (
     WorkState,
 )
 
-T = TypeVar("T")
 OnNote: TypeAlias = Callable[[str], object]
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _RECORD_NAME = re.compile(r"journal/\w[\w.:+-]*\.jsonl|results/(state|\d+-turn-\d+)\.json")
@@ -89,12 +88,12 @@ async def exchange_work(
 
     With `whole`, it raises `Blocked` unless the copy then has all the work of an idle session.
     """
-    copy = _copy(session_id)
+    copy = require_copy(session_id)
     if is_reachable(copy):
         await _exchange(copy, note, shell, whole=whole)
     if not whole:
         return
-    if (copy := _copy(session_id)).left_out:
+    if (copy := require_copy(session_id)).left_out:
         raise Blocked("error", f"not all its files came from {copy.machine}: {copy.left_out}")
     if copy.is_in_a_turn:
         note(f"its files were copied from {copy.machine} in the middle of a turn")
@@ -120,8 +119,8 @@ async def _exchange(
         provider=row_text(work.provider, 64),
         turns=work.turns,
         is_in_a_turn=bool(work.busy),
-        checks=_copy(copy.session_id).checks,
-        is_gone=_copy(copy.session_id).is_gone,
+        checks=require_copy(copy.session_id).checks,
+        is_gone=require_copy(copy.session_id).is_gone,
     )
     if copy.job and work.launch:
         copy = replace(copy, launch=_next_launch(copy.launch, work.launch))
@@ -244,7 +243,7 @@ async def _send(
 async def settle_there(shell: WorktreeShell, note: OnNote) -> None:
     """Send back what a landing, a sync or a push did to the copy. A failure only costs a note."""
     try:
-        copy, (ours, _) = _copy(shell.worktree.session_id), await read_state(shell)
+        copy, (ours, _) = require_copy(shell.worktree.session_id), await read_state(shell)
         if is_reachable(copy) and copy.is_carried and copy.agreed not in (None, ours):
             assert copy.agreed
             await _send(machine_of(copy), copy, shell.worktree, copy.agreed, ours)
@@ -301,83 +300,10 @@ async def plain_shell(worktree: Worktree) -> WorktreeShell:
 
 async def run_setup_once(session_id: str, shell: WorktreeShell, report: OnNote) -> None:
     """Hooks and checks need the worktree's setup. A copy that is only read is spared it."""
-    if _copy(session_id).is_set_up or not (command := load_config().worktree_setup):
+    if require_copy(session_id).is_set_up or not (command := load_config().worktree_setup):
         return
     report("setting up its copy")
     worktree, confine = shell.worktree, shell.sandbox.confine if shell.sandbox else list
     await run_command("setup", command, worktree, source_checkout(worktree), confine, shell.watcher)
     save_record(replace(worktree, set_up_at=time()))
-    save_copy(replace(_copy(session_id), is_set_up=True))
-
-
-def has_own_clone(session: KnownSession) -> bool:
-    """Whether the session works in a repository of its own machine's, which is where it lands."""
-    return session.copy is not None and not session.copy.is_carried
-
-
-def locator_of(session: KnownSession) -> SessionLocator:
-    """The locator that reaches the session, wherever it runs. Raises `Failure`."""
-    if session.copy is None or session.copy.job:
-        return LocalLocator(str)
-    from craze.client.machines.remote_sessions import RemoteLocator
-
-    return RemoteLocator(_machine(session.id))
-
-
-async def run_there(
-    session: KnownSession, words: Sequence[str], result: type[T], report: OnNote
-) -> T:
-    """Run a command on the session there, and return the `result` that it prints as JSON."""
-    output, said = bytearray(), [""]
-
-    async def collect(data: bytes) -> None:
-        output.extend(data)
-
-    def on_line(line: str) -> None:
-        said[0] = row_text(line.removeprefix(f"{session.short}: "), 400)
-        report(said[0])
-
-    machine = _machine(session.id)
-    assert machine.route
-    with machine.named_in_errors():
-        await relay_craze(machine.route, [*words, "--json", session.id], collect, on_line)
-    try:
-        return decode(result, bytes(output))
-    except DecodeError:
-        raise Failure(f"machine {machine.name}: {said[0] or 'it gave no result'}") from None
-
-
-async def write_diff_there(
-    session_id: str, call: ShowDiff, write: Callable[[bytes], Awaitable[object]]
-) -> bool:
-    """Pass on what `craze diff` prints there, and return whether it printed anything."""
-    machine = _machine(session_id)
-    assert machine.route
-    flags = [*([f"--turn={call.turn}"] if call.turn else []), *["--stat"] * call.stat]
-    with machine.named_in_errors():
-        patch = await run_craze(machine.route, ["diff", *flags, session_id])
-    await write(patch)
-    return bool(patch)
-
-
-async def stop_there(session_id: str) -> None:
-    """Stop a session whose work has landed, unless it has been given more. Raises `Failure`."""
-    if not is_reachable(copy := _copy(session_id)):
-        return
-    machine = machine_of(copy)
-    assert machine.route
-    work = await ask_machine(machine, ExportWork(session_id), ExportedWork)
-    if work.busy or (work.worktree and work.worktree.state != copy.agreed):
-        raise Failure(row_text(work.busy, 400) or "it has newer work")
-    with machine.named_in_errors():
-        await run_craze(machine.route, ["stop", session_id])
-
-
-def _copy(session_id: str) -> SessionCopy:
-    if (copy := copy_of(session_id)) is None:
-        raise Failure("the session was purged meanwhile")
-    return copy
-
-
-def _machine(session_id: str) -> Machine:
-    return machine_of(_copy(session_id))
+    save_copy(replace(require_copy(session_id), is_set_up=True))

@@ -24,8 +24,8 @@ from craze.system.ids import short_id
 from craze.system.locks import take_lock
 from craze.system.terminal_text import row_text, spell_escapes, strip_controls
 from craze.system.units import counted
-from craze.tasks.bring_home import locator_of
 from craze.tasks.comment_places import PlacedComment, place_comments
+from craze.tasks.remote_commands import locator_of
 from craze.tasks.review import Review, load_review
 from craze.tasks.session_diff import checkout_root, present_content, shown_sides
 from craze.workspace.checkpoints.changes import path_shown, path_text

@@ -34,9 +34,9 @@ from craze.store.callers import require_no_limit
 from craze.store.ci_records import read_ci
 from craze.store.deferred import Condition, Deferred, WatchCi
 from craze.system.units import counted
-from craze.tasks.bring_home import has_own_clone, run_there
 from craze.tasks.deferred.submit import defer
 from craze.tasks.push import ForgeBranch, PushGuard
+from craze.tasks.remote_commands import has_own_clone, run_there
 from craze.tasks.session_work import (
     OnProgress,
     SessionWork,

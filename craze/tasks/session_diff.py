@@ -101,7 +101,7 @@ async def write_diff(
 ) -> Patch:
     """Pass git's own patch to `write` in pieces, however long it is. Raises `Failure`."""
     if _is_read_there(session_id, call.turn):
-        from craze.tasks.bring_home import write_diff_there
+        from craze.tasks.remote_commands import write_diff_there
 
         return Patch(not await write_diff_there(session_id, call, write), (), "")
     if call.turn or not worktree_of(session_id):

@@ -14,7 +14,7 @@ from typing import Self, TypeAlias, TypeVar
 
 import trio
 
-from actors import Latest, open_supervisor
+from actors import Latest
 from craze.agents.known_keys import key_redactor
 from craze.client.find import running_sessions
 from craze.client.follow.context import Deadline, FollowContext
@@ -25,23 +25,22 @@ from craze.client.machines.remote_sessions import RemoteLocator
 from craze.errors import Failure
 from craze.fleet.host_calls import is_in_a_turn, roster_row
 from craze.fleet.sessions import KnownSession, read_fleet
-from craze.store.callers import current_rights, own_session_id
+from craze.store.callers import own_session_id
 from craze.store.config import load_config
 from craze.store.copies import copy_of
-from craze.store.index import saved_row
 from craze.store.paths import cache_dir, display_path
-from craze.store.process_groups import GroupFile, reap_dead_hosts
-from craze.system.ids import host_id, short_id
+from craze.store.process_groups import reap_dead_hosts
+from craze.system.ids import short_id
 from craze.system.locks import Lock, LockFailed, read_holder, take_lock
 from craze.system.terminal_text import row_text
-from craze.tasks.bring_home import exchange_work, locator_of, run_setup_once, settle_there
+from craze.tasks.bring_home import exchange_work, run_setup_once, settle_there
+from craze.tasks.remote_commands import locator_of
+from craze.tasks.session_sandbox import is_sandboxed, open_shell
 from craze.workspace.landing.blocked import Blocked, BlockReason
 from craze.workspace.landing.commits import (
     commit_staged,
     set_aside_check_files,
     stage_all,
-    user_hooks_path,
-    user_identity,
 )
 from craze.workspace.landing.merging import (
     conflict,
@@ -55,17 +54,13 @@ from craze.workspace.landing.merging import (
     unmerged_files,
     untouched_conflicts,
 )
-from craze.workspace.landing.worktree_shell import WorktreeShell, has_had_sandbox
-from craze.workspace.repository import find_repository, real_path
-from craze.workspace.sandbox.confinement import Sandbox, open_sandbox
-from craze.workspace.sandbox.needs import ProviderNeeds
-from craze.workspace.sandbox.policy_builder import SandboxRequest
+from craze.workspace.landing.worktree_shell import WorktreeShell
+from craze.workspace.repository import find_repository
 from craze.workspace.sandbox.private_git import has_private_git
 from craze.workspace.worktrees.creation import update_submodules
-from craze.workspace.worktrees.ports import port_variables, prepare_for_session
+from craze.workspace.worktrees.ports import prepare_for_session
 from craze.workspace.worktrees.record import Worktree, admin_dir, checkout_of, worktree_of
 from craze.workspace.worktrees.target import TargetBranch, target_of
-from protocol.control.launch import LaunchSpec
 from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 
@@ -352,64 +347,6 @@ async def find_target(worktree: Worktree, into: str = "") -> TargetBranch:
         return await target_of(worktree, into)
     except Failure as failure:
         raise Blocked("no_target", str(failure)) from None
-
-
-@asynccontextmanager
-async def open_shell(session: KnownSession, worktree: Worktree) -> AsyncIterator[WorktreeShell]:
-    """Run commands in the worktree as the session would. Raises `Failure`."""
-    root, git_dir = Path(worktree.path), admin_dir(Path(worktree.git_dir), worktree)
-    assert git_dir
-    hooks_path, identity = await user_hooks_path(root), await user_identity(root)
-    readable = (hooks_path,) if hooks_path.startswith("/") else ()
-    async with open_sandbox_of(session, root, readable) as sandbox:
-        yield WorktreeShell(
-            worktree=worktree,
-            git_dir=git_dir,
-            sandbox=sandbox,
-            variables=port_variables(worktree),
-            identity=identity,
-            hooks_path=hooks_path,
-            watcher=GroupFile(host_id()),
-        )
-
-
-@asynccontextmanager
-async def open_sandbox_of(
-    session: KnownSession, directory: Path, readable: tuple[str, ...] = ()
-) -> AsyncIterator[Sandbox | None]:
-    """The session's sandbox around `directory`, or None if it has none. Raises `Failure`.
-
-    No agent runs in it, so it lets in neither the provider's login nor its keys.
-    """
-    if not is_sandboxed(session):
-        yield None
-        return
-    config, spec = load_config(), saved_launch(session)
-    request = SandboxRequest(
-        workspace=real_path(directory),
-        config=config.sandbox,
-        needs=ProviderNeeds(read=readable),
-        session_id=session.id,
-        hidden=spec.hidden_paths,
-        hosts=spec.allowed_hosts,
-    )
-    sandbox = await trio.to_thread.run_sync(open_sandbox, request)
-    async with open_supervisor() as children:
-        await children.start("sandbox proxy", sandbox.serve)
-        yield sandbox
-
-
-def is_sandboxed(session: KnownSession) -> bool:
-    """Whether the session has a sandbox, or would get one at its next load."""
-    worktree = worktree_of(session.id)
-    # Another session may have worked there in a sandbox. Only `--no-sandbox` lifts that.
-    is_wanted = load_config().sandbox.enabled or bool(worktree and has_had_sandbox(worktree))
-    by_default = is_wanted and saved_launch(session).sandbox is None
-    return bool(current_rights(session.id).sandbox or by_default)
-
-
-def saved_launch(session: KnownSession) -> LaunchSpec:
-    return row.saved_launch if (row := saved_row(session.id)) else LaunchSpec()
 
 
 async def wait_for_lock(name: str, session: KnownSession, report: OnProgress) -> Lock:

@@ -6,7 +6,7 @@ from typing import Literal
 from craze.fleet.sessions import KnownSession
 from craze.store.callers import require_no_limit
 from craze.system.units import counted
-from craze.tasks.bring_home import has_own_clone, run_there
+from craze.tasks.remote_commands import has_own_clone, run_there
 from craze.tasks.session_work import (
     OnProgress,
     SessionWork,

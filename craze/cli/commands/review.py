@@ -16,7 +16,6 @@ from craze.fleet.sessions import KnownSession, read_fleet
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text, strip_controls
 from craze.system.units import counted
-from craze.tasks.bring_home import locator_of
 from craze.tasks.comment_places import PlacedComment
 from craze.tasks.comments import (
     add_comment_at,
@@ -25,6 +24,7 @@ from craze.tasks.comments import (
     remove_comments,
     send_comments,
 )
+from craze.tasks.remote_commands import locator_of
 from craze.tasks.session_work import up_to_date
 from protocol.frozen import frozen
 

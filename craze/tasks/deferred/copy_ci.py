@@ -19,7 +19,7 @@ from craze.store.ci_records import read_ci
 from craze.store.deferred import Deferred, DeferredStore
 from craze.store.message_rules import CRAZE
 from craze.store.messages import confirm_wake, owed_notice
-from craze.tasks.bring_home import locator_of
+from craze.tasks.remote_commands import locator_of
 from protocol.errors import ExpectedError
 from protocol.times import parse_time
 

@@ -18,7 +18,8 @@ from craze.store.turn_results import ResultStore
 from craze.system.ids import short_id
 from craze.system.units import listed
 from craze.tasks.deferred.rules import FinalFailure
-from craze.tasks.session_work import commit_message, is_sandboxed
+from craze.tasks.session_sandbox import is_sandboxed
+from craze.tasks.session_work import commit_message
 from craze.tasks.trial_trees import TrialTrees, take_snapshot
 from craze.workspace.git import Git
 from craze.workspace.landing.commits import user_identity
