@@ -30,7 +30,7 @@ from craze.store.runs import journals_of
 from craze.store.session_metadata import deletion_advice
 from craze.system import ids
 from craze.system.environment import caller_environment
-from craze.tasks.session_work import exchange_with_copy, lock_copy
+from craze.tasks.bring_home import exchange_with_copy, lock_copy
 from craze.workspace.sandbox.package_registries import PACKAGE_REGISTRIES
 from craze.workspace.worktrees.record import Worktree, sessions_with_worktrees, worktree_of
 from craze.workspace.worktrees.removal import discard

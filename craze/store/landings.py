@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from craze.store.paths import craze_dir
+from craze.store.paths import cache_dir, craze_dir
 from craze.store.private_records import read_private, write_private
 from craze.system.ids import is_session_id
 from protocol.codec import leftovers, member
@@ -60,6 +60,11 @@ def forget_landing(session_id: str) -> None:
 
 def _intent_path(session_id: str) -> Path:
     return landing_path(session_id).with_suffix(".intent")
+
+
+def work_lock_path(name: str) -> Path:
+    """The lock for craze's own work on a repository, or on one session's worktree."""
+    return cache_dir("landings") / f"{name}.lock"
 
 
 def landing_path(session_id: str) -> Path:

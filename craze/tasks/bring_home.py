@@ -23,8 +23,9 @@ from typing import TypeAlias
 
 import trio
 
-from craze.client.machines.carry import lock_pushes, target_refspecs
-from craze.client.machines.machine import Machine
+from craze.client.machines.carry import lock_pushes, remember_session, target_refspecs
+from craze.client.machines.machine import Machine, find_machine
+from craze.client.machines.remote_sessions import RemoteLocator
 from craze.client.machines.transfer import (
     ask_machine,
     fetch_refs,
@@ -34,26 +35,32 @@ from craze.client.machines.transfer import (
     send_request,
 )
 from craze.errors import Failure
+from craze.fleet.sessions import KnownSession, read_fleet
 from craze.store.config import load_config
 from craze.store.copies import (
     SessionCopy,
     checkout_named,
+    copy_of,
     mirror_dir,
     require_copy,
     save_copy,
 )
+from craze.store.landings import work_lock_path
 from craze.store.paths import display_path, journal_dir
 from craze.store.runs import journals_of, read_runs
 from craze.store.turn_results import ResultStore
 from craze.system.directories import make_directories
 from craze.system.files import replace_file
+from craze.system.locks import Lock, LockFailed, take_lock
 from craze.system.terminal_text import clean_title, row_text
+from craze.tasks.session_sandbox import open_shell
 from craze.workspace.git import FILTER_COMMAND, Git
 from craze.workspace.landing.blocked import Blocked
 from craze.workspace.landing.check_files import adopt_check_files
 from craze.workspace.landing.work_state import apply_state, keep_state, read_state
 from craze.workspace.landing.worktree_shell import WorktreeShell
 from craze.workspace.repository import Repository, find_repository, real_path
+from craze.workspace.sandbox.private_git import has_private_git
 from craze.workspace.worktrees.creation import create_worktree
 from craze.workspace.worktrees.filters import filtering_outside
 from craze.workspace.worktrees.record import (
@@ -77,8 +84,61 @@ from protocol.transfer import (
 )
 
 OnNote: TypeAlias = Callable[[str], object]
+_EXCHANGE_WAIT_SECONDS = 3
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _RECORD_NAME = re.compile(r"journal/\w[\w.:+-]*\.jsonl|results/(state|\d+-turn-\d+)\.json")
+
+
+async def find_with_work(wanted: str, machine: str = "") -> KnownSession:
+    """Find a session, for a review or a landing. `machine` names the other one that has it."""
+    if machine:
+        there = find_machine(machine, load_config())
+        if copy_of(wanted) is None:
+            wanted = await RemoteLocator(there).whole_id(wanted)
+        remember_session(there, wanted)
+    return await up_to_date(await trio.to_thread.run_sync(lambda: read_fleet().find(wanted)))
+
+
+async def up_to_date(session: KnownSession, report: OnNote = lambda _: None) -> KnownSession:
+    """The session, with its work brought home if it runs on another machine. Raises `Failure`.
+
+    While another craze works on the copy, that is newer than the session's own files, and stays.
+    """
+    if session.copy is None:
+        return session
+    await bring_home(session.id, report)
+    copy = copy_of(session.id) or session.copy
+    return replace(session, workspace=copy.workspace, provider=copy.provider, copy=copy)
+
+
+async def bring_home(session_id: str, report: OnNote = lambda _: None) -> None:
+    """Bring a session's branch, files, journal and results here. It must be remembered already."""
+    try:
+        lock = await take_lock(work_lock_path(f"work-{session_id}"), within=_EXCHANGE_WAIT_SECONDS)
+    except LockFailed:
+        if worktree_of(session_id):
+            return
+        lock = await lock_copy(session_id)
+    with lock:
+        await exchange_with_copy(session_id, report)
+
+
+async def lock_copy(session_id: str) -> Lock:
+    lock = await take_lock(work_lock_path(f"work-{session_id}"))
+    lock.sign(session_id)
+    return lock
+
+
+async def exchange_with_copy(session_id: str, report: OnNote) -> None:
+    """As `bring_home`, for a caller that has `lock_copy`."""
+    worktree = worktree_of(session_id)
+    checkout = worktree and checkout_of(worktree)
+    if not (worktree and checkout and has_private_git(checkout.git_dir)):
+        await exchange_work(session_id, report)
+        return
+    session = await trio.to_thread.run_sync(lambda: read_fleet().find(session_id))
+    async with open_shell(session, worktree) as shell:
+        await exchange_work(session_id, report, shell)
 
 
 async def exchange_work(

@@ -36,6 +36,7 @@ from craze.store.landings import (
 from craze.store.turn_results import ResultStore
 from craze.system.terminal_text import row_text
 from craze.system.units import counted, listed
+from craze.tasks.bring_home import up_to_date
 from craze.tasks.remote_commands import has_own_clone, run_there, stop_there
 from craze.tasks.session_work import (
     TRAILER,
@@ -46,7 +47,6 @@ from craze.tasks.session_work import (
     is_caller,
     open_work,
     require_idle,
-    up_to_date,
     wait_for_lock,
     worktree_to_work_in,
 )

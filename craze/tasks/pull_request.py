@@ -34,6 +34,7 @@ from craze.store.callers import require_no_limit
 from craze.store.ci_records import read_ci
 from craze.store.deferred import Condition, Deferred, WatchCi
 from craze.system.units import counted
+from craze.tasks.bring_home import up_to_date
 from craze.tasks.deferred.submit import defer
 from craze.tasks.push import ForgeBranch, PushGuard
 from craze.tasks.remote_commands import has_own_clone, run_there
@@ -43,7 +44,6 @@ from craze.tasks.session_work import (
     WorkResult,
     find_target,
     open_work,
-    up_to_date,
     worktree_to_work_in,
 )
 from craze.tasks.work_account import account_of, keys_there, public_text_of

@@ -15,9 +15,9 @@ from craze.fleet.sessions import KnownSession
 from craze.store.read_marks import mark_read
 from craze.store.reviews import LastLook, ReviewRecord, ReviewStore, ViewedMark
 from craze.system.terminal_text import row_text
+from craze.tasks.bring_home import up_to_date
 from craze.tasks.comment_places import PlacedComment, place_comments
 from craze.tasks.session_diff import SINCE_LAST_LOOK, WHOLE, Scope, SessionDiff, read_diff
-from craze.tasks.session_work import up_to_date
 from craze.workspace.checkpoints.changes import path_shown
 from craze.workspace.diffs.patch import LINK_MODE, SUBMODULE_MODE, FileDiff, parse_patch
 from protocol.control.workspace import DiffResult, ShowDiff

@@ -19,21 +19,22 @@ from craze.agents.known_keys import key_redactor
 from craze.client.find import running_sessions
 from craze.client.follow.context import Deadline, FollowContext
 from craze.client.follow.send import send_and_follow
-from craze.client.machines.carry import remember_session
-from craze.client.machines.machine import find_machine
-from craze.client.machines.remote_sessions import RemoteLocator
 from craze.errors import Failure
 from craze.fleet.host_calls import is_in_a_turn, roster_row
-from craze.fleet.sessions import KnownSession, read_fleet
+from craze.fleet.sessions import KnownSession
 from craze.store.callers import own_session_id
 from craze.store.config import load_config
-from craze.store.copies import copy_of
-from craze.store.paths import cache_dir, display_path
+from craze.store.landings import work_lock_path
+from craze.store.paths import display_path
 from craze.store.process_groups import reap_dead_hosts
 from craze.system.ids import short_id
 from craze.system.locks import Lock, LockFailed, read_holder, take_lock
 from craze.system.terminal_text import row_text
-from craze.tasks.bring_home import exchange_work, run_setup_once, settle_there
+from craze.tasks.bring_home import (
+    exchange_work,
+    run_setup_once,
+    settle_there,
+)
 from craze.tasks.remote_commands import locator_of
 from craze.tasks.session_sandbox import is_sandboxed, open_shell
 from craze.workspace.landing.blocked import Blocked, BlockReason
@@ -56,10 +57,9 @@ from craze.workspace.landing.merging import (
 )
 from craze.workspace.landing.worktree_shell import WorktreeShell
 from craze.workspace.repository import find_repository
-from craze.workspace.sandbox.private_git import has_private_git
 from craze.workspace.worktrees.creation import update_submodules
 from craze.workspace.worktrees.ports import prepare_for_session
-from craze.workspace.worktrees.record import Worktree, admin_dir, checkout_of, worktree_of
+from craze.workspace.worktrees.record import Worktree, admin_dir, worktree_of
 from craze.workspace.worktrees.target import TargetBranch, target_of
 from protocol.errors import ExpectedError
 from protocol.frozen import frozen
@@ -72,7 +72,6 @@ ROUNDS = 3
 TRAILER = "Craze-Session"
 _SUBJECT_CELLS = 72
 _UNANNOUNCED_WAIT_SECONDS = 0.1
-_EXCHANGE_WAIT_SECONDS = 3
 
 
 @frozen(kw_only=True)
@@ -276,58 +275,6 @@ async def open_work(
             await settle_there(shell, work.notes.append)
 
 
-async def find_with_work(wanted: str, machine: str = "") -> KnownSession:
-    """Find a session, for a review or a landing. `machine` names the other one that has it."""
-    if machine:
-        there = find_machine(machine, load_config())
-        if copy_of(wanted) is None:
-            wanted = await RemoteLocator(there).whole_id(wanted)
-        remember_session(there, wanted)
-    return await up_to_date(await trio.to_thread.run_sync(lambda: read_fleet().find(wanted)))
-
-
-async def up_to_date(session: KnownSession, report: OnProgress = lambda _: None) -> KnownSession:
-    """The session, with its work brought home if it runs on another machine. Raises `Failure`.
-
-    While another craze works on the copy, that is newer than the session's own files, and stays.
-    """
-    if session.copy is None:
-        return session
-    await bring_home(session.id, report)
-    copy = copy_of(session.id) or session.copy
-    return replace(session, workspace=copy.workspace, provider=copy.provider, copy=copy)
-
-
-async def bring_home(session_id: str, report: OnProgress = lambda _: None) -> None:
-    """Bring a session's branch, files, journal and results here. It must be remembered already."""
-    try:
-        lock = await take_lock(_lock_path(f"work-{session_id}"), within=_EXCHANGE_WAIT_SECONDS)
-    except LockFailed:
-        if worktree_of(session_id):
-            return
-        lock = await lock_copy(session_id)
-    with lock:
-        await exchange_with_copy(session_id, report)
-
-
-async def lock_copy(session_id: str) -> Lock:
-    lock = await take_lock(_lock_path(f"work-{session_id}"))
-    lock.sign(session_id)
-    return lock
-
-
-async def exchange_with_copy(session_id: str, report: OnProgress) -> None:
-    """As `bring_home`, for a caller that has `lock_copy`."""
-    worktree = worktree_of(session_id)
-    checkout = worktree and checkout_of(worktree)
-    if not (worktree and checkout and has_private_git(checkout.git_dir)):
-        await exchange_work(session_id, report)
-        return
-    session = await trio.to_thread.run_sync(lambda: read_fleet().find(session_id))
-    async with open_shell(session, worktree) as shell:
-        await exchange_work(session_id, report, shell)
-
-
 def worktree_to_work_in(session: KnownSession) -> Worktree:
     """Raises `Blocked`."""
     if session.is_deleted:
@@ -351,7 +298,7 @@ async def find_target(worktree: Worktree, into: str = "") -> TargetBranch:
 
 async def wait_for_lock(name: str, session: KnownSession, report: OnProgress) -> Lock:
     """Take the lock `name` on behalf of `session`, and say so if that means waiting."""
-    path = _lock_path(name)
+    path = work_lock_path(name)
     try:
         lock = await take_lock(path, within=_UNANNOUNCED_WAIT_SECONDS)
     except LockFailed:
@@ -363,10 +310,6 @@ async def wait_for_lock(name: str, session: KnownSession, report: OnProgress) ->
         lock = await take_lock(path)
     lock.sign(session.id)
     return lock
-
-
-def _lock_path(name: str) -> Path:
-    return cache_dir("landings") / f"{name}.lock"
 
 
 def is_caller(session: KnownSession) -> bool:

@@ -6,15 +6,9 @@ from typing import Literal
 from craze.fleet.sessions import KnownSession
 from craze.store.callers import require_no_limit
 from craze.system.units import counted
+from craze.tasks.bring_home import up_to_date
 from craze.tasks.remote_commands import has_own_clone, run_there
-from craze.tasks.session_work import (
-    OnProgress,
-    SessionWork,
-    WorkResult,
-    find_target,
-    open_work,
-    up_to_date,
-)
+from craze.tasks.session_work import OnProgress, SessionWork, WorkResult, find_target, open_work
 from craze.workspace.landing.commits import sign_branch
 from craze.workspace.landing.merging import is_merging
 from craze.workspace.worktrees.target import TargetBranch

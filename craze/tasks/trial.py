@@ -19,11 +19,12 @@ from craze.store.config import load_config
 from craze.store.landings import landing_of
 from craze.system.ids import short_id
 from craze.system.units import counted, listed
+from craze.tasks.bring_home import up_to_date
 from craze.tasks.culprits import find_culprits
 from craze.tasks.land import LandOptions, default_check, find_local_target
 from craze.tasks.remote_commands import has_own_clone
 from craze.tasks.session_sandbox import is_sandboxed, open_shell, saved_launch
-from craze.tasks.session_work import OnProgress, up_to_date, worktree_to_work_in
+from craze.tasks.session_work import OnProgress, worktree_to_work_in
 from craze.tasks.trial_trees import CheckCommand, FailedCheck, Merger, TrialTrees, take_snapshot
 from craze.workspace.git import Git
 from craze.workspace.landing.blocked import Blocked, BlockReason

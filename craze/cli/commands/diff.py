@@ -71,6 +71,6 @@ async def _up_to_date_id(wanted: str) -> str:
         if not copied_sessions():
             raise
     from craze.fleet.sessions import read_fleet  # A session of this machine needs no SQLite.
-    from craze.tasks.session_work import up_to_date
+    from craze.tasks.bring_home import up_to_date
 
     return (await up_to_date(read_fleet().find(wanted), partial(say, prefix="craze diff"))).id

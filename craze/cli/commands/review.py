@@ -16,6 +16,7 @@ from craze.fleet.sessions import KnownSession, read_fleet
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text, strip_controls
 from craze.system.units import counted
+from craze.tasks.bring_home import up_to_date
 from craze.tasks.comment_places import PlacedComment
 from craze.tasks.comments import (
     add_comment_at,
@@ -25,7 +26,6 @@ from craze.tasks.comments import (
     send_comments,
 )
 from craze.tasks.remote_commands import locator_of
-from craze.tasks.session_work import up_to_date
 from protocol.frozen import frozen
 
 _ACTIONS = "add PATH:LINE[-LINE] TEXT, list, rm NUMBER..., or send"

@@ -22,8 +22,8 @@ from craze.store.deferred import Deferred, DeferredStore
 from craze.system.child import describe_exit
 from craze.system.interpreter import module_command
 from craze.system.terminal_text import row_text
+from craze.tasks.bring_home import bring_home
 from craze.tasks.deferred.rules import FinalFailure
-from craze.tasks.session_work import bring_home
 from protocol.codec import DecodeError, decode
 from protocol.frozen import frozen
 from protocol.times import format_time

@@ -30,7 +30,7 @@ from craze.store.private_records import write_private
 from craze.store.turn_results import ResultStore, with_journaled_output
 from craze.system.desktop_notifications import UserNotification
 from craze.system.ids import short_id
-from craze.tasks.session_work import exchange_with_copy, lock_copy
+from craze.tasks.bring_home import exchange_with_copy, lock_copy
 from protocol.control.hub import RosterRow
 from protocol.errors import ExpectedError
 from protocol.transcript.results import summary_of

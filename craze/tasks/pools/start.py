@@ -38,9 +38,9 @@ from craze.system.files import decode_text
 from craze.system.ids import short_id
 from craze.system.terminal_text import clean_title, row_text
 from craze.system.units import listed
+from craze.tasks.bring_home import bring_home
 from craze.tasks.deferred.handoff import combined_files, with_last_messages
 from craze.tasks.deferred.rules import FinalFailure
-from craze.tasks.session_work import bring_home
 from craze.tasks.transfer_server import new_records, open_state_shell
 from craze.workspace.landing.check_files import check_files
 from craze.workspace.landing.work_state import keep_state, read_state

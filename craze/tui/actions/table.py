@@ -9,8 +9,8 @@ from craze.errors import Failure
 from craze.store.prompt_history import add_to_history
 from craze.system.stdio import write_all
 from craze.system.terminal_text import row_text
+from craze.tasks.bring_home import find_with_work
 from craze.tasks.open_workspace import run_in_workspace
-from craze.tasks.session_work import find_with_work
 from craze.tui.actions import finishing, fork, recovery, removal
 from craze.tui.actions.request import WORDS, ActionRequest
 from craze.tui.screens import ScreenManager

@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from craze.errors import Failure
+from craze.tasks.bring_home import find_with_work
 from craze.tasks.review import WHOLE, Scope, load_hosts_review, load_review
-from craze.tasks.session_work import find_with_work
 from craze.tui.actions.runner import ActionRunner
 from craze.tui.events import Key
 from craze.tui.review.controller import ReviewController, ReviewSource

@@ -14,6 +14,7 @@ from craze.errors import Failure
 from craze.fleet.sessions import KnownSession
 from craze.store.turn_results import ResultStore
 from craze.system.units import counted
+from craze.tasks.bring_home import find_with_work
 from craze.tasks.comments import (
     add_comment,
     edit_comment,
@@ -35,7 +36,6 @@ from craze.tasks.review import (
     scope_names,
     set_viewed,
 )
-from craze.tasks.session_work import find_with_work
 from craze.web.listing import SharedListing
 from craze.web.rendering import render
 from craze.web.screen import (
