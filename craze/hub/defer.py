@@ -21,7 +21,6 @@ from craze.store.callers import current_rights, describe_limits
 from craze.store.ci_records import checked_events, set_rule
 from craze.store.config import load_config, pool_named
 from craze.store.deferred import Condition, Deferred, DeferredStore, StartSession, task_id
-from craze.store.paths import display_path
 from craze.store.session_metadata import deletion_advice, forget_metadata, save_parent_and_labels
 from craze.store.usage_ledger import allowances_of, open_account
 from craze.system.ids import short_id, uuid7
@@ -29,7 +28,7 @@ from craze.system.terminal_text import clean_title, row_text
 from craze.tasks.deferred.rules import due_records
 from craze.tasks.pools.start import job_settings
 from craze.workspace.git import Git
-from craze.workspace.repository import Repository, find_repository
+from craze.workspace.repository import Repository, find_repository, require_repository
 from craze.workspace.worktrees.names import checked_name
 from craze.workspace.worktrees.record import BRANCH_PREFIX, worktree_of
 from protocol.control.environment import Environment
@@ -181,14 +180,9 @@ async def _with_checked_worktree(
     spec: LaunchSpec, workspace: str, starts: Mapping[str, StartSession]
 ) -> LaunchSpec:
     """Fix the base to the present branch, since the user may have left that by the morning."""
-    if (source := find_repository(workspace)) is None:
-        raise Failure(
-            f"a worktree needs a git repository, and {display_path(workspace)} is in none"
-        )
+    source = require_repository(workspace, "a worktree")
     git = Git(source.root)
-    if not (commit := await git.commit_of(spec.base or "HEAD")):
-        base = row_text(spec.base or "HEAD", 80)
-        raise Failure(f"the base {base} is no commit of {display_path(source.root)}")
+    commit = await git.base_commit(spec.base)
     if name := spec.worktree and checked_name(spec.worktree):
         if await git.commit_of(f"refs/heads/{BRANCH_PREFIX}{name}"):
             raise Failure(

@@ -29,15 +29,13 @@ from craze.store.config import load_config
 from craze.store.copies import copy_of
 from craze.store.deferred import MOST_FAILURES, DeferredStore, task_id
 from craze.store.holds import saved_hold
-from craze.store.paths import display_path
-from craze.system.terminal_text import row_text
 from craze.tasks.bring_home import bring_home
 from craze.tasks.race_rules import Entrant, Verdict, is_decided, is_test, steers_tests, winner_of
 from craze.tasks.session_work import OnProgress
 from craze.workspace.checkpoints.changes import path_shown
 from craze.workspace.checks import ShellChecks
 from craze.workspace.git import Git
-from craze.workspace.repository import find_repository
+from craze.workspace.repository import require_repository
 from craze.workspace.worktrees.own_work import open_own_work
 from craze.workspace.worktrees.record import save_record, worktree_of
 from craze.workspace.worktrees.target import starting_branch
@@ -110,11 +108,8 @@ class Race:
 
     async def _starting_point(self) -> tuple[str, str]:
         """The commit that all begin at, and the branch that their work is for."""
-        where, base = display_path(self._plan.directory), self._plan.base
-        if (source := find_repository(self._plan.directory)) is None:
-            raise Failure(f"a race needs a git repository, and {where} is in none")
-        if not (commit := await Git(source.root).commit_of(base or "HEAD")):
-            raise Failure(f"{row_text(base or 'HEAD', 80)} is no commit of {where}")
+        source, base = require_repository(self._plan.directory, "a race"), self._plan.base
+        commit = await Git(source.root).base_commit(base)
         return commit, await starting_branch(source, base, is_fork=False)
 
     async def _enter(self, index: int, commit: str) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 import trio
 
 from craze.errors import Failure
+from craze.store.paths import display_path
 from craze.system.environment import FORGE_TOKEN_VARIABLE
 from craze.system.files import os_error_text
 from craze.system.terminal_text import row_text
@@ -99,6 +100,15 @@ class Git:
         if status > 1 and stderr:
             raise _failure(status, stderr)
         return "" if status else printed.decode().strip()
+
+    async def base_commit(self, base: str) -> str:
+        """The commit that new work starts from: `base`, or else HEAD. Raises `Failure`."""
+        if commit := await self.commit_of(base or "HEAD"):
+            return commit
+        where = display_path(self.directory)
+        if base:
+            raise Failure(f"the base {row_text(base, 80)} is no commit of {where}")
+        raise Failure(f"a worktree needs a commit to start from: {where} has none")
 
     async def head_ref(self) -> str:
         """The full name of the branch that is checked out, or `""` if there is none."""

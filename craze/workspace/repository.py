@@ -4,6 +4,8 @@ import hashlib
 import os
 from pathlib import Path
 
+from craze.errors import Failure
+from craze.store.paths import display_path
 from craze.system.files import read_bytes
 from protocol.frozen import frozen
 
@@ -39,6 +41,14 @@ def find_repository(directory: str | Path) -> Repository | None:
         if os.path.isfile(git_dir / "HEAD"):  # noqa: PTH113 - `Path.is_file` can raise
             return Repository(root, git_dir, pointed_to(git_dir / "commondir") or git_dir)
     return None
+
+
+def require_repository(directory: str, needed_by: str) -> Repository:
+    """Like `find_repository`, but raise `Failure`. `needed_by` begins its text, as in `a race`."""
+    if (repository := find_repository(directory)) is None:
+        where = display_path(directory)
+        raise Failure(f"{needed_by} needs a git repository, and {where} is in none")
+    return repository
 
 
 def project_of(directory: str) -> str:

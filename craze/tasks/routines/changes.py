@@ -31,11 +31,10 @@ from craze.store.routines import (
 )
 from craze.system.locks import Lock, take_lock
 from craze.system.redaction import Redactor
-from craze.system.terminal_text import row_text
 from craze.system.units import instant
 from craze.tasks.routines.schedule import next_time, time_zone
 from craze.workspace.git import Git
-from craze.workspace.repository import find_repository, real_path
+from craze.workspace.repository import real_path, require_repository
 from craze.workspace.worktrees.record import source_checkout, worktree_around
 from craze.workspace.worktrees.target import starting_branch
 from protocol.control.launch import LaunchSpec
@@ -166,13 +165,10 @@ async def _starting_point(directory: str, base: str) -> tuple[str, str]:
     if worktree := worktree_around(directory):
         inside = real_path(directory).relative_to(worktree.path)
         directory, base = str(source_checkout(worktree) / inside), base or worktree.target
-    where = display_path(directory)
-    if (source := find_repository(directory)) is None:
-        raise Failure(f"a routine needs a git repository, and {where} is in none")
-    if not await Git(source.root).commit_of(base or "HEAD"):
-        raise Failure(f"{row_text(base or 'HEAD', 80)} is no commit of {where}")
+    source = require_repository(directory, "a routine")
+    await Git(source.root).base_commit(base)
     if not (base := base or await starting_branch(source, "", is_fork=False)):
-        raise Failure(f"{where} is on no branch; name one with --base")
+        raise Failure(f"{display_path(directory)} is on no branch; name one with --base")
     return directory, base
 
 

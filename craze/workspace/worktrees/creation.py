@@ -16,7 +16,7 @@ from craze.system.files import os_error_text, os_errors_as
 from craze.system.ids import short_id
 from craze.system.terminal_text import row_text
 from craze.workspace.git import Git
-from craze.workspace.repository import Repository, find_repository, real_path
+from craze.workspace.repository import Repository, find_repository, real_path, require_repository
 from craze.workspace.shell import Confine
 from craze.workspace.worktrees.copy_changes import copy_included
 from craze.workspace.worktrees.filters import link_filter_files, with_users_filters
@@ -65,16 +65,13 @@ async def create_worktree(
     and the `setup` command runs, inside the sandbox that `confined` opens. The branch begins at
     `start_commit` if that is given, and `base` then only gives the target. Raises `Failure`.
     """
-    if (source := find_repository(directory)) is None:
-        raise Failure(
-            f"a worktree needs a git repository, and {display_path(directory)} is in none"
-        )
+    source = require_repository(directory, "a worktree")
     first_choice = Worktree(
         session_id=session_id,
         name=checked_name(name or suggestion or short_id(session_id)),
         path="",
         branch="",
-        base=await _base_commit(Git(source.root), start_commit or base),
+        base=await Git(source.root).base_commit(start_commit or base),
         target=await starting_branch(source, base, is_fork=fill is not None),
         git_dir=str(source.common_dir),
         source=origin.directory if (origin := origin_of(str(source.root))) else str(source.root),
@@ -106,18 +103,6 @@ async def create_worktree(
         if isinstance(error, OSError):
             raise Failure(f"cannot make the worktree: {os_error_text(error)}") from None
         raise
-
-
-async def _base_commit(git: Git, base: str) -> str:
-    if commit := await git.commit_of(base or "HEAD"):
-        return commit
-    if base:
-        raise Failure(
-            f"the base {row_text(base, 80)} is no commit of {display_path(git.directory)}"
-        )
-    raise Failure(
-        f"a worktree needs a commit to start from: {display_path(git.directory)} has none"
-    )
 
 
 async def _reserve(source: Repository, wanted: Worktree, *, is_exact: bool) -> Worktree:
