@@ -87,7 +87,7 @@ def no_such_session(wanted: str) -> NoSession:
 
 
 def no_local_session(wanted: str) -> NoSession:
-    """The same, with a hint for a user who has other machines."""
+    """The error for an unknown id, with a hint for a user who has other machines."""
     from craze.store.config import load_config
 
     error = no_such_session(wanted)

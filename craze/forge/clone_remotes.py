@@ -25,7 +25,7 @@ _SSH_SECONDS = 5
 
 @frozen
 class CloneRemote:
-    """It keeps no URL, since one may hold a password."""
+    """A remote of a clone, without its URL, which may hold a password."""
 
     name: str
     server: str

@@ -75,7 +75,7 @@ class PublicText:
         return quoted if len(quoted) <= limit * 1.25 else self.quoted(text, limit // 2)
 
     def cleaned(self, text: str) -> str:
-        """Without controls, credentials and this machine's folders."""
+        """The text without control characters, credentials and this machine's folders."""
         plain = self.scanner.cleaned(strip_controls(text), "This text")
         return without_folders(plain, self.folders).strip()
 
@@ -145,7 +145,7 @@ def _file_rows(files: Sequence[FileDiff], public: PublicText) -> Iterator[str]:
 
 
 def _verdict(work: WorkAccount, public: PublicText) -> str:
-    """A check's output is left out: it is full of this machine's paths and settings."""
+    """How the check went, without its output, which has this machine's paths and settings."""
     if (check := work.check) is None:
         return "The session ran no check."
     verdict = "passed" if check.passed else "**did not pass**"

@@ -61,7 +61,7 @@ class _History:
 
 class Gitea(Forge):
     async def reply_on_line(self, pull: int, comment: Comment, body: str) -> None:
-        """Its API has no replies, but it shows the comments on one line as one thread."""
+        """Add a comment on the same line. Gitea has no replies, but shows those as a thread."""
         lines = {"new_position": comment.position, "old_position": comment.original_position}
         reply = {"path": comment.path, "body": body, **lines}
         path = f"{self._repo}/pulls/{pull}/reviews"

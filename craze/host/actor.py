@@ -195,7 +195,7 @@ class _Host:
 
     async def start_children(self) -> HostHandle:
         """Start everything that uses the session. The listener is last, when all is ready."""
-        self._tasks.start_soon(self._post_when_session_starts)
+        self._tasks.start_soon(self._post_when_agent_is_ready)
         self._tasks.start_soon(self._post_when_journal_fails)
         host = await self._start_serving()
         await self._start_watchers()
@@ -302,7 +302,7 @@ class _Host:
         await left.wait()
         await self._post(messages.ClientLeft(is_watching))
 
-    async def _post_when_session_starts(self) -> None:
+    async def _post_when_agent_is_ready(self) -> None:
         agent = "", ""
         while True:
             agent = await self._session.ready_agent.wait_past(agent)

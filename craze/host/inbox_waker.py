@@ -136,6 +136,6 @@ class InboxWaker:
 
 
 def _is_idle(row: SessionRow) -> bool:
-    """An interrupted session is not: a wake would take the place of the turn to recover."""
+    """Whether a wake may begin. In an interrupted session, it would replace the turn to recover."""
     is_held = row.foreign_turn or row.pending_asks or row.hold
     return row.activity in ("idle", "error") and not is_held

@@ -158,7 +158,7 @@ def _claim(session_id: str, host_id: str, *, required: bool) -> Claim | None:
 
 
 def _bind(request: HostRequest, info: SessionInfo, *, required: bool) -> HostEndpoint | None:
-    """A host inside a terminal can do without a socket. A detached one has no other way in."""
+    """Open the control socket. Only a host inside a terminal can go on without one."""
     try:
         return HostEndpoint(request, info)
     except Failure as failure:

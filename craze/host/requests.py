@@ -199,7 +199,7 @@ class Requests:
         return await self._refs.session.call(call)
 
     async def _diff_or_check(self, call: ShowDiff | PreviewRewind | RunCheck) -> object:
-        """A check can take hours, so a stop does not wait for it."""
+        """Serve a diff or a check. A stop does not wait for it, since a check can take hours."""
         async with move_on_when(self._refs.session_closed.wait):
             return await self._refs.diff_and_check.serve(call)
         raise Refusal("context", "the session ended meanwhile")

@@ -20,7 +20,6 @@ from craze.session.timer import Timer
 from craze.store.budget_rules import Allowance, Ledger, LedgerEntry, with_entry
 
 _NOTHING = LedgerEntry()
-_POLL_SECONDS = {"time limit": 1, "other limit": 3, "no limit": 30}
 
 
 class LedgerWriter:
@@ -86,7 +85,8 @@ class BudgetAccount:
             self._is_due = True
 
     def ask_for_reading(self) -> None:
-        self._is_due |= self._sent is None
+        if self._sent is None:
+            self._is_due = True
 
     def advance(self, *, is_working: bool, is_in_turn: bool) -> None:
         """Run or stop the clock, write what is due, and poll for as long as a turn lasts."""
@@ -94,15 +94,14 @@ class BudgetAccount:
             return
         if is_working != (self._working_since is not None):
             self._count_time(goes_on=is_working)
-            self._is_due |= self.has_limits and not is_working
+            if self.has_limits and not is_working:
+                self._is_due = True
         if self._is_due and self._sent is None:
             self._count_time(goes_on=is_working)
             self._sent, self._unsent, self._is_due = self._unsent, _NOTHING, False
             self._writer.submit(self._sent, self._agent.config.ledger)
         if is_in_turn and not self._is_timer_set:
-            is_timed = any(each.measure == "time" for each in self._read)
-            pace = "time limit" if is_timed else "other limit" if self._read else "no limit"
-            self._timer.set(_POLL_SECONDS[pace], LedgerDue())
+            self._timer.set(_poll_seconds(self._read), LedgerDue())
             self._is_timer_set = True
 
     def on_due(self) -> None:
@@ -111,7 +110,8 @@ class BudgetAccount:
     def on_read(self, outcome: tuple[Allowance, ...] | str) -> None:
         sent, self._sent = self._sent or _NOTHING, None
         if not isinstance(outcome, str):
-            self._is_timer_set &= len(outcome) == len(self._read)  # New limits need a new pace.
+            if len(outcome) != len(self._read):  # New limits need a new pace.
+                self._is_timer_set = False
             self._read, self._error = outcome, ""
             return
         if not self._error:
@@ -129,3 +129,10 @@ class BudgetAccount:
         if self._working_since is not None:
             self._unsent += LedgerEntry(seconds=now - self._working_since)
         self._working_since = now if goes_on else None
+
+
+def _poll_seconds(allowances: tuple[Allowance, ...]) -> float:
+    """How often a turn reads the ledger. Time is used up even while the agent reports nothing."""
+    if any(each.measure == "time" for each in allowances):
+        return 1
+    return 3 if allowances else 30

@@ -173,8 +173,9 @@ class BudgetGuard:
         state, reached = self._turns.state, self._reached()
         at_work = state.turn.id if state.step == "with_agent" else state.foreign
         is_waiting = state.step == "waiting" and not state.turn.begins_with_check
-        self._is_read &= is_waiting
-        if is_waiting and not self._is_read:
+        if not is_waiting:
+            self._is_read = False
+        elif not self._is_read:
             self.account.ask_for_reading()
         if at_work is None:
             self._stopping = None

@@ -156,8 +156,7 @@ class TurnRunner:
                 self._mark_sent()
                 await self.end_turn(TurnEnded("end_turn"))
             return
-        is_later_prompt = turn.rounds or turn.request
-        if self.is_held_for_budget or (is_later_prompt and self.state.foreign is not None):
+        if self.is_held_for_budget or (turn.has_later_prompt and self.state.foreign is not None):
             return
         self._agent.ensure_running()
         if is_recorded and self._agent.takes_work:

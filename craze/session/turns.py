@@ -106,6 +106,11 @@ class OwnTurn:
         return self.decision.report.rounds if self.decision else 0
 
     @property
+    def has_later_prompt(self) -> bool:
+        """Whether its prompt goes on with earlier work: after a check, a limit or a crash."""
+        return bool(self.rounds or self.request)
+
+    @property
     def begins_with_check(self) -> bool:
         return bool(self.check and self.check.alone and not self.rounds)
 
@@ -308,12 +313,9 @@ def finish(state: TurnState, ending: TurnEnded) -> TurnState:
 
 def hold_for_limit(state: TurnState) -> TurnState:
     """The agent stopped at a usage limit. The turn waits, with a prompt that makes it go on."""
-    turn, ending = state.turn, _ending(state)
-    request = turn.request or turn.prompt
-    held = OwnTurn(turn.id, AgentPrompt(continuations.after_limit(request.text)), turn.cause)
-    held = replace(held, check=turn.check, decision=turn.decision, recorded=turn.recorded)
-    held = replace(held, request=request, undelivered=ending.unused_interjections)
-    return with_limit(replace(state, current=held), ending.error)
+    request = state.turn.request or state.turn.prompt
+    held = _next_round(state, continuations.after_limit(request.text))
+    return replace(state, current=replace(held, limit=_ending(state).error))
 
 
 def with_limit(state: TurnState, limit: ev.Err | None) -> TurnState:
@@ -422,24 +424,17 @@ def finish_check(state: TurnState, decision: CheckDecision) -> Transition:
     turn = replace(state.turn, checking=False, decision=decision)
     if decision.report.passed or decision.error:
         return replace(state, current=turn), [ev.NoticeEvent(ev.Notice(decision.line, "check"))]
-    text, texts = retry_prompt(decision.report), _ending(state).unused_interjections
-    retry = OwnTurn(turn.id, AgentPrompt(text), turn.cause, undelivered=texts)
-    retry = replace(retry, check=turn.check, decision=decision, recorded=turn.recorded)
-    retry = replace(retry, request=turn.request or turn.prompt)
+    text = retry_prompt(decision.report)
+    retry = replace(_next_round(state, text), decision=decision)
     failed = ev.NoticeEvent(ev.Notice(decision.line, "check_round"))
     return replace(state, current=retry), [failed, ev.UserEvent(text, interjection=True)]
 
 
 def hold_retry(state: TurnState, ending: TurnEnded) -> TurnState | None:
-    """If a foreign turn made the agent refuse a later prompt, the state that sends it again."""
+    """Make a later prompt wait again, if a foreign turn made the agent refuse it. Else None."""
     turn = state.turn
     met_foreign = state.foreign is not None or turn.outlasted_foreign
-    if (
-        (turn.rounds or turn.request)
-        and was_not_taken(ending)
-        and met_foreign
-        and not state.cancelling
-    ):
+    if turn.has_later_prompt and was_not_taken(ending) and met_foreign and not state.cancelling:
         return replace(state, current=replace(turn, sent=False, outlasted_foreign=False))
     return None
 
@@ -515,6 +510,21 @@ def was_not_taken(ending: TurnEnded) -> bool:
 
 def row_to_put_back(turn: OwnTurn, ending: TurnEnded) -> ev.Row | None:
     return turn.row if ending.error and ending.error.error_class == "foreign_turn" else None
+
+
+def _next_round(state: TurnState, text: str) -> OwnTurn:
+    """The finished turn at the step `waiting` again, with `text` as its next prompt."""
+    turn = state.turn
+    return OwnTurn(
+        turn.id,
+        AgentPrompt(text),
+        turn.cause,
+        undelivered=_ending(state).unused_interjections,
+        check=turn.check,
+        decision=turn.decision,
+        recorded=turn.recorded,
+        request=turn.request or turn.prompt,
+    )
 
 
 def _ending(state: TurnState) -> TurnEnded:

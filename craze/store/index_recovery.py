@@ -103,7 +103,10 @@ def _row_from(session_id: str, paths: Sequence[Path]) -> IndexRow | None:
 
 
 def _prompt_in(line: JournalLine) -> str:
-    """A turn has its event at once, and its note only when the agent gets the prompt."""
+    """The prompt that a journal line holds, if any.
+
+    A turn has its event at once, and its note only when the agent gets the prompt.
+    """
     match line:
         case PromptNote(text=text) | EventLine(event={"turn": {"text": str(text)}}):
             return text

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 @frozen(kw_only=True)
 class AccountLimit:
-    """Its times are Unix times."""
+    """The usage limit that an account last met. Its times are Unix times."""
 
     version: int = member(1, always=True)
     met_at: float

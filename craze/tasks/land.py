@@ -88,7 +88,7 @@ class LandOptions:
     """Leave the session running."""
 
     def words(self) -> list[str]:
-        """The same, as the flags of `craze land`."""
+        """These options as flags of `craze land`."""
         values = {"--into": self.into, "--check": self.check, "--message": self.message}
         switches = {"--no-squash": not self.squash, "--keep": self.keep}
         given = [f"{flag}={value}" for flag, value in values.items() if value]
@@ -119,7 +119,7 @@ class LandResult(WorkResult):
 
 @frozen
 class SessionLanded:
-    """For `craze events`."""
+    """The event that `craze events` shows for a landing."""
 
     TAG: ClassVar = ("type", "landed")
     SNAKE_CASE: ClassVar[bool] = True
@@ -343,7 +343,7 @@ class _Lander:
         return landing
 
     async def _confirm_if_landed(self, target: TargetBranch) -> None:
-        """An earlier run may have been killed just after it moved the target."""
+        """Record the landing of an earlier run that was killed just after it moved the target."""
         intended = intended_landing(self.work.session.id)
         if intended and await self.work.shell.outside.is_ancestor(intended.commit, target.commit):
             self._confirm(intended)

@@ -105,7 +105,8 @@ async def open_pull_request(
     opener = None
     try:
         if has_own_clone(session := await up_to_date(session, report)):
-            return await run_there(session, ["pr", *["--draft"] * draft], PullResult, report)
+            words = ["pr", "--draft"] if draft else ["pr"]
+            return await run_there(session, words, PullResult, report)
         worktree = worktree_to_work_in(session)
         target = await find_target(worktree)
         result = replace(result, target=target.name)

@@ -98,7 +98,10 @@ async def recover_each(
 
 
 async def recover_session(session: KnownSession, *, tries_limited: bool) -> RecoveryOutcome:
-    """With `tries_limited`, a limited session tries at once. Raises `ExpectedError`."""
+    """Have one session go on. With `tries_limited`, a limited one tries at once.
+
+    Raises `ExpectedError`.
+    """
     if session.is_deleted:
         raise Failure("it is deleted; craze restore brings it back")
     if (hold := await _hold_of(session)) is None:

@@ -106,7 +106,7 @@ class WorkResult:
         )
 
     def after(self, work: "SessionWork | None") -> Self:
-        """With the rounds and notes of `work`, and without the keys that a check printed."""
+        """This result with the rounds and notes of `work`, and with keys redacted."""
         if work is None:
             return self
         return work.redactor.within(replace(self, rounds=work.rounds, notes=tuple(work.notes)))

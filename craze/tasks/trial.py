@@ -58,7 +58,7 @@ class TrialProblem:
 
 @frozen(kw_only=True)
 class TrialResult:
-    """Its fields are the JSON of `craze land --dry-run`."""
+    """The outcome of `craze land --dry-run`. Its fields are also its JSON."""
 
     status: Literal["passed", "failed"]
     target: str = ""
@@ -296,7 +296,10 @@ class _Checker:
 
 
 async def _require_own_branch(session: KnownSession, worktree: Worktree) -> None:
-    """A sandbox has a HEAD of its own. Opening a worktree's first sandbox would change it."""
+    """Raise `Blocked` unless the worktree is on its branch.
+
+    A sandbox has a HEAD of its own, but opening a worktree's first sandbox would change it.
+    """
     if has_had_sandbox(worktree):
         async with open_shell(session, worktree) as shell:
             await require_own_branch(shell)

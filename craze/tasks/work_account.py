@@ -30,7 +30,7 @@ from protocol.transfer import Keys, ReadKeys
 
 
 def account_of(session: KnownSession) -> WorkAccount:
-    """All but the files. It blocks. Raises `Failure`."""
+    """What the session was asked, said and checked. It blocks, and raises `Failure`."""
     newest_first = [result for _, result in ResultStore(session.id).results_after(0)]
     completed = [each for each in newest_first if each.status == "completed" and each.message]
     working = [each for each in completed if each.files] or completed[:1]
@@ -44,7 +44,7 @@ def account_of(session: KnownSession) -> WorkAccount:
 
 
 def _first_prompt(session: KnownSession) -> str:
-    """It is empty if the journal was off."""
+    """The session's first prompt, or `""` if the journal was off."""
     for run in read_fleet().runs_of(session):
         with suppress(Failure):
             for _, event in EventReader(run.path, with_replay=False):
@@ -62,7 +62,7 @@ def keys_in_reach(session: KnownSession, environ: Mapping[str, str]) -> set[str]
 
 
 async def keys_there(session: KnownSession) -> set[str]:
-    """The same for the session's own machine, if that is another and is left. Raises `Failure`."""
+    """The keys that a session of another machine could have read there. Raises `Failure`."""
     copy, keys = session.copy, set[str]()
     if copy and copy.job:
         with suppress(Failure, OSError):  # The pool may have no config, or be gone.

@@ -25,7 +25,7 @@ _ANSWER_SECONDS = 20
 
 
 async def wait_for_start(context: FollowContext, waiting: NotStarted) -> Result | None:
-    """None once the session has its prompt. Otherwise it is blocked, or the deadline has come."""
+    """Wait until the session has its prompt. A result means that it is blocked, or time ran out."""
     context.note_session(waiting.session_id)
     try:
         async with context.deadline.enforce():
@@ -118,7 +118,7 @@ async def _landing_progress(context: FollowContext) -> tuple[LandingProgress, bo
 
 
 async def _progress_there(context: FollowContext) -> LandingProgress | None:
-    """None if the other machine does not say. Its craze may be older."""
+    """Ask another machine for the session's progress. An older craze may not say."""
     from craze.client.machines.remote_sessions import RemoteLocator
     from craze.client.machines.transfer import ask_machine  # It loads git.
 

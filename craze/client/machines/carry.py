@@ -145,7 +145,9 @@ async def purge_there(copy: SessionCopy, *, force: bool) -> None:
     assert machine.route
     try:
         with machine.named_in_errors():
-            await run_craze(machine.route, ["purge", *["--force"] * force, copy.session_id])
+            await run_craze(
+                machine.route, ["purge", *(["--force"] if force else []), copy.session_id]
+            )
     except Failure as failure:
         if f"no session {copy.session_id}" not in str(failure):
             raise Failure(_ALREADY_SAID.sub("", str(failure), 1)) from None

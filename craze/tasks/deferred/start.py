@@ -128,7 +128,7 @@ class StartSteps:
         await ask_to_stop(socket, _STOP_SECONDS)
 
     async def await_saved(self) -> None:
-        """Only a session in the index can be recovered."""
+        """Wait for the session's index row, without which it could not be recovered."""
         with trio.move_on_after(_SAVE_SECONDS):
             while not await trio.to_thread.run_sync(ensure_row, self._id):  # noqa: ASYNC110
                 await trio.sleep(_POLL_SECONDS)

@@ -68,7 +68,7 @@ class FileDiff:
 
     @property
     def fingerprint(self) -> str:
-        """This differs between two diffs of a file unless they show the same change."""
+        """A value that two diffs of a file share only if they show the same change."""
         return f"{self.old_mode} {self.old_blob} {self.new_mode} {self.new_blob}"
 
     def blob(self, side: Side) -> str:

@@ -32,7 +32,7 @@ BlockReason: TypeAlias = Literal[
 
 
 class Blocked(Failure):
-    """Its text is one line for the user."""
+    """A landing, a sync or a push cannot go on. Its text is one line for the user."""
 
     def __init__(
         self,

@@ -70,7 +70,10 @@ async def stage_all(shell: WorktreeShell) -> None:
 
 
 async def _was_left_behind(git: Git, submodule: str, recorded: str) -> bool:
-    """A merge moves a submodule's entry and not its checkout, so staging would move it back."""
+    """Whether a merge moved a submodule's entry and not its checkout.
+
+    Staging it would then move the entry back.
+    """
     inside = replace(git, directory=git.directory / submodule)
     before_merge = await git.line_or_empty("rev-parse", "-q", "--verify", f"ORIG_HEAD:{submodule}")
     if before_merge == await inside.commit_of("HEAD"):
@@ -220,7 +223,7 @@ async def set_aside_new_files(shell: WorktreeShell) -> str:
 
 
 async def set_aside_check_files(shell: WorktreeShell) -> str:
-    """The same, for what the session's checks left. Commit the session's work first."""
+    """Set aside the files that the session's checks left. Commit the session's work first."""
     return await _set_aside(shell, [*map(os.fsencode, await check_files(shell))])
 
 

@@ -54,7 +54,7 @@ def port_variables(worktree: Worktree | None) -> dict[str, str]:
 
 
 def port_variables_at(directory: str | Path) -> dict[str, str]:
-    """The same for whichever worktree holds `directory`. Empty if none does."""
+    """The port variables of the worktree that holds `directory`. Empty if none does."""
     return port_variables(worktree_around(directory))
 
 

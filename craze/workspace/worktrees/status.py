@@ -61,7 +61,7 @@ async def read_status(root: Path) -> GitStatus:
 
 
 async def _git_for_status(root: Path) -> Git:
-    """Without its filters, git can take a file for changed. A worktree's are safe to run."""
+    """A git that runs a worktree's filters, without which it can take a file for changed."""
     worktree = worktree_around(root)
     if worktree and worktree.path == str(root) and (checkout := checkout_of(worktree)):
         git = await with_users_filters(worktree, checkout)

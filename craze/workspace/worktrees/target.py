@@ -56,7 +56,10 @@ async def target_of(worktree: Worktree, into: str = "") -> TargetBranch:
 
 
 async def _checked_out_branch(git: Git, worktree: Worktree) -> TargetBranch:
-    """This is a guess, so it must not take one of the user's branches into another."""
+    """Take the branch that is checked out for the target.
+
+    This is a guess, so it must not take one of the user's branches into another.
+    """
     name = (await git.head_ref()).removeprefix("refs/heads/")
     if name in ("", worktree.branch) or not (commit := await _tip(git, name)):
         raise Failure(f"{worktree.branch} has no target: the repository has no branch checked out")
@@ -79,5 +82,5 @@ async def _remote_tip(git: Git, name: str) -> str:
 
 
 async def _tip(git: Git, name: str) -> str:
-    """Unlike `rev-parse`, this takes no `main~1` for the name of a branch."""
+    """The branch's commit, or `""`. Unlike `rev-parse`, this takes no `main~1` for a branch."""
     return await git.line_or_empty("show-ref", "--verify", "--hash", f"refs/heads/{name}")
