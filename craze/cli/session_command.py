@@ -125,10 +125,10 @@ async def _mark_read(locator: SessionLocator, session_id: str, turn: int) -> Non
         mark_read(session_id, turn=turn)
         return
     from craze.client.machines.remote_sessions import RemoteLocator  # These load git.
-    from craze.fleet.remote_steps import mark_read_there
+    from craze.fleet.any_machine import mark_read_on
 
     assert isinstance(locator, RemoteLocator)
-    await mark_read_there(locator.machine, session_id, turn)
+    await mark_read_on(locator.machine, session_id, turn=turn)
 
 
 async def print_receipt(context: FollowContext, receipt: Receipt, *, json: bool) -> int:

@@ -1,24 +1,19 @@
-"""The next steps of sessions on another machine, and their read marks, which that machine keeps."""
+"""The next steps of sessions on another machine, as that machine and this one know them."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-import trio
-
 from craze.client.machines.machine import Machine
-from craze.client.machines.transfer import ask_machine, send_request
+from craze.client.machines.transfer import ask_machine
 from craze.errors import Failure
 from craze.fleet.next_step import NextStep, SessionRecords, WorkFacts, next_step
-from craze.store.callers import own_session_id
 from craze.store.ci_records import PullState, read_ci
 from craze.store.copies import copied_sessions
 from craze.store.landings import landing_of
 from craze.workspace.diffs.comparison import WorkSize
 from protocol.frozen import frozen
-from protocol.transfer import GetNextSteps, MarkRead
-
-_MARK_SECONDS = 5
+from protocol.transfer import GetNextSteps
 
 
 @frozen
@@ -52,10 +47,3 @@ def _with_records_here(session_id: str, there: RemoteStep, *, is_busy: bool) -> 
     here = next_step(records, WorkFacts(size) if has_open_work else None, is_busy=is_busy)
     is_news = here.step in ("landed", "check failed") and step.step != "check failed"
     return RemoteStep(replace(here, unread=step.unread) if is_news else step, pull)
-
-
-async def mark_read_there(machine: Machine, session_id: str, turn: int = 0) -> None:
-    """As `mark_read`. It never raises."""
-    with trio.move_on_after(_MARK_SECONDS), suppress(Failure):
-        if not own_session_id():
-            await send_request(machine, MarkRead(session_id, turn))

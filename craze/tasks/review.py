@@ -10,7 +10,7 @@ from functools import partial
 import trio
 
 from craze.client.machines.transfer import is_reachable, machine_of
-from craze.fleet.remote_steps import mark_read_there
+from craze.fleet.any_machine import mark_read_on
 from craze.fleet.sessions import KnownSession
 from craze.store.read_marks import mark_read
 from craze.store.reviews import LastLook, ReviewRecord, ReviewStore, ViewedMark
@@ -56,7 +56,7 @@ async def load_review(session: KnownSession, scope: Scope = WHOLE) -> Review:
     diff, look = await read_diff(session.id, scope, keeps_files=True)
     await trio.to_thread.run_sync(partial(mark_read, session.id, has_host=bool(session.host)))
     if session.copy and is_reachable(session.copy):
-        await mark_read_there(machine_of(session.copy), session.id)
+        await mark_read_on(machine_of(session.copy), session.id)
     return await refresh_marks(session, Review(**vars(diff), scope=scope, look=look))
 
 

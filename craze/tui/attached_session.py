@@ -10,16 +10,15 @@ import trio
 
 from actors import Started, move_on_when, open_tasks
 from craze.client.host_starter import StartedHost
-from craze.client.machines.machine import find_machine
+from craze.client.machines.machine import LOCAL, find_machine
 from craze.client.mirror import SessionLost, Update
 from craze.client.session import RemoteSession, SessionOver, open_session
 from craze.client.tui_launcher import Opened
 from craze.errors import Failure
-from craze.fleet.remote_steps import mark_read_there
+from craze.fleet.any_machine import mark_read_on
 from craze.store.config import load_config
 from craze.store.index import saved_row
 from craze.store.paths import namespace
-from craze.store.read_marks import mark_read
 from craze.store.registry import HostEntry
 from craze.tui.actions.runner import ActionRunner
 from craze.tui.desktop.files import git_branch
@@ -129,16 +128,12 @@ class AttachedSession:
         """Record that the user has seen the finished turns. Behind the list, they have not."""
 
         async def mark(session_id: str) -> None:
-            with trio.CancelScope(shield=True):  # The user may leave in the same moment.
-                await trio.to_thread.run_sync(mark_read, session_id)
-
-        async def mark_there(session_id: str) -> None:
             with suppress(Failure):
-                await mark_read_there(find_machine(self.target.machine, load_config()), session_id)
+                name = self.target.machine
+                await mark_read_on(find_machine(name, load_config()) if name else LOCAL, session_id)
 
         if (mirror := self.view.mirror) and self._screens.current is self.screen:
-            marking = mark_there if self.target.machine else mark
-            self.controller.tasks.start_soon(marking, mirror.info.session_id)
+            self.controller.tasks.start_soon(mark, mirror.info.session_id)
 
     async def end(self) -> str | None:
         """Ask the host to stop. Return a warning for the user if it may still be running.

@@ -9,7 +9,7 @@ import trio
 from craze.client.find import checked_id
 from craze.client.hub import ask_hub
 from craze.client.locator import HostAddress, LocalLocator, NotRunning, host_address
-from craze.client.machines.machine import Machine
+from craze.client.machines.machine import LOCAL, Machine
 from craze.client.machines.remote_sessions import RemoteLocator
 from craze.client.reopen import join_or_load
 from craze.client.spawn import spawn_host
@@ -17,7 +17,6 @@ from craze.errors import UsageError
 from craze.fleet.sessions import read_fleet
 from craze.store.editor_servers import servers_variable
 from craze.store.index import saved_row
-from craze.store.read_marks import mark_read
 from craze.store.registry import HostEntry
 from craze.system import ids
 from craze.system.environment import caller_environment
@@ -42,11 +41,7 @@ class EditorHosts(Protocol):
     """The sessions of one machine. Each method may raise `Failure`."""
 
     @property
-    def is_local(self) -> bool: ...
-
-    @property
-    def flags(self) -> str:
-        """The flags that name the machine on a command line, after a space, or nothing."""
+    def machine(self) -> Machine: ...
 
     @property
     def limits(self) -> Rights:
@@ -59,8 +54,6 @@ class EditorHosts(Protocol):
 
     async def listed(self, cwd: str) -> list[ListedSession]:
         """The sessions of one directory, or of all, newest first."""
-
-    async def mark_read(self, session_id: str) -> None: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,8 +80,7 @@ class _Hosts:
 @dataclass(frozen=True, kw_only=True)
 class LocalHosts(_Hosts):
     agent_bin: str = ""
-    is_local = True
-    flags = ""
+    machine = LOCAL
 
     async def start(self, opening: SessionOpening) -> ReachedHost:
         workspace = os.path.normpath(self.workspace or opening.cwd)  # noqa: ASYNC240
@@ -140,9 +132,6 @@ class LocalHosts(_Hosts):
 
         return await trio.to_thread.run_sync(read, abandon_on_cancel=True)
 
-    async def mark_read(self, session_id: str) -> None:
-        await trio.to_thread.run_sync(mark_read, session_id)
-
 
 async def _spawn(request: HostRequest, opening: SessionOpening) -> ReachedHost:
     """The host is no descendant of this process, since editors kill their agent's whole tree."""
@@ -155,11 +144,6 @@ async def _spawn(request: HostRequest, opening: SessionOpening) -> ReachedHost:
 @dataclass(frozen=True, kw_only=True)
 class RemoteHosts(_Hosts):
     machine: Machine
-    is_local = False
-
-    @property
-    def flags(self) -> str:
-        return RemoteLocator(self.machine).flags
 
     async def start(self, opening: SessionOpening) -> ReachedHost:
         directory = self.workspace or opening.cwd
@@ -190,9 +174,6 @@ class RemoteHosts(_Hosts):
             ListedSession(each.id, cwd or each.workspace, each.title, each.updated_at)
             for each in saved.sessions
         ]
-
-    async def mark_read(self, session_id: str) -> None:
-        """Do nothing: each machine keeps the marks of its own sessions."""
 
     async def _is_read_only_there(self) -> bool:
         with self.machine.named_in_errors():

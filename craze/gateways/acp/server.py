@@ -105,7 +105,7 @@ class _Gateway:
             case Initialize.METHOD:
                 forms = dig(params, "clientCapabilities", "elicitation", "form")
                 self._has_forms = forms is not None
-                self.peer.respond(request_id, _greeting(is_local=self._hosts.is_local))
+                self.peer.respond(request_id, _greeting(is_local=self._hosts.machine.is_local))
             case NewSession.METHOD:
                 opening = _opening(params)
                 show = ShowSession(request_id, SessionOpening(opening.cwd, opening.mcp_servers))

@@ -19,6 +19,7 @@ from craze.client.display.settings import setting_call, setting_rows
 from craze.client.permission_limits import limits_of
 from craze.client.session import RemoteSession, SessionOver, open_session
 from craze.errors import Failure, UsageError
+from craze.fleet.any_machine import locator_for, mark_read_on
 from craze.gateways.acp.asks import AskRelay
 from craze.gateways.acp.hosts import EditorHosts, ReachedHost
 from craze.gateways.acp.link import EditorLink, refuse
@@ -163,7 +164,7 @@ class _Attachment:
         self._notes = notes
         self._editor, self._hosts, self._remote = editor, hosts, remote
         self._tasks, self._prompts = tasks, prompts
-        self._target = f"{short_id(remote.row.session_id)}{hosts.flags}"
+        self._target = f"{short_id(remote.row.session_id)}{locator_for(hosts.machine).flags}"
         attach = f"craze attach {self._target}"
         self._asks = AskRelay(editor, remote, tasks, attach)
         self._updates = UpdateWriter(remote.row.workspace)
@@ -214,7 +215,8 @@ class _Attachment:
 
     async def send(self, prompt: OpenPrompt, cwd: str) -> None:
         takes_images = self._remote.mirror.info.capabilities.prompt_images
-        build = partial(prompt_call, is_local=self._hosts.is_local, takes_images=takes_images)
+        is_local = self._hosts.machine.is_local
+        build = partial(prompt_call, is_local=is_local, takes_images=takes_images)
         call = await trio.to_thread.run_sync(build, prompt.blocks, cwd)
         if not prompt.is_cancelled:
             self._prompts.being_sent = prompt
@@ -253,7 +255,7 @@ class _Attachment:
             await self._remote.call(commands.Cancel(turn_id))
 
     async def _mark_read(self) -> None:
-        await self._hosts.mark_read(self._remote.row.session_id)
+        await mark_read_on(self._hosts.machine, self._remote.row.session_id)
 
     def _on_update(self, update: mirror.Update) -> None:
         match update:

@@ -9,19 +9,13 @@ from functools import partial
 
 import trio
 
-from actors import Latest
-from craze.client.follow.context import Deadline, FollowContext
-from craze.client.follow.wait_cancel_stop import stop_session
 from craze.client.host_starter import StartedHost
 from craze.client.hub import reopen_session
-from craze.client.locator import LocalLocator
 from craze.client.machines.machine import Machine
-from craze.client.machines.remote_sessions import RemoteLocator
 from craze.client.session import RemoteSession, open_session
 from craze.errors import Failure
+from craze.fleet.any_machine import mark_read_on, stop_on
 from craze.fleet.listing.items import SAVED, ListItem
-from craze.fleet.remote_steps import mark_read_there
-from craze.store.read_marks import mark_read
 from craze.store.registry import live_host
 from craze.system.ids import short_id
 from craze.tui.attached_session import SessionTarget, shares_files
@@ -124,12 +118,9 @@ def _go_to_next_ask(view: ListView, answered: ListItem, keys: Sequence[str]) -> 
 
 
 def _mark_read(controller: ListController, item: ListItem) -> None:
-    if item.machine:
-        there = partial(mark_read_there, controller.feed.machines[item.machine], item.session_id)
-        controller.spawn(there, "could not mark it as read")
-    else:
-        mark = partial(mark_read, item.session_id, has_host=bool(item.host_id))
-        controller.spawn(partial(trio.to_thread.run_sync, mark), "could not mark it as read")
+    machine = controller.feed.machines[item.machine]
+    mark = partial(mark_read_on, machine, item.session_id, has_host=bool(item.host_id))
+    controller.spawn(mark, "could not mark it as read")
 
 
 def _act(
@@ -216,9 +207,7 @@ async def _answer(session: RemoteSession, item: ListItem, action: str) -> None:
 
 
 async def _withdraw(controller: ListController, item: ListItem) -> str:
-    machine = controller.feed.machines[item.machine]
-    locator = LocalLocator(str) if machine.is_local else RemoteLocator(machine)
-    await stop_session(FollowContext(locator, Deadline(Latest(0))), item.session_id)
+    await stop_on(controller.feed.machines[item.machine], item.session_id)
     controller.feed.refresh_now()
     return f"stopped: {item.name}"
 

@@ -6,29 +6,24 @@ the next prompt loads the session again. One that has not started shows what it 
 
 import time
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import trio
 
 from actors import Latest, move_on_when
 from craze.client.display.settings import setting_call, setting_rows, settings_chip
-from craze.client.follow.context import Deadline, FollowContext
 from craze.client.follow.hub_task import wait_again
-from craze.client.follow.wait_cancel_stop import stop_session
-from craze.client.locator import HostAddress, LocalLocator, NotRunning, SessionLocator
+from craze.client.locator import HostAddress, NotRunning
 from craze.client.machines.link import run_craze
 from craze.client.machines.machine import Machine
-from craze.client.machines.remote_sessions import RemoteLocator
 from craze.client.mirror import Mirror, Reconnecting, Update
 from craze.client.session import RemoteSession, SessionOver, open_session
 from craze.client.transport import Unreachable
 from craze.client.waiting import NotStarted
 from craze.errors import Failure
+from craze.fleet.any_machine import locator_for, mark_read_on, stop_on
 from craze.fleet.listing.items import ListItem
-from craze.fleet.remote_steps import mark_read_there
 from craze.fleet.saved_transcript import saved_transcript
-from craze.store.read_marks import mark_read
 from craze.system.units import elapsed, instant
 from craze.web.listing import SharedListing, awaited_in, with_titles
 from craze.web.rendering import render
@@ -87,19 +82,14 @@ class LiveSessionScreen(WebScreen):
     def _item(self) -> ListItem | None:
         return self.listing.find(self.address.machine, self._id)
 
-    def _locator(self) -> SessionLocator:
-        return LocalLocator(str) if self._machine.is_local else RemoteLocator(self._machine)
-
     async def run(self) -> None:
-        locator = self._locator()
+        locator = locator_for(self._machine)
         while True:
             self._look_again, listed = trio.Event(), self._listed_as()
             try:
                 await self._follow(await locator.find(self._id))
             except NotRunning as saved:
-                if (
-                    self._unstarted
-                ):  # It has run meanwhile, so its prompt is no longer all there is.
+                if self._unstarted:  # It has run meanwhile, so its journals hold more.
                     self._model_without_host = SessionModel()
                 self._id, self._unstarted = saved.session_id, None
                 await self._show_saved()
@@ -168,7 +158,7 @@ class LiveSessionScreen(WebScreen):
             self.changed()
             if not model.running and read_turn != model.turn:
                 read_turn = model.turn
-                await self._mark_read(has_host=True)
+                await mark_read_on(self._machine, self._id)
             await trio.sleep(_TICK_SECONDS)
 
     def _listed_as(self) -> tuple[str, ...]:
@@ -186,7 +176,7 @@ class LiveSessionScreen(WebScreen):
         if not self._model.main.entries:
             await self._read_journals()
         self.changed()
-        await self._mark_read(has_host=False)
+        await mark_read_on(self._machine, self._id, has_host=False)
 
     async def _read_journals(self) -> None:
         try:
@@ -194,12 +184,6 @@ class LiveSessionScreen(WebScreen):
             self._model_without_host, self._workspace = saved
         except Failure as failure:
             self._trouble = f"Cannot read the transcript: {failure}"
-
-    async def _mark_read(self, *, has_host: bool) -> None:
-        if self.address.machine:
-            await mark_read_there(self._machine, self._id)
-        else:
-            await trio.to_thread.run_sync(partial(mark_read, self._id, has_host=has_host))
 
     def _look_at(self, model: SessionModel) -> None:
         self._window.look_at(model, *self._place)
@@ -267,7 +251,7 @@ class LiveSessionScreen(WebScreen):
                 # The call names the turn, so that a late tap cannot cancel the next one.
                 await _call_unless_late(self._running(), commands.Cancel(action.get("turn")))
             case "stop":
-                await self._stop()
+                await stop_on(self._machine, self._id)
                 return ActionDone(toast="Session stopped", go="/")
             case _:
                 await self._running().call(_call_for(action))
@@ -284,7 +268,7 @@ class LiveSessionScreen(WebScreen):
     async def _loaded(self) -> RemoteSession:
         """The session, once it can take a prompt. A saved one is loaded first."""
         if self._session.value is None:
-            await self._locator().load(self._id)
+            await locator_for(self._machine).load(self._id)
             self._look_again.set()
         with trio.move_on_after(_CONNECT_SECONDS):
             await self.revision.wait_for(lambda _: self._mirror and self._mirror.ready)
@@ -313,13 +297,6 @@ class LiveSessionScreen(WebScreen):
         else:
             await wait_again(self._id)
         self._look_again.set()
-
-    async def _stop(self) -> None:
-        """As `craze stop` on its machine, which also calls off a start, a landing or a recovery."""
-        if self._machine.is_local:
-            await stop_session(FollowContext(self._locator(), Deadline(Latest(0))), self._id)
-        else:
-            await self._locator().withdraw(self._id)
 
 
 async def _call_unless_late(session: RemoteSession, call: Call[Any]) -> None:
