@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from craze.client.images import attach_image
+from craze.client.prompting import image_mark
 from craze.errors import Failure, UsageError
 from craze.gateways.acp.link import EditorLink, refuse
 from craze.gateways.acp.updates import fenced, user_message
@@ -46,7 +47,7 @@ def prompt_call(
                 if len(images) == limits.PROMPT_IMAGES:
                     raise UsageError(f"a prompt takes at most {limits.PROMPT_IMAGES} images")
                 images.append(path := _saved_image(block.data))
-                part = f"[Image #{len(images)}{'' if takes_images else f': {path}'}]"
+                part = image_mark(len(images), path, is_attached=takes_images)
         needs_space = text[-1:].strip() and part[:1].strip()
         text += f" {part}" if needs_space else part
     whole = "\n\n".join((text, *contents))

@@ -33,11 +33,10 @@ from craze.tui.state.mentions import FileIndex, kept_open, mention_at_cursor
 from craze.tui.state.popups import Popup, complete
 from craze.tui.state.slash import current_popup, invoked_command
 from craze.tui.widgets.controls import POPUP_ROWS
-from protocol.control.limits import QUEUED_TEXT
+from protocol.control.limits import PROMPT_IMAGES, QUEUED_TEXT
 from protocol.text import MIB, size
 
-_MOST_IMAGES, _MOST_IMAGE_BYTES = 10, 15 * MIB
-NOT_TEXT = "that paste is not text"
+_MOST_IMAGE_BYTES = 15 * MIB
 
 
 def press(controller: SessionController, key: Key) -> None:
@@ -216,7 +215,7 @@ def paste(controller: SessionController, raw: str) -> None:
     view, text = controller.view, pasted_text(raw)
     takes_files = controller.shares_files and not view.in_shell_mode
     if not is_text(raw):
-        controller.flash(NOT_TEXT)
+        controller.flash("that paste is not text")
     elif not text and takes_files and not over_ssh():  # An image pastes as no text.
         controller.spawn(partial(_from_clipboard, controller))
     elif takes_files and (paths := image_paths(text)):
@@ -281,8 +280,8 @@ def _attach(controller: SessionController, sources: Sequence[Path | bytes], as_t
 
 
 def _stored(sources: Sequence[Path | bytes], held: Sequence[Path]) -> list[Path]:
-    too_much = Failure(f"a message holds {_MOST_IMAGES} images and {_MOST_IMAGE_BYTES // MIB} MiB")
-    if len(held) + len(sources) > _MOST_IMAGES:
+    too_much = Failure(f"a message holds {PROMPT_IMAGES} images and {_MOST_IMAGE_BYTES // MIB} MiB")
+    if len(held) + len(sources) > PROMPT_IMAGES:
         raise too_much
     stored = [attach_image(source) for source in sources]
     if sum(path.stat().st_size for path in (*held, *stored) if path.exists()) > _MOST_IMAGE_BYTES:

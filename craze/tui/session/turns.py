@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Literal, TypeAlias
 
 import trio
 
+from craze.client.prompting import attaches_images, missed_its_turn, mode_for_now
 from craze.store.prompt_history import add_to_history
 from craze.tui.events import Key
 from craze.tui.session.controller import SessionController
@@ -19,6 +19,7 @@ from protocol.control.commands import (
     Cancel,
     Disarm,
     Prompt,
+    PromptMode,
     QueueClear,
     QueueEdit,
     QueueMove,
@@ -30,7 +31,6 @@ from protocol.errors import ExpectedError
 from protocol.text import size
 from protocol.transcript import shell_context
 
-PromptMode: TypeAlias = Literal["queue", "send_now", "interject"]
 _SHORT_REFUSALS = {"queue_full": "queue full", "text_too_long": "message too long"}
 _TWICE_SECONDS = 1
 _LISTING_SECONDS = 1.5
@@ -64,11 +64,9 @@ def send_draft(controller: SessionController, mode: PromptMode = "queue") -> Non
 
 async def send_ahead(controller: SessionController, text: str) -> None:
     """Send `text` from inside an enqueued job, ahead of the prompts enqueued since."""
-    draft = Draft()
-    draft.set(text)
     controller.pending_prompts += 1
     controller.view.main_viewport.follow()
-    await _deliver(controller, draft, "queue", is_early=False)
+    await _deliver(controller, Draft.of(text), "queue", is_early=False)
 
 
 def send_draft_now(controller: SessionController) -> None:
@@ -76,11 +74,10 @@ def send_draft_now(controller: SessionController) -> None:
     view = controller.view
     if not controller.is_busy or not view.draft.text.strip():
         send_draft(controller)
-    elif not view.can.interject:
+    elif (mode := mode_for_now(view.draft.text, view.can, view.model)) == "send_now":
         view.confirming = ClickTarget("draft")
     else:
-        is_own_turn = view.draft.text.split()[0] == "/compact" or not view.model.turn.id
-        send_draft(controller, "queue" if is_own_turn else "interject")
+        send_draft(controller, mode)
 
 
 def restore_held(controller: SessionController) -> None:
@@ -169,18 +166,18 @@ async def _wait_for_start(controller: SessionController, draft: Draft) -> bool:
 
 async def _prompt(controller: SessionController, draft: Draft, mode: PromptMode) -> None:
     """Send the prompt. If the turn that it was meant for is over, queue it instead."""
-    as_paths = mode == "interject" or not controller.view.can.prompt_images
+    as_paths = not attaches_images(controller.view.can, mode)
     text, images = prompt_of(draft, images_as_paths=as_paths)
     # Shell results would go first, and an agent sees a command only at the very start.
     runs = () if text.startswith("/") else controller.shell.unsent
     try:
         await controller.call(Prompt(mode, shell_context.prepend(runs, text), images=images))
     except ExpectedError as error:
-        reason = error.reason if isinstance(error, Refusal) else ""
-        if reason in ("not_in_turn", "foreign_turn") and mode != "queue":
+        if missed_its_turn(error, mode):
             await _prompt(controller, draft, "queue")
             return
         restore_draft(controller, draft)
+        reason = error.reason if isinstance(error, Refusal) else ""
         if reason not in _SHORT_REFUSALS:
             raise
         controller.flash(_SHORT_REFUSALS[reason])

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from craze.client.prompting import image_mark
 from craze.system.terminal_text import cells, cut_cells, strip_controls
 from craze.tui.events import Input, Key, Paste
 from craze.tui.keymap import Keymap
@@ -189,8 +190,8 @@ def prompt_of(draft: Draft, *, images_as_paths: bool = False) -> OutgoingPrompt:
     """
     text, images = draft.text.strip(), image_chips(draft)
     for number, chip in enumerate(images, 1):
-        path = f": {draft.chips[chip]}" if images_as_paths else ""
-        text = text.replace(chip, f"{_IMAGE}{number}{path}]")
+        mark = image_mark(number, draft.chips[chip], is_attached=not images_as_paths)
+        text = text.replace(chip, mark)
     for chip, path in draft.chips.items():
         if not chip.startswith(_IMAGE):
             text = text.replace(chip, f"[Pasted text: {path}]")

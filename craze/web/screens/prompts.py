@@ -9,6 +9,7 @@ import trio
 from craze.client.images import attach_image
 from craze.client.machines.machine import Machine
 from craze.client.machines.transfer import ask_machine
+from craze.client.prompting import attaches_images, image_mark, missed_its_turn, mode_for_now
 from craze.client.session import RemoteSession
 from craze.errors import Failure
 from craze.system.units import instant
@@ -30,19 +31,20 @@ async def save_photos(machine: Machine, data_urls: Sequence[str]) -> list[str]:
 
 
 async def send_prompt(session: RemoteSession, form: PageAction, photo_paths: list[str]) -> None:
-    can = session.mirror.info.capabilities
-    mode: commands.PromptMode = "queue"
-    if form.get("mode") == "now":
-        mode = "interject" if can.interject else "send_now"
-    images = tuple(photo_paths) if can.prompt_images and mode != "interject" else ()
-    marks = [f"[Image #{n}{'' if images else f': {p}'}]" for n, p in enumerate(photo_paths, 1)]
-    text = " ".join((form.get("text").strip(), *marks)).strip()
+    async def send(mode: commands.PromptMode) -> None:
+        is_attached = attaches_images(can, mode)
+        marks = (image_mark(*each, is_attached=is_attached) for each in enumerate(photo_paths, 1))
+        images = tuple(photo_paths) if is_attached else ()
+        await session.call(commands.Prompt(mode, " ".join((text, *marks)).strip(), images=images))
+
+    can, text = session.mirror.info.capabilities, form.get("text").strip()
+    mode = mode_for_now(text, can, session.mirror.model) if form.get("mode") == "now" else "queue"
     try:
-        await session.call(commands.Prompt(mode, text, images=images))
+        await send(mode)
     except Refusal as refusal:
-        if mode == "queue" or refusal.reason not in ("not_in_turn", "foreign_turn"):
+        if not missed_its_turn(refusal, mode):
             raise
-        await session.call(commands.Prompt("queue", text, images=images))  # The turn is over.
+        await send("queue")
 
 
 def bookmark_of(model: SessionModel) -> str:
