@@ -35,6 +35,11 @@ class Permission:
     command: str = ""
     diffs: tuple[Diff, ...] = ()
 
+    @property
+    def auto(self) -> bool:
+        """Whether the host answers it by itself, as it may a question or a plan. It never does."""
+        return False
+
     def option_of_kind(self, *kinds: str) -> PermissionOption | None:
         """An option of the first of `kinds` that is on offer."""
         return next((each for kind in kinds for each in self.options if each.kind == kind), None)

@@ -218,7 +218,7 @@ class SessionModel:
             self.main.close(event.at)
 
     def _open_ask(self, ask: Ask, at: Time) -> None:
-        if not getattr(ask, "auto", False):
+        if not ask.auto:
             self.main.close(at)
             if isinstance(ask, Plan):
                 self.main.append(Entry("", "plan", plan=ask), at)

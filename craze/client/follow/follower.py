@@ -66,7 +66,7 @@ class SessionActivity:
                 self.running_tools.discard(tool.id)
 
     def open_ask(self, ask: Ask) -> None:
-        if not getattr(ask, "auto", False):
+        if not ask.auto:
             self.asks[ask.id] = HeadAsk(ask.id, kind_of(ask), label_of(ask), summary_of(ask))
 
 

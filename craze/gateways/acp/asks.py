@@ -59,7 +59,7 @@ class AskRelay:
         for ask_id in self._open.keys() - asks.keys():
             self._open.pop(ask_id)[1].cancel()
         for opened in asks.values():
-            if opened.id not in self._open and not getattr(opened.body.ask, "auto", False):
+            if opened.id not in self._open and not opened.body.ask.auto:
                 self._open[opened.id] = opened.body.ask, (scope := trio.CancelScope())
                 self._tasks.start_soon(self._relay, opened, scope)
 

@@ -20,9 +20,8 @@ from craze.store.registry import live_host
 from craze.system.ids import short_id
 from craze.tui.attached_session import SessionTarget, shares_files
 from craze.tui.listing.controller import ListController
-from craze.tui.state.card import ANSWER_KINDS
 from craze.tui.state.list_view import ListView
-from protocol.control.asks import Answer, Permission
+from protocol.control.asks import Answer, Permission, rejection
 from protocol.control.commands import AnswerAsk, Cancel, QueueClear, Stop
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
@@ -198,11 +197,14 @@ async def _answer(session: RemoteSession, item: ListItem, action: str) -> None:
     """Send `allow` or `reject` to the ask that the row was showing, and never to a newer one."""
     assert item.ask
     ask = (await session.call(GetAsk(item.ask.id), incarnation=item.incarnation)).ask.body.ask
-    given = Answer(accept=action == "allow", reject=action != "allow")
-    if isinstance(ask, Permission):
-        if (option := ask.option_of_kind(*ANSWER_KINDS[action])) is None:
-            raise Failure("the agent does not offer that answer")
+    if action == "reject":
+        given = rejection(ask)
+    elif not isinstance(ask, Permission):
+        given = Answer(accept=True)
+    elif option := ask.option_of_kind("allow_once"):
         given = Answer(option.option_id)
+    else:
+        raise Failure("the agent does not offer that answer")
     await session.call(AnswerAsk(ask.id, given), incarnation=item.incarnation)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from protocol.control.asks import Answer, Ask, Permission, Plan, Question, QuestionItem
 
-ANSWER_KINDS = {
+_ANSWER_KINDS = {
     "allow": ("allow_once",),
     "allow_always": ("allow_always",),
     "reject": ("reject_once", "reject_always"),
@@ -99,7 +99,7 @@ class CardState:
 
 
 def _permission_rows(ask: Permission) -> list[CardRow]:
-    actions = {ask.option_of_kind(*kinds): action for action, kinds in ANSWER_KINDS.items()}
+    actions = {ask.option_of_kind(*kinds): action for action, kinds in _ANSWER_KINDS.items()}
     return [
         CardRow(
             each.name or each.kind.replace("_", " "),

@@ -159,7 +159,7 @@ class SessionView:
     def card(self) -> OpenAsk | None:
         """The oldest ask that waits for a person."""
         waiting = (ask for ask in self.model.asks.values() if ask.id not in self.answered)
-        return next((ask for ask in waiting if not getattr(ask.body.ask, "auto", False)), None)
+        return next((ask for ask in waiting if not ask.body.ask.auto), None)
 
     @property
     def viewport(self) -> Viewport:

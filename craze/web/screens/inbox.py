@@ -74,7 +74,7 @@ class InboxScreen(WebScreen):
             (machine, ask)
             for machine, inbox in self._by_machine.items()
             for ask in inbox.asks
-            if not getattr(ask.record.body.ask, "auto", False)
+            if not ask.record.body.ask.auto
         ]
         return sorted(asks, key=lambda each: moment(each[1].record.opened_at) or 0)
 

@@ -220,7 +220,7 @@ class LiveSessionScreen(WebScreen):
             cards={
                 ask.id: ask_card(ask.body.ask, mirror.info, is_cut=ask.truncated)
                 for ask in asks
-                if mirror and not getattr(ask.body.ask, "auto", False)
+                if mirror and not ask.body.ask.auto
             },
             is_running=bool(mirror and model.running),
             activity=_activity(mirror) if mirror else "",
