@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 from craze.client.display.markdown_chunks import chunks
 from craze.system import units
 from craze.tui.text.diffs import diff_lines
+from craze.tui.text.export import as_markdown
 from craze.tui.text.markdown import chunk_lines
 from craze.tui.text.spans import ACCENT, PLAIN, clip, overlaid, pad, plain, width_of
 from craze.tui.text.wrap import wrap
-from protocol.control.tools import Diff
+from protocol.control.snapshot import Entry
+from protocol.control.tools import Diff, Output, Tool
 
 AWKWARD = st.lists(st.sampled_from(["a", "word", " ", "漢", "👩‍💻", "⚙️", "e\u0301", "-"])).map(
     "".join
@@ -162,3 +164,10 @@ def test_a_diff_has_numbers_signs_and_says_what_is_folded():
 )
 def test_figures(figure, value, expected):
     assert figure(value) == expected
+
+
+def test_an_export_words_a_command_as_the_screen_does():
+    output = Output(exit_code=1, content="```sh\nno rule\n```")
+    tool = Tool(kind="execute", title="make", raw_input="{}", status="completed", output=output)
+    *_, block = as_markdown("", [Entry("1.0", "tool", tool=tool)])
+    assert block == "\n**execute** make (failed)\n\n```console\n$ make\nno rule\n```\n"

@@ -39,6 +39,12 @@ def chunks(text: str) -> list[Chunk]:
     return found + _prose(prose, spaced)
 
 
+def fenced(text: str, language: str = "") -> str:
+    """Return `text` as a code block, which nothing inside it can close."""
+    fence = max(["``", *re.findall("`+", text)], key=len) + "`"
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
 def _may_start_a_chunk(line: str, prose: list[str]) -> bool:
     if not line or line[0] in " \t":
         return False

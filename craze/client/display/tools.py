@@ -38,7 +38,12 @@ def command_of(tool: Tool) -> str:
 def content_of(tool: Tool) -> str:
     """Return the tool's output, without the Markdown fence that some agents put around it."""
     text = (tool.output.content if tool.output else "") or tool.content_text
-    return fenced[2] if (fenced := _FENCED.fullmatch(text)) else text
+    return block[2] if (block := _FENCED.fullmatch(text)) else text
+
+
+def output_of(tool: Tool) -> str:
+    """Return all that the call printed, for a client that shows no separate streams."""
+    return (tool.output.stdout + tool.output.stderr if tool.output else "") or content_of(tool)
 
 
 def _without(label: str, title: str) -> str:

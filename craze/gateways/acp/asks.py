@@ -10,9 +10,10 @@ from dataclasses import replace
 
 import trio
 
+from craze.client.display.markdown_chunks import fenced
 from craze.client.session import RemoteSession
 from craze.gateways.acp.link import EditorLink
-from craze.gateways.acp.updates import fenced, shown_diffs, shown_text, tool_kind
+from craze.gateways.acp.updates import shown_diffs, shown_text, tool_kind
 from craze.system.ids import uuid7
 from craze.system.terminal_text import row_text, strip_controls
 from protocol.acp.calls import dig, dig_list, dig_text

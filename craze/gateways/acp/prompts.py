@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
+from craze.client.display.markdown_chunks import fenced
 from craze.client.images import attach_image
 from craze.client.prompting import image_mark
 from craze.errors import Failure, UsageError
 from craze.gateways.acp.link import EditorLink, refuse
-from craze.gateways.acp.updates import fenced, user_message
+from craze.gateways.acp.updates import user_message
 from protocol.acp.editor import EditorBlock, LinkBlock, ResourceBlock, StopReason
 from protocol.acp.prompts import ImageBlock, TextBlock
 from protocol.control import limits

@@ -7,9 +7,10 @@ limit holds the turn, goes out as a marked paragraph of the agent's text.
 import posixpath
 from collections.abc import Iterable, Iterator
 
+from craze.client.display.markdown_chunks import fenced
 from craze.client.display.models import modes_of
 from craze.client.display.settings import SettingRow, setting_rows
-from craze.client.display.tools import command_of, content_of, shown_status
+from craze.client.display.tools import command_of, output_of, shown_status
 from craze.client.mirror import Mirror
 from craze.system.terminal_text import strip_controls
 from protocol.acp import editor
@@ -123,8 +124,7 @@ class UpdateWriter:
     def _of_tool(self, tool: Tool) -> editor.ShownCall:
         is_new = tool.id not in self._announced_tools
         self._announced_tools.add(tool.id)
-        streams = tool.output.stdout + tool.output.stderr if tool.output else ""
-        output = streams or content_of(tool)
+        output = output_of(tool)
         texts = [shown_text(fenced(output))] if output else []
         return editor.ShownCall(
             tool.id,
@@ -138,14 +138,6 @@ class UpdateWriter:
             ),
             raw_input={"command": command_of(tool)} if tool.kind == "execute" else None,
         )
-
-
-def fenced(text: str) -> str:
-    """`text` as a Markdown code block, which nothing inside it can close."""
-    fence = "```"
-    while fence in text:
-        fence *= 2
-    return f"{fence}\n{text.rstrip()}\n{fence}"
 
 
 def offered_settings(mirror: Mirror, session_id: str = "") -> editor.OfferedSettings:

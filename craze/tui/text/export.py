@@ -1,11 +1,12 @@
 """Writing a transcript as a Markdown document, for `/export`."""
 
-import re
 from collections.abc import Iterable, Iterator
 
+from craze.client.display.markdown_chunks import fenced
+from craze.client.display.tools import command_of, label_of_tool, output_of, shown_status
 from craze.system.terminal_text import row_text, strip_controls
 from protocol.control.snapshot import Entry
-from protocol.control.tools import Output, Tool
+from protocol.control.tools import Tool
 from protocol.transcript.unified_diff import unified_lines
 
 
@@ -37,18 +38,12 @@ def _block(entry: Entry) -> str:
 
 
 def _tool(tool: Tool) -> str:
-    output = tool.output or Output()
-    blocks = [f"**{tool.kind or 'tool'}** {row_text(tool.title)} ({tool.status})"]
+    blocks = [f"**{label_of_tool(tool)}** {row_text(tool.title)} ({shown_status(tool)})"]
     for diff in tool.diffs:
-        blocks.append(_fenced("\n".join(unified_lines(diff)), "diff"))
-    printed = output.stdout + output.stderr or output.content or tool.content_text
+        blocks.append(fenced("\n".join(unified_lines(diff)), "diff"))
+    printed = output_of(tool)
     if tool.kind == "execute":
-        blocks.append(_fenced(f"$ {tool.raw_input or tool.title}\n{printed}", "console"))
+        blocks.append(fenced(f"$ {command_of(tool)}\n{printed}", "console"))
     elif printed and not tool.diffs:
-        blocks.append(_fenced(printed, ""))
+        blocks.append(fenced(printed))
     return "\n\n".join(blocks)
-
-
-def _fenced(text: str, language: str) -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
