@@ -54,6 +54,11 @@ class SentComments:
     """How many did not fit in the prompt. They stay for the next one."""
     receipt: Receipt
 
+    @property
+    def line(self) -> str:
+        rest = f"; {self.left} did not fit, so send again" if self.left else ""
+        return f"sent {counted(self.sent, 'comment')}{rest}"
+
 
 async def list_comments(session: KnownSession) -> tuple[PlacedComment, ...]:
     """The comments, at their lines' places in the checkout, by path and line."""

@@ -100,10 +100,8 @@ async def _list(session: KnownSession, *, json: bool) -> None:
 async def _send(session: KnownSession, *, json: bool) -> None:
     async with open_follow_context(locator_of(session), _SEND_SECONDS) as context:
         done = await send_comments(session, context)
-        rest = f"; {done.left} more did not fit, and wait for the next send" if done.left else ""
-        said = f"sent {counted(done.sent, 'comment')}{rest}\n"
         receipt = plain_receipt(done.receipt, context.followed)
-        await print_out(context, json_line(done) if json else said + receipt)
+        await print_out(context, json_line(done) if json else f"{done.line}\n{receipt}")
 
 
 def _heading(comment: PlacedComment) -> str:

@@ -166,9 +166,7 @@ class ReviewController:
 
     def send_comments(self) -> None:
         async def send() -> str:
-            result = await send_comments(session)
-            left = f"; {result.left} did not fit, so send again" if result.left else ""
-            return f"sent {counted(result.sent, 'comment')}{left}"
+            return (await send_comments(session)).line
 
         session, _ = self._editable()
         detail = "They go as one prompt, each with its lines, and are then cleared."

@@ -13,7 +13,6 @@ from craze.client.machines.remote_sessions import RemoteLocator
 from craze.errors import Failure
 from craze.fleet.sessions import KnownSession
 from craze.store.turn_results import ResultStore
-from craze.system.units import counted
 from craze.tasks.bring_home import find_with_work
 from craze.tasks.comments import (
     add_comment,
@@ -37,7 +36,7 @@ from craze.tasks.review import (
     set_viewed,
 )
 from craze.web.listing import SharedListing
-from craze.web.rendering import render
+from craze.web.rendering import render, sentence
 from craze.web.screen import (
     ActionDone,
     PageAction,
@@ -261,8 +260,7 @@ class ChangesScreen(WebScreen):
         sent = await send_comments(session)
         await mark_looked(session, review)
         self._review = await refresh_marks(session, review)
-        left = f"; {sent.left} did not fit, so send again" if sent.left else ""
-        return ActionDone(toast=f"Sent {counted(sent.sent, 'comment')}{left}")
+        return ActionDone(toast=sentence(sent.line))
 
     async def _finish(self, form: PageAction) -> ActionDone:
         session, _ = self._editable()
