@@ -235,7 +235,7 @@ async def test_bad_requests_get_one_line_and_the_list_has_pages():
         (LinkBlock("https://example.com/"), "/fix https://example.com/ now"),
         (
             ResourceBlock(ResourceContents("file:///work/a.md", "```")),
-            "/fix @a.md now\n\n@a.md:\n``````\n```\n``````",
+            "/fix @a.md now\n\n@a.md:\n````\n```\n````",
         ),
     ],
 )

@@ -33,10 +33,10 @@ from craze.tui.state.mentions import FileIndex, kept_open, mention_at_cursor
 from craze.tui.state.popups import Popup, complete
 from craze.tui.state.slash import current_popup, invoked_command
 from craze.tui.widgets.controls import POPUP_ROWS
-from protocol.control.limits import PROMPT_IMAGES, QUEUED_TEXT
+from protocol.control.limits import QUEUED_TEXT
 from protocol.text import MIB, size
 
-_MOST_IMAGE_BYTES = 15 * MIB
+_MOST_IMAGES, _MOST_IMAGE_BYTES = 10, 15 * MIB
 
 
 def press(controller: SessionController, key: Key) -> None:
@@ -280,8 +280,8 @@ def _attach(controller: SessionController, sources: Sequence[Path | bytes], as_t
 
 
 def _stored(sources: Sequence[Path | bytes], held: Sequence[Path]) -> list[Path]:
-    too_much = Failure(f"a message holds {PROMPT_IMAGES} images and {_MOST_IMAGE_BYTES // MIB} MiB")
-    if len(held) + len(sources) > PROMPT_IMAGES:
+    too_much = Failure(f"a message holds {_MOST_IMAGES} images and {_MOST_IMAGE_BYTES // MIB} MiB")
+    if len(held) + len(sources) > _MOST_IMAGES:
         raise too_much
     stored = [attach_image(source) for source in sources]
     if sum(path.stat().st_size for path in (*held, *stored) if path.exists()) > _MOST_IMAGE_BYTES:
