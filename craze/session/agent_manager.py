@@ -174,7 +174,8 @@ class AgentManager:
         self.limit_to(limits)  # A client may have changed them meanwhile.
         was = old.settings
         back = Delta(model=was.model, mode=was.mode, config=was.config, usage=was.usage)
-        return MetaEvent(replace(back, earlier_spend=was.earlier_spend or Spend()))
+        earlier = (was.earlier_spend or Spend()) if was.usage else None
+        return MetaEvent(replace(back, earlier_spend=earlier))
 
     def keep_fallback(self) -> None:
         self._set_aside = None

@@ -218,12 +218,12 @@ class Sections:
     plugins: PluginsSection | None = None
     slash: SlashSection | None = None
     send_now: SendNowSection | None = None
+    earlier_spend: Spend | None = None
+    """What this host's providers spent before a fallback took over. `usage` leaves that out."""
     usage: Usage | None = None
     catalog: CatalogSection | None = None
     permissions: PermissionsSection | None = None
     unsent: UnsentSection | None = None
-    earlier_spend: Spend | None = None
-    """What this host's providers spent before a fallback took over. `usage` leaves that out."""
 
 
 @frozen(kw_only=True)
