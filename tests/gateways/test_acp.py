@@ -8,6 +8,7 @@ import trio.testing
 
 from craze.agents.known_keys import known_keys
 from craze.client.locator import HostAddress
+from craze.client.machines.machine import LOCAL
 from craze.gateways.acp.hosts import ReachedHost
 from craze.gateways.acp.prompts import prompt_call
 from craze.gateways.acp.server import serve_editor
@@ -40,7 +41,7 @@ settled = trio.testing.wait_all_tasks_blocked
 class OneHost:
     """A machine with one session."""
 
-    is_local, flags = True, ""
+    machine = LOCAL
 
     def __init__(self, host, limits):
         self.limits = limits
@@ -53,9 +54,6 @@ class OneHost:
 
     async def listed(self, cwd):
         return [ListedSession(f"s{number}", "/work") for number in range(150)]
-
-    async def mark_read(self, session_id):
-        pass
 
 
 @asynccontextmanager
