@@ -9,7 +9,7 @@ from actors.fence import Fence, FenceRaised, Ticket
 from actors.latest import Latest
 from actors.mailbox import Mailbox, Ref
 from actors.reply import ActorGone, Reply
-from actors.scopes import move_on_when, open_tasks
+from actors.scopes import acquire, move_on_when, open_tasks
 from actors.stopping import StopRequest, StopStep, stop_in_order
 from actors.supervisor import Child, Restart, Started, Supervisor, open_supervisor
 
@@ -28,6 +28,7 @@ __all__ = [
     "StopStep",
     "Supervisor",
     "Ticket",
+    "acquire",
     "fan_out",
     "move_on_when",
     "open_supervisor",

@@ -26,7 +26,8 @@ class Latest(Generic[T]):
 
     async def wait_for(self, holds: Callable[[T], object]) -> T:
         """The first value seen, starting with the present one, for which `holds` is true."""
-        await trio.lowlevel.checkpoint()
+        if holds(self._value):  # Otherwise parking is the checkpoint.
+            await trio.lowlevel.checkpoint()
         while not holds(self._value):
             await self._followers.park()
         return self._value

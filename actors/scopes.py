@@ -1,4 +1,4 @@
-"""Two blocks that bound background work: a nursery, and a scope that an event cancels."""
+"""Two blocks that bound background work, and an `acquire` that yields only if it must wait."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -44,3 +44,11 @@ async def move_on_when(wait: Callable[[], Awaitable[object]]) -> AsyncIterator[t
         with trio.CancelScope() as scope:
             tasks.start_soon(cancel_after_wait, scope)
             yield scope
+
+
+async def acquire(gate: trio.StrictFIFOLock | trio.Semaphore) -> None:
+    """Acquire without yielding if that is possible. Trio always yields, which slows every chunk."""
+    try:
+        gate.acquire_nowait()
+    except trio.WouldBlock:
+        await gate.acquire()

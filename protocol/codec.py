@@ -15,7 +15,6 @@ A class describes its own wire form:
 import dataclasses
 import typing
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from functools import cache, partial
 from types import NoneType, UnionType
 from typing import Annotated, Any, TypeAlias, TypeVar
@@ -72,7 +71,8 @@ def leftovers() -> Mapping[str, object]:
 
 def to_json(message: object) -> Any:
     """The JSON value of a dataclass, or of a list or mapping of them."""
-    return _converter(strict=False).unstructure(message)
+    kind: type = type(message)
+    return _writer_of(kind)(message)
 
 
 def encode(message: object) -> bytes:
@@ -82,11 +82,16 @@ def encode(message: object) -> bytes:
 
 def from_json(kind: type[T] | UnionType, value: object, *, strict: bool = False) -> T:
     """Read a JSON value. Unless `strict`, unknown members and nulls count as absent."""
-    wanted = typing.cast(type[T], kind)
-    with suppress(KeyError, DecodeError, cattrs.ForbiddenExtraKeysError):
-        return _converter(strict=strict).structure(value, wanted)
+    wanted: Any = kind
+    message: T
+    try:
+        message = _reader_of(wanted, _converter(strict))(value, kind)
+        return message
+    except (KeyError, DecodeError, cattrs.ForbiddenExtraKeysError):
+        pass
     try:  # Again, with readers that take twice as long to build and say where the fault is.
-        return _converter(strict=strict, explaining=True).structure(value, wanted)
+        message = _converter(strict, explaining=True).structure(value, wanted)
+        return message
     except (cattrs.BaseValidationError, DecodeError) as error:
         faults = list(_faults(error, ""))
         raise next((f for f in faults if isinstance(f, UnknownMember)), faults[0]) from None
@@ -152,6 +157,12 @@ def _expect(value: object, kind: type, described: str) -> Any:
     return value
 
 
+def _read_text(value: object, _: type) -> str:
+    if type(value) is not str:
+        raise DecodeError("must be a string")
+    return value
+
+
 def _read_scalar(value: object, kind: type) -> object:
     if type(value) is int and kind in (int, float):
         if value.bit_length() > INTEGER_BITS:
@@ -183,7 +194,11 @@ def _leftovers_field(kind: type) -> str:
     return next((f.name for f in dataclasses.fields(kind) if "leftovers" in f.metadata), "")
 
 
-def _class_writer(kind: type, converter: cattrs.Converter) -> Callable[[Any], Any]:
+@cache
+def _writer_of(kind: type) -> Callable[[Any], Any]:
+    converter = _converter(False)
+    if not dataclasses.is_dataclass(kind):
+        return converter.get_unstructure_hook(kind)
     write: Callable[[Any], Any] = make_dict_unstructure_fn(
         kind, converter, **_overrides(kind, writing=True)
     )
@@ -192,11 +207,19 @@ def _class_writer(kind: type, converter: cattrs.Converter) -> Callable[[Any], An
         # A class that stands for unknown tags has the real one among its leftovers.
         return lambda message: {**tag, **getattr(message, kept), **write(message)}
     if tag:
-        return lambda message: {**tag, **write(message)}
+        return lambda message: tag | write(message)
     return write
 
 
-def _class_reader(strict: bool, kind: type, converter: cattrs.Converter) -> _Reader:
+@cache
+def _reader_of(kind: Any, converter: cattrs.Converter) -> _Reader:
+    if dataclasses.is_dataclass(kind):
+        return _class_reader(kind, converter)
+    return converter.get_structure_hook(kind)
+
+
+def _class_reader(kind: Any, converter: cattrs.Converter) -> _Reader:
+    strict = converter.forbid_extra_keys
     fields = {
         wire_name(kind, f): f for f in dataclasses.fields(kind) if "leftovers" not in f.metadata
     }
@@ -204,9 +227,7 @@ def _class_reader(strict: bool, kind: type, converter: cattrs.Converter) -> _Rea
     never_null = [name for name, field in fields.items() if _refuses_null(field)]
     own_tag = getattr(kind, "TAG", (None, None))
     kept, tag = _leftovers_field(kind), own_tag[0]
-    read: _Reader = make_dict_structure_fn(
-        kind, converter, _cattrs_forbid_extra_keys=strict, **_overrides(kind, writing=False)
-    )
+    read: _Reader = make_dict_structure_fn(kind, converter, **_overrides(kind, writing=False))
 
     def reader(value: Any, _: Any) -> Any:
         members = _expect(value, dict, "an object")
@@ -226,7 +247,13 @@ def _class_reader(strict: bool, kind: type, converter: cattrs.Converter) -> _Rea
             getattr(message, kept).update(unknown)
         return message
 
-    return reader
+    def plain_reader(value: Any, _: Any) -> Any:
+        """Skip the checks that have nothing to find, as in nearly every event."""
+        if type(value) is dict and None not in value.values():
+            return read(value, kind)
+        return reader(value, kind)
+
+    return reader if strict or required or kept else plain_reader
 
 
 def _refuses_null(field: dataclasses.Field[Any]) -> bool:
@@ -259,7 +286,7 @@ def _tagged_reader(kind: Any, converter: cattrs.Converter) -> _Reader:
         chosen = by_tag.get(tag if isinstance(tag, str) else "") or by_tag.get("")
         if chosen is None:
             raise DecodeError(f"has an unknown {key}")
-        return converter.structure(value, chosen)
+        return _reader_of(chosen, converter)(value, chosen)
 
     return reader
 
@@ -281,39 +308,31 @@ def _register_collection(
     converter.register_structure_hook_factory(lambda t: _origin(t) is generic, factory)
 
 
-def _on_first_use(make: Callable[[Any], Callable[..., Any]]) -> Callable[[Any], Callable[..., Any]]:
-    """Compile a hook when it is first called. cattrs would compile all that a message might use."""
-
-    def factory(kind: Any) -> Callable[..., Any]:
-        hook = cache(partial(make, kind))
-        return lambda *args: hook()(*args)
-
-    return factory
-
-
 @cache
-def _converter(*, strict: bool, explaining: bool = False) -> cattrs.Converter:
+def _converter(strict: bool, /, *, explaining: bool = False) -> cattrs.Converter:
     """The converter for one way of reading. An `explaining` one notes where each fault lies."""
     converter = cattrs.Converter(
-        unstruct_collection_overrides={tuple: list}, detailed_validation=explaining
+        unstruct_collection_overrides={tuple: list},
+        detailed_validation=explaining,
+        forbid_extra_keys=strict,
     )
     for scalar in _KINDS:
-        converter.register_structure_hook(scalar, _read_scalar)
+        converter.register_structure_hook(scalar, _read_text if scalar is str else _read_scalar)
     converter.register_structure_hook_func(lambda t: t is object, lambda value, _: value)
     converter.register_structure_hook_func(lambda t: _origin(t) is typing.Literal, _read_literal)
-    converter.register_structure_hook_func(
-        lambda t: _origin(t) is Annotated, lambda value, _: _read_scalar(value, str)
-    )
+    converter.register_structure_hook_func(lambda t: _origin(t) is Annotated, _read_text)
     converter.register_unstructure_hook_func(lambda t: _origin(t) is Annotated, identity)
     _register_collection(converter, tuple, list, "a list")
     _register_collection(converter, Mapping, dict, "an object")
     converter.register_structure_hook_factory(
         _is_tagged_union, partial(_tagged_reader, converter=converter)
     )
+    # A class's hook is compiled at its first call. cattrs would compile all that a message may use.
     converter.register_structure_hook_factory(
-        dataclasses.is_dataclass, _on_first_use(partial(_class_reader, strict, converter=converter))
+        dataclasses.is_dataclass,
+        lambda kind: lambda value, _: _reader_of(kind, converter)(value, kind),
     )
     converter.register_unstructure_hook_factory(
-        dataclasses.is_dataclass, _on_first_use(partial(_class_writer, converter=converter))
+        dataclasses.is_dataclass, lambda kind: lambda message: _writer_of(kind)(message)
     )
     return converter

@@ -9,7 +9,7 @@ and prints like one. It differs from `@dataclass(frozen=True)` in these ways:
 
 - `kw_only` is the only option. There is no `slots`, `order` or `eq=False`.
 - `__post_init__` is refused, and `InitVar` and `field(init=False)` are not supported.
-- `inspect.signature` shows `(*args, **kwargs)`. mypy does see the fields.
+- `inspect.signature` shows the fields only once an instance is built. mypy always sees them.
 - Fields in an impossible order are reported when the first instance is built, not at import.
 - A class without a docstring gets its name as one, not its signature.
 """
@@ -19,9 +19,10 @@ import operator
 from collections.abc import Callable
 from dataclasses import MISSING
 from functools import cache, partial
-from typing import Any, NoReturn, TypeVar, dataclass_transform, overload
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, dataclass_transform, overload
 
 T = TypeVar("T")
+_new, _set = object.__new__, object.__setattr__
 
 
 @overload
@@ -35,48 +36,68 @@ def frozen(cls: type[T] | None = None, /, *, kw_only: bool = False) -> Any:
     return _freeze(cls, kw_only=False)
 
 
+if TYPE_CHECKING:  # mypy checks the names and types of the changes only for this one.
+    from dataclasses import replace as replace
+else:
+
+    def replace(original, /, **changes):
+        """`dataclasses.replace` for code that runs per event: a copy, with no `__init__`.
+
+        It would copy what a `cached_property` has stored too, so it is not for a class with one.
+        """
+        changed = _new(type(original))
+        _set(changed, "__dict__", original.__dict__ | changes)
+        return changed
+
+
 def _freeze(cls: type[T], *, kw_only: bool) -> type[T]:
     if hasattr(cls, "__post_init__"):
         raise TypeError("`frozen` does not call __post_init__")
     cls.__doc__ = cls.__doc__ or cls.__name__  # Otherwise `dataclass` writes one, slowly.
     dataclasses.dataclass(cls, init=False, repr=False, eq=False, kw_only=kw_only)
-    for name, method in _METHODS.items():
+    for name, method in (*_METHODS.items(), ("__init__", _first_init(cls))):
         if name not in vars(cls):
             setattr(cls, name, method)
     return cls
 
 
-@cache
-def _binder(cls: Any) -> Callable[..., dict[str, object]]:
-    """A function from a class's arguments to its fields. Python itself checks the call."""
-    positional: list[str] = []
+def _first_init(cls: Any) -> Callable[..., None]:
+    """An `__init__` that compiles the real one, and leaves that in its place."""
+
+    def init(self: object, /, *args: object, **kwargs: object) -> None:
+        cls.__init__ = _compile_init(cls)
+        cls.__init__(self, *args, **kwargs)
+
+    return init
+
+
+def _compile_init(cls: Any) -> Callable[..., None]:
+    """An `__init__` that sets all the fields in one step. Python itself checks the call."""
+    positional = ["_self"]
     keywords: list[str] = []
     values = []
-    scope: dict[str, object] = {"_MISSING": MISSING}
+    scope: dict[str, object] = {"_MISSING": MISSING, "_set": _set}
     for each in dataclasses.fields(cls):
         parameter = value = name = each.name
+        default = f"_default_{name}"
         if each.default is not MISSING:
-            scope[f"_{name}"], parameter = each.default, f"{name}=_{name}"
+            scope[default], parameter = each.default, f"{name}={default}"
         elif each.default_factory is not MISSING:
-            scope[f"_{name}"], parameter = each.default_factory, f"{name}=_MISSING"
-            value = f"_{name}() if {name} is _MISSING else {name}"
+            scope[default], parameter = each.default_factory, f"{name}=_MISSING"
+            value = f"{default}() if {name} is _MISSING else {name}"
         (keywords if each.kw_only else positional).append(parameter)
         values.append(f"{name!r}: {value}")
     parameters = ", ".join([*positional, "*", *keywords] if keywords else positional)
-    source = f"lambda {parameters}: {{{', '.join(values)}}}"
-    bind: Callable[..., dict[str, object]] = eval(source, scope)
-    bind.__qualname__ = cls.__qualname__  # For the `TypeError` of a wrong call.
-    return bind
+    source = f"lambda {parameters}: _set(_self, '__dict__', {{{', '.join(values)}}})"
+    init: Callable[..., None] = eval(source, scope)
+    init.__qualname__ = cls.__qualname__  # For the `TypeError` of a wrong call.
+    return init
 
 
 @cache
 def _comparer(cls: Any) -> Callable[[object], object]:
     names = [each.name for each in dataclasses.fields(cls) if each.compare]
     return operator.attrgetter("__class__", *names)
-
-
-def _init(self: Any, /, *args: object, **kwargs: object) -> None:
-    object.__setattr__(self, "__dict__", _binder(self.__class__)(*args, **kwargs))
 
 
 def _equals(self: Any, other: Any) -> Any:
@@ -98,7 +119,6 @@ def _refuse_change(self: object, name: str, value: object = None) -> NoReturn:
 
 
 _METHODS = {
-    "__init__": _init,
     "__eq__": _equals,
     "__hash__": _hash,
     "__repr__": _repr,

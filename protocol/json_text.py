@@ -26,32 +26,45 @@ def _finite(text: str) -> float:
     return number
 
 
-_decode = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decode
-_encode = json.JSONEncoder(
-    ensure_ascii=False, allow_nan=False, separators=(",", ":"), check_circular=False
-).encode
+_decode = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).raw_decode
+# `json.dumps` builds this encoder anew at each call, which takes longer than encoding an event.
+_encode = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    markers=None,
+    default=json.JSONEncoder().default,
+    encoder=json.encoder.encode_basestring,
+    indent=None,
+    key_separator=":",
+    item_separator=",",
+    sort_keys=False,
+    skipkeys=False,
+    allow_nan=False,
+)
 
 
 def loads(line: bytes) -> Any:
     """Parse JSON, or raise `ValueError`. Bad UTF-8 and lone surrogates become U+FFFD."""
     if len(line) > MAX_VALUES and _has_too_many_values(line):
         raise PastLimit(f"the JSON has over {MAX_VALUES:,} values")
-    text = line.decode("utf-8", "replace").removeprefix("\ufeff")
+    text = line.decode("utf-8", "replace").removeprefix("\ufeff").strip(" \t\r\n")
     try:
-        value = _decode(text)
+        value, end = _decode(text)
     except RecursionError:
         raise PastLimit("the JSON is nested too deeply") from None
+    if end < len(text):
+        raise json.JSONDecodeError("Extra data", text, end)
     if len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH:
         _refuse_depth(value)
-    return _without_surrogates(value) if _SURROGATE_ESCAPE.search(text) else value
+    if "\\u" in text and _SURROGATE_ESCAPE.search(text):
+        return _without_surrogates(value)
+    return value
 
 
 def dumps(value: object) -> bytes:
     """Compact JSON on one line. NaN and infinity, which JSON lacks, are written as null."""
     try:
-        text = _encode(value)
+        text = "".join(_encode(value, 0))
     except ValueError:
-        text = _encode(json.loads(json.dumps(value), parse_constant=lambda _: None))
+        text = "".join(_encode(json.loads(json.dumps(value), parse_constant=lambda _: None), 0))
     try:
         return text.encode()
     except UnicodeEncodeError:  # Arguments and file names can hold surrogates too.

@@ -61,7 +61,7 @@ def parse(line: bytes) -> Message:
     value = parse_json(line)
     if not isinstance(value, dict):
         raise DecodeError("not a JSON object")
-    identified = is_request_id(value.get("id"))
+    identified = "id" in value and is_request_id(value["id"])
     if isinstance(method := value.get("method"), str):
         params = value.get("params")
         return Request(value["id"], method, params) if identified else Notification(method, params)

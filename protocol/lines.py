@@ -25,8 +25,12 @@ class LineSplitter:
             ended[0] = b"" if self._skipping else b"".join((self._partial, ended[0]))
             self._partial.clear()
             self._skipping = False
-        checked = map(self._checked, ended)
-        lines = [line for line in checked if isinstance(line, LineTooLong) or not _is_blank(line)]
+        lines: list[bytes | LineTooLong] = []
+        for each in ended:
+            if len(line := each.removesuffix(b"\r")) > self._limit:
+                lines.append(LineTooLong(self._limit))
+            elif line and not line.isspace():
+                lines.append(line)
         if not self._skipping:
             self._partial += rest
             line_ending = 1 if self._partial.endswith(b"\r") else 0
@@ -35,11 +39,3 @@ class LineSplitter:
                 self._partial.clear()
                 self._skipping = True
         return lines
-
-    def _checked(self, line: bytes) -> bytes | LineTooLong:
-        line = line.removesuffix(b"\r")
-        return line if len(line) <= self._limit else LineTooLong(self._limit)
-
-
-def _is_blank(line: bytes) -> bool:
-    return not line or line.isspace()

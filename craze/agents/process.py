@@ -47,16 +47,18 @@ class AgentProcess:
         self._stderr_ended = trio.Event()
         self._reading = trio.CancelScope()
         self._splitter = LineSplitter(LINE_LIMIT)
-        self._ended = False
+        self._has_exited = self._ended = False
 
     async def read(self) -> bytes:
         """Return the next output, or no bytes at the end.
 
         The process's exit counts as the end, since a child that it left may hold the pipe for ever.
         """
-        if not self._ended and self._process.returncode is None:
+        if not (self._ended or self._has_exited):
             with trio.CancelScope() as self._reading:
-                return await self._stdout.receive_some(_READ_BYTES)
+                # `receive_some` would first yield and try a read, while the last chunk waits.
+                await trio.lowlevel.wait_readable(self._stdout.fileno())
+                return os.read(self._stdout.fileno(), _READ_BYTES)
         ended, self._ended = self._ended, True
         try:
             return b"" if ended else os.read(self._stdout.fileno(), _LARGEST_PIPE)
@@ -94,6 +96,7 @@ class AgentProcess:
     async def watch_exit(self) -> None:
         """Interrupt `read` when the process exits."""
         await self._process.wait()
+        self._has_exited = True
         self._reading.cancel()
 
     async def drain_stderr(self) -> None:

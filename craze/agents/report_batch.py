@@ -4,6 +4,7 @@ from typing import NoReturn
 
 import trio
 
+from actors import acquire
 from craze.agents.interface import AgentReport, Diagnostic, Reporter
 from protocol.control.events import Notice, NoticeEvent, TextEvent, ThoughtEvent
 from protocol.text import KIB, truncate_bytes
@@ -63,15 +64,19 @@ class ReportBatch:
 
         Flushes take turns, so that one which is cancelled cannot be overtaken by a later one.
         """
-        async with self._flushing:
-            self._close_run()
-            batch, self._batch = self._batch, []
-            try:
-                if batch:
-                    await self._report(batch)
-            except trio.Cancelled:
-                self._batch[:0] = batch  # It was not handed over, so it goes with the next one.
-                raise
+        await acquire(self._flushing)
+        self._close_run()
+        batch, self._batch = self._batch, []
+        try:
+            if batch:
+                await self._report(batch)
+            else:
+                await trio.lowlevel.checkpoint()
+        except trio.Cancelled:
+            self._batch[:0] = batch  # It was not handed over, so it goes with the next one.
+            raise
+        finally:
+            self._flushing.release()
 
     async def wait_for_room(self) -> None:
         """Flush if the batch has grown large, which slows a task that adds without end."""
@@ -88,9 +93,9 @@ class ReportBatch:
 
     def _close_run(self) -> None:
         """Turn the chunks collected by `stream` into events."""
-        if self._chunks:
-            (kind, agent), text, step = self._run, "".join(self._chunks), _MOST_CHARS_IN_AN_EVENT
-            self._batch += (
-                kind(text[n : n + step], agent=agent) for n in range(0, len(text), step)
-            )
-            self._chunks.clear()
+        if not self._chunks:
+            return
+        (kind, agent), text, step = self._run, "".join(self._chunks), _MOST_CHARS_IN_AN_EVENT
+        self._chunks.clear()
+        for start in range(0, len(text), step):
+            self._batch.append(kind(text[start : start + step], agent=agent))

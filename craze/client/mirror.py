@@ -102,13 +102,13 @@ class Mirror:
         if getattr(update, "subscription", self.subscription) != self.subscription:
             return None
         match update:
+            case EventArrived():
+                if update.seq != self.model.seq + 1:
+                    raise DecodeError(f"event {update.seq} came after {self.model.seq}")
+                self.model.fold(update.seq, update.event)
             case Reset():
                 self.subscription = ""
                 return update
-            case EventArrived(seq=seq, event=event):
-                if seq != self.model.seq + 1:
-                    raise DecodeError(f"event {seq} came after {self.model.seq}")
-                self.model.fold(seq, event)
             case Synchronized():
                 self.synchronized = True
             case Ready():

@@ -56,10 +56,12 @@ class WriteQueue:
                 await self._queued.wait_past(self._written.value)
                 data = memoryview(self._pop_slice())
                 for start in range(0, len(data), _SLICE):
-                    with trio.fail_after(STALL_SECONDS):
+                    with trio.move_on_after(STALL_SECONDS) as stall:
                         await stream.send_all(data[start : start + _SLICE])
+                    if stall.cancelled_caught:
+                        return
                 self._written.publish(self._written.value + len(data))
-        except (trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError):
+        except (trio.BrokenResourceError, trio.ClosedResourceError):
             return
 
     async def discard(self) -> None:

@@ -17,7 +17,7 @@ A prompt takes this way:
 
     HandleCall(Prompt)          client_calls.handle -> TurnRunner.prompt -> turns.begin
       agent.tell(SendPrompt)    TurnRunner.send_prompt, and then step 4
-    AgentReported(text, ...)    agent_reports.on_report -> EventLog.append, for each batch
+    AgentReported(text, ...)    agent_reports.on_reports -> EventLog.append, for each batch
     AgentReported(TurnEnded)    TurnRunner.end_turn -> turns.settle, which begins the next turn
 """
 
@@ -41,12 +41,11 @@ from protocol.control.calls import Empty, SessionCall
 from protocol.control.commands import PromptResult, QueueClear
 from protocol.control.errors import Refusal
 from protocol.control.events import (
+    CHUNKS,
     Err,
     MetaEvent,
     Replay,
     ReplayEvent,
-    TextEvent,
-    ThoughtEvent,
     TurnEvent,
 )
 from protocol.control.rights import rights_of
@@ -124,8 +123,7 @@ async def _handle(session: SessionActorState, message: SessionMessage) -> None:
             await _close(session, message)
         # From the agent.
         case messages.AgentReported(reports):
-            for report in reports:
-                await agent_reports.on_report(session, report)
+            await agent_reports.on_reports(session, reports)
         case AgentCallDone():
             session.agent.on_call_done(message)
             _finish_agent_call(session, message)
@@ -218,8 +216,7 @@ def _journal_and_publish(session: SessionActorState) -> None:
         session.unsent.store_waiting((*send_now_rows(state), *session.log.model.queue))
     records += session.log.commit()  # A failure to store either has added a notice.
 
-    batch = [record.event for record in records]
-    notable = [event for event in batch if not isinstance(event, TextEvent | ThoughtEvent)]
+    notable = [record.event for record in records if not isinstance(record.event, CHUNKS)]
     for event in notable:
         session.summary.fold(event)
         if session.config.checkpointer:

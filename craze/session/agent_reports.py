@@ -1,7 +1,10 @@
 """How the session handles each of its agent's reports, and the work that a dead agent leaves."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
+from typing import cast
 
 from craze.agents.interface import (
     AgentReady,
@@ -20,6 +23,7 @@ from craze.session.turn_runner import CANCELLED
 from craze.session.views import info_of
 from craze.store.journal_lines import DiagNote, SessionNote
 from protocol.control.events import (
+    CHUNKS,
     Event,
     ForeignTurn,
     ForeignTurnEvent,
@@ -38,7 +42,29 @@ from protocol.control.tools import EndStatus
 log = logging.getLogger(__name__)
 
 
-async def on_report(session: SessionActorState, report: AgentReport) -> None:
+async def on_reports(session: SessionActorState, reports: Sequence[AgentReport]) -> None:
+    """Handle one batch. Runs of live chunks, which are nearly all the traffic, go in together."""
+    for is_chunk, run in groupby(reports, lambda report: isinstance(report, CHUNKS)):
+        if is_chunk and _is_live(session):
+            _on_chunks(session, cast("list[Event]", list(run)))
+        else:
+            for report in run:
+                await _on_report(session, report)
+
+
+def _is_live(session: SessionActorState) -> bool:
+    """Whether what the agent says now is new, and the session still takes it."""
+    is_replay = session.agent.is_restarting or session.log.model.replaying
+    return not is_replay and session.turns.state.phase != "closed"
+
+
+def _on_chunks(session: SessionActorState, chunks: Sequence[Event]) -> None:
+    if any(not chunk.agent for chunk in chunks):
+        session.turns.on_agent_response()
+    session.log.append(*chunks)
+
+
+async def _on_report(session: SessionActorState, report: AgentReport) -> None:
     if session.turns.state.phase == "closed" and not isinstance(report, Diagnostic):
         return
     match report:
@@ -174,9 +200,8 @@ async def _on_event(session: SessionActorState, event: Event) -> None:
             await session.turns.on_foreign_turn(event)
         case SubagentEvent():
             await session.subagents.on_event(event)
-        case TextEvent() | ThoughtEvent() if not event.agent:
-            session.turns.on_agent_response()
-            session.log.append(event)
+        case TextEvent() | ThoughtEvent():
+            _on_chunks(session, [event])
         case _:
             session.log.append(event)
 

@@ -14,7 +14,7 @@ from dataclasses import replace
 
 import trio
 
-from actors import FenceRaised, Ref, Started, Ticket, open_tasks
+from actors import FenceRaised, Ref, Started, Ticket, acquire, open_tasks
 from craze.agents.interface import (
     Agent,
     AgentFailed,
@@ -94,11 +94,11 @@ class AgentRun:
 
     async def _report(self, reports: Sequence[AgentReport]) -> None:
         """Post one batch, for one credit. If this is cancelled, nothing was posted."""
-        await _acquire(self._report_order)
+        await acquire(self._report_order)
         try:
             if self._config.pace:
                 await self._config.pace()
-            await _acquire(self._credits)
+            await acquire(self._credits)
             try:
                 with self._redacted.feeding(reports) as redacted:
                     await self._session.tell(AgentReported(redacted))
@@ -149,14 +149,6 @@ class AgentRun:
     def _release_wake_tickets(self, count: int) -> None:
         for _ in range(min(count, len(self._wake_tickets))):
             self._wake_tickets.popleft().release()
-
-
-async def _acquire(gate: trio.StrictFIFOLock | trio.Semaphore) -> None:
-    """Acquire without yielding if that is possible. Trio always yields, which slows every chunk."""
-    try:
-        gate.acquire_nowait()
-    except trio.WouldBlock:
-        await gate.acquire()
 
 
 def _starts_a_wake(report: AgentReport) -> bool:

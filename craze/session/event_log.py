@@ -7,7 +7,7 @@ is served from a ring of recent events, or else from the journal, or else with a
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import Literal, TypeAlias
 
@@ -29,7 +29,7 @@ from protocol.control.events import (
 from protocol.control.queries import Budget, Cursor
 from protocol.control.session_info import SessionInfo
 from protocol.control.snapshot import Snapshot
-from protocol.frozen import frozen
+from protocol.frozen import frozen, replace
 from protocol.text import MIB
 from protocol.times import Time, format_time
 from protocol.transcript.history import History
@@ -38,7 +38,7 @@ from protocol.transcript.snapshots import take_snapshot
 
 RING_EVENTS = 4096
 RING_BYTES = 8 * MIB
-_QUOTE_CLIENTS = (TurnEvent, QueueEvent, AskEndEvent, MetaEvent, NoticeEvent)
+_QUOTE_CLIENTS = {TurnEvent, QueueEvent, AskEndEvent, MetaEvent, NoticeEvent}
 """The events that can quote a client, and so need redacting. The agent's have been already."""
 
 
@@ -48,17 +48,11 @@ class Logged:
 
     seq: int
     event: Event
+    at: Time
+    type: str
     body: bytes | None
     """None if the event is too large to send."""
     size: int
-
-    @property
-    def at(self) -> Time:
-        return self.event.at
-
-    @property
-    def type(self) -> str:
-        return self.event.TAG[1]
 
 
 @frozen
@@ -157,19 +151,21 @@ class EventLog:
     @property
     def now(self) -> Time:
         """The time of the batch that is being put together."""
-        self._now = self._now or format_time(self._clock())
+        if not self._now:
+            self._now = format_time(self._clock())
         return self._now
 
     def append(self, *events: Event) -> None:
         """Add to the batch. The model shows the events at once, and nobody else until `commit`."""
         for event in () if self._is_closed else events:
             stamped = event if event.at else replace(event, at=self.now)
-            if isinstance(stamped, _QUOTE_CLIENTS):
+            if type(stamped) in _QUOTE_CLIENTS:
                 stamped = self.redactor.within(stamped)
             body = encode(stamped)
-            self.model.fold(self.model.seq + 1, stamped)
-            sendable = body if len(body) <= limits.EVENT_BYTES else None
-            self._batch.append(Logged(self.model.seq, stamped, sendable, len(body)))
+            seq, size = self.model.seq + 1, len(body)
+            self.model.fold(seq, stamped)
+            sendable = body if size <= limits.EVENT_BYTES else None
+            self._batch.append(Logged(seq, stamped, stamped.at, stamped.TAG[1], sendable, size))
 
     def add_notice(self, text: str, kind: str) -> None:
         self.append(NoticeEvent(Notice(text, kind)))

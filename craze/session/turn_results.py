@@ -24,6 +24,7 @@ from protocol.control.events import ForeignTurnEvent, TurnEvent
 from protocol.control.results import ResultQuery, ResultSummary, TurnResult
 from protocol.transcript.results import ResultFold, as_host_died, summary_of
 
+_TURN_BOUNDARIES = (TurnEvent, ForeignTurnEvent)
 SYNC_SECONDS = 1
 REMEMBERED = limits.QUEUE_ROWS + 1
 """How many results stay in memory if they cannot be stored whole: one for each who may wait."""
@@ -117,7 +118,7 @@ class Results:
         if provider != self._fold.origin.provider:
             self._fold.origin = replace(self._fold.origin, provider=provider)
         for record in batch:
-            if isinstance(record.event, TurnEvent | ForeignTurnEvent):
+            if isinstance(record.event, _TURN_BOUNDARIES):
                 self._on_turn_boundary(record)
                 is_changed = True
             else:

@@ -12,6 +12,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import lru_cache
 from itertools import islice
 from typing import Protocol
 
@@ -188,7 +189,13 @@ def _event_line(now: bytes, record: EncodedEvent) -> bytes:
         name, value = b'"omitted":', b'{"reason":"oversized","bytes":%d}' % record.size
     else:
         name, value = b'"event":', record.body
-    return _EVENT_LINE % (now, record.seq, dumps(record.at), dumps(record.type), name, value)
+    return _EVENT_LINE % (now, record.seq, _quoted(record.at), _quoted(record.type), name, value)
+
+
+@lru_cache(maxsize=32)
+def _quoted(text: str) -> bytes:
+    """A JSON string. The events of a batch share one time and a few types."""
+    return dumps(text)
 
 
 def _stamped(line: JournalHeader | Note) -> bytes:

@@ -126,6 +126,10 @@ class ThoughtEvent(_Event):
     text: str = ""
 
 
+CHUNKS = (TextEvent, ThoughtEvent)
+"""The events that stream, for `isinstance`. Code that runs per event tests for these first."""
+
+
 @frozen
 class UserEvent(_Event):
     """An interjection, a replayed prompt, or part of a sub-agent's prompt."""

@@ -46,15 +46,8 @@ _EMPTY_SECTIONS = (
     UnsentSection(),
 )
 
-Content: TypeAlias = (
-    ev.TextEvent
-    | ev.ThoughtEvent
-    | ev.ToolEvent
-    | ev.CommandEvent
-    | ev.CompactionEvent
-    | ev.NoticeEvent
-)
-"""The events that act alike on the main transcript and on a sub-agent's."""
+Content: TypeAlias = ev.ToolEvent | ev.CommandEvent | ev.CompactionEvent | ev.NoticeEvent
+"""The events, besides chunks, that act alike on the main transcript and on a sub-agent's."""
 
 
 class SessionModel:
@@ -119,7 +112,11 @@ class SessionModel:
             (self.child(name) if name else self.main).trimmed = True
 
     def _route(self, event: ev.Event) -> None:
-        if not event.agent or isinstance(event, ev.SubagentEvent | ev.UnknownEvent):
+        if isinstance(event, ev.CHUNKS):
+            transcript = self.child(event.agent) if event.agent else self.main
+            kind = "assistant" if isinstance(event, ev.TextEvent) else "thought"
+            transcript.stream(kind, event.text, event.at)
+        elif not event.agent or isinstance(event, ev.SubagentEvent | ev.UnknownEvent):
             self._fold_main(event)
         else:
             self._fold_child(self.child(event.agent), event)
@@ -172,8 +169,8 @@ class SessionModel:
                 self._subagent(event.subagent, event.subagent_change, event.at)
             case ev.MetaEvent():
                 self._meta(event.state or Delta(), event.at)
-            case ev.UnknownEvent():
-                pass
+            case ev.UnknownEvent() | ev.TextEvent() | ev.ThoughtEvent():
+                pass  # `_route` has streamed the chunks.
             case _:
                 assert_never(event)
 
@@ -305,10 +302,6 @@ def _clamped(position: int, length: int) -> int:
 
 def _fold_content(transcript: Transcript, event: Content) -> None:
     match event:
-        case ev.TextEvent():
-            transcript.stream("assistant", event.text, event.at)
-        case ev.ThoughtEvent():
-            transcript.stream("thought", event.text, event.at)
         case ev.ToolEvent(tool):
             if not writes_todos(tool):
                 transcript.put_tool(tool, tool.at or event.at)

@@ -80,9 +80,10 @@ class ResultFold:
 
     def add(self, seq: int, event: ev.Event) -> TurnResult | None:
         """Add the next event. If it ends a turn, return that turn's result."""
+        if isinstance(event, ev.CHUNKS):
+            self._add_text(event)
+            return None
         match event:
-            case ev.TextEvent() | ev.ThoughtEvent():
-                self._add_text(event)
             case ev.TurnEvent(turn) if turn.phase == "started":
                 self._begin(seq, turn, event.at)
             case ev.TurnEvent(turn) if self._own:
@@ -98,9 +99,9 @@ class ResultFold:
 
     def _add_text(self, event: ev.TextEvent | ev.ThoughtEvent) -> None:
         if turn := self._foreign or self._own:
-            turn.output.fold(event)
+            turn.output.fold_chunk(event)
         elif self._ended and isinstance(event, ev.TextEvent):
-            self._ended.output.fold(event)
+            self._ended.output.fold_chunk(event)
 
     def _add_other(self, event: ev.Event) -> None:
         if turn := self._foreign or self._own:

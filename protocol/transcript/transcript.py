@@ -5,11 +5,11 @@ that a snapshot left out: it keeps the entry's weight, so a client drops what th
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import overload
 
 from protocol.control.snapshot import Compacting, Entry
 from protocol.control.tools import Tool
+from protocol.frozen import replace
 from protocol.text import ELLIPSIS, head, size, tail
 from protocol.times import Time
 from protocol.transcript.retention import Bounds, weigh
@@ -69,17 +69,15 @@ class Slots(Sequence[Entry]):
         self._slots: list[Slot | None] = []
         self._start = 0
         self.placeholders = 0
-
-    @property
-    def total(self) -> int:
+        self.total = 0
         """How many slots there are, placeholders included."""
-        return len(self._slots) - self._start
 
     def all(self) -> list[Slot]:
         return [slot for slot in self._slots if slot]
 
     def push(self, slot: Slot) -> None:
         self._slots.append(slot)
+        self.total += 1
         if slot.entry is None:
             self.placeholders += 1
 
@@ -87,7 +85,9 @@ class Slots(Sequence[Entry]):
         slot, self._slots[self._start] = self._slots[self._start], None
         assert slot is not None
         self._start += 1
-        self.placeholders = max(0, self.placeholders - 1)
+        self.total -= 1
+        if self.placeholders:
+            self.placeholders -= 1
         if self._start > self.total:  # Compacting this seldom keeps each drop's cost constant.
             del self._slots[: self._start]
             self._start = 0
@@ -170,15 +170,27 @@ class Transcript:
         """Extend the open run if it is of this kind, else begin one."""
         if not text:
             return
-        if kind != self.open_kind:
-            self.close(at)
-            entry = Entry(self._new_id(), kind, at=at, open=kind == "thought", streaming=True)
-            self.push(Slot(entry, 0))
-            self.open_kind = kind
+        if kind == self.open_kind:
+            self._extend(text, at)
+        else:
+            self._begin_run(kind, text, at)
+        self._grew()
+
+    def _begin_run(self, kind: str, text: str, at: Time) -> None:
+        self.close(at)
+        self.open_kind = kind
+        first = text if (weight := size(text)) <= self._bounds.run else ""
+        entry = Entry(
+            self._new_id(), kind, first, at=at, end=at, open=kind == "thought", streaming=True
+        )
+        self.push(Slot(entry, weight if first else 0))
+        if not first:
+            self._extend(text, at)  # This cuts a text that is too long.
+
+    def _extend(self, text: str, at: Time) -> None:
         self._weight -= self._last.weight
         self._last.extend(text, at, self._bounds.run)
         self._weight += self._last.weight
-        self._grew()
 
     def retract(self, count: int) -> None:
         """Take the last `count` bytes off the open reply. One that is at its limit goes whole."""
@@ -236,8 +248,9 @@ class Transcript:
     def trim(self, bounds: Bounds) -> list[Slot]:
         """Drop the oldest until the rest is within `bounds`, and return them. The newest stays."""
         dropped = []
-        while self._is_over(bounds) and self._slots.total > 1:
-            dropped.append(slot := self._slots.drop_oldest())
+        slots = self._slots
+        while (self._weight > bounds.weight or slots.total > bounds.entries) and slots.total > 1:
+            dropped.append(slot := slots.drop_oldest())
             self._weight -= slot.weight
             self._tools.pop(slot.tool_id, None)
             self.trimmed = True
@@ -258,8 +271,4 @@ class Transcript:
 
     def _grew(self) -> None:
         self.revision += 1
-        if self._is_over(self._bounds):
-            self.trim(self._bounds)
-
-    def _is_over(self, bounds: Bounds) -> bool:
-        return self._weight > bounds.weight or self._slots.total > bounds.entries
+        self.trim(self._bounds)

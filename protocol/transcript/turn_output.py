@@ -91,13 +91,20 @@ class TurnOutput:
             notes=tuple(dict.fromkeys(self.notes)),
         )
 
+    def fold_chunk(self, event: ev.TextEvent | ev.ThoughtEvent) -> None:
+        self.started_at = self.started_at or event.at
+        if event.agent or not event.text:
+            return
+        if isinstance(event, ev.TextEvent):
+            self.message.add(event.text)
+        else:
+            self.message = FinalText()
+
     def fold(self, event: ev.Event) -> None:
         self.started_at = self.started_at or event.at
         match event:
-            case ev.TextEvent(text, agent=""):
-                self.message.add(text)
-            case ev.ThoughtEvent(text, agent="") if text:
-                self.message = FinalText()
+            case ev.TextEvent() | ev.ThoughtEvent():
+                self.fold_chunk(event)
             case ev.ToolEvent(tool):
                 self._fold_tool(event.agent, tool)
             case ev.PlanEvent(plan):

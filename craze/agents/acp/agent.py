@@ -248,7 +248,8 @@ class AcpAgent(Agent):
         can = run.greeting.agent_capabilities
         ready = AgentReady(run.session_id, catalogs, self._dialect.capabilities(), binary)
         run.reports.add(replace(ready, can_load=can.load_session or can.resume))
-        run.peer.joins_chunks = not self._updates.chunks.inspects_chunks
+        if not self._updates.chunks.inspects_chunks:
+            run.peer.on_chunk = self._updates.receive_chunk
         self._running = True
 
     def _receive(self, message: Incoming) -> None:

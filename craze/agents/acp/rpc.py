@@ -15,6 +15,7 @@ from craze.system.rpc_peer import Incoming, RpcPeer
 from craze.system.terminal_text import strip_controls
 from protocol.acp.calls import AcpCall, describe_error
 from protocol.acp.chunk_runs import joined_chunks
+from protocol.acp.updates import Chunk
 from protocol.codec import DecodeError
 from protocol.control.errors import Refusal
 from protocol.jsonrpc import ErrorObject, ErrorResponse, Response
@@ -44,8 +45,8 @@ class AcpPeer(RpcPeer):
         self._callers: set[Callable[[Exception], None]] = set()
         self._to_wake: list[Callable[[], None]] = []
         self._closed = False
-        self.joins_chunks = False
-        """Whether adjacent text chunks of one read may be merged before they are parsed."""
+        self.on_chunk: Callable[[Chunk], None] | None = None
+        """Once set, it gets the text chunks in place of `on_message`, with neighbours joined."""
         self._silence_limits: dict[trio.CancelScope, float] = {}
 
     async def call(self, call: AcpCall, apply: Callable[[object], T]) -> T:
@@ -86,13 +87,20 @@ class AcpPeer(RpcPeer):
             lines, more = await program.read_lines()
             for scope, seconds in self._silence_limits.items():
                 scope.deadline = trio.current_time() + seconds
-            for line in joined_chunks(lines) if self.joins_chunks else lines:
-                self.receive_line(line)
+            self._receive_lines(lines)
             await self._reports.flush()
             while self._to_wake:
                 self._to_wake.pop()()
             if self.is_stalled:
                 raise AgentFailed("acp: agent has stopped reading its input", "closed")
+
+    def _receive_lines(self, lines: list[bytes]) -> None:
+        on_chunk = self.on_chunk
+        for each in joined_chunks(lines) if on_chunk else lines:
+            if isinstance(each, bytes):
+                self.receive_line(each)
+            elif on_chunk:
+                on_chunk(each)
 
     def _log_noise(self, line: bytes) -> None:
         text = line[:_NOISE_BYTES].decode("utf-8", "ignore")

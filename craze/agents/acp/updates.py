@@ -122,16 +122,19 @@ class UpdateReader:
         if not own:
             self.held.append(params)
         elif chunk := read_chunk(params):
-            session_id = chunk[0]
-            agent = "" if session_id == own else self._run.children.get(session_id)
-            if agent is not None and not self.muted:
-                self.chunks.on_chunk(chunk, agent)
+            self.receive_chunk(chunk)
         else:
             message = from_json(SessionUpdate, params)
             if message.session_id == own:
                 self._apply(message.update)
             elif (child := self._run.children.get(message.session_id)) is not None:
                 self._show(message.update, child)
+
+    def receive_chunk(self, chunk: Chunk) -> None:
+        run, session_id = self._run, chunk[0]
+        agent = "" if session_id == run.controls.session_id else run.children.get(session_id)
+        if agent is not None and not self.muted:
+            self.chunks.on_chunk(chunk, agent)
 
     def _apply(self, update: Update) -> None:
         run = self._run

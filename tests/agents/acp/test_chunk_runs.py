@@ -22,7 +22,7 @@ def line(kind, text, extra=None, ascii_only=False):
 
 
 def received(lines):
-    chunks = [read_chunk(json.loads(each)["params"]) for each in lines]
+    chunks = [read_chunk(json.loads(e)["params"]) if isinstance(e, bytes) else e for e in lines]
     runs = groupby(chunks, lambda chunk: (chunk[1], chunk[3]))
     return [(key, "".join(chunk[2] for chunk in run)) for key, run in runs]
 
@@ -35,5 +35,8 @@ def test_joining_changes_no_text(lines):
 def test_only_an_agents_well_formed_chunks_are_joined():
     good, prompt = line(MESSAGE, "a"), line(USER, "a")
     bad_escape, no_text = good.replace(b'"a"', rb'"\q"'), good.replace(b'"a"', b'"')
-    lines = [good, good, bad_escape, good, no_text, prompt, prompt]
-    assert list(joined_chunks(lines)) == [line(MESSAGE, "aa"), *lines[2:]]
+    request = b'{"id": 1, ' + good[1:]
+    others = [bad_escape, no_text, prompt, prompt, request, good.replace(b"session/", b"other/")]
+    for other in others:
+        joined = joined_chunks([good, good, other, good])
+        assert list(joined) == [("s", MESSAGE, "aa", None), other, ("s", MESSAGE, "a", None)]
