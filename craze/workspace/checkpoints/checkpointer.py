@@ -32,7 +32,7 @@ from craze.workspace.checkpoints.open_turn import OpenTurn, moved_bases, read_he
 from craze.workspace.checkpoints.relocation import lost_repository, require_checkout
 from craze.workspace.checkpoints.review import NoCheckpoints, preview_rewind, show_diff
 from craze.workspace.checkpoints.rewind_plan import RewindPlan, plan_rewind
-from craze.workspace.checkpoints.snapshots import Snapshotter, compare, unrecorded_in
+from craze.workspace.checkpoints.snapshots import Snapshotter, compare
 from craze.workspace.checkpoints.store import CheckpointStore
 from craze.workspace.checkpoints.tool_calls import CallSpan, CallTracker
 from craze.workspace.checkpoints.unrecorded import UnrecordedWatch
@@ -107,7 +107,7 @@ class GitCheckpointer:
             self._activity = activity
             self._calls.start_turn()
             snapshot = await self._snapshot_between_steps(log)
-            [unrecorded] = await unrecorded_in(self._store, snapshot)
+            unrecorded = self._snapshotter.unrecorded
             copies = [copy.path for each in found for copy in each.copies]
             watch = await trio.to_thread.run_sync(UnrecordedWatch, self._root, unrecorded, copies)
             head = await read_head(self._root)
@@ -130,11 +130,11 @@ class GitCheckpointer:
             return CheckpointResult()
         async with self._opened() as log:
             snapshot = await self._snapshot(log, is_end=True)
-            changes, findings = await turn.examine(snapshot, self._calls)
+            head = await read_head(self._root)
+            changes, findings = await turn.examine(snapshot, head, self._calls)
             if findings.head_move:
                 bases = await moved_bases(self._session_id, self._root, turn.head)
                 findings = replace(findings, bases=bases)
-            head = await read_head(self._root)
             # A host that gave up on a stalled thread may have released its claim by now.
             await trio.lowlevel.checkpoint_if_cancelled()
             ended = Ended(snapshot=snapshot, changes=changes, told=told, findings=findings)

@@ -68,9 +68,11 @@ async def read_head(root: Path) -> HeadState | None:
     return HeadState(lines[0], lines[1], (root / lines[2].removesuffix("\n")).exists())
 
 
-async def head_move(root: Path, before: HeadState | None, since: float) -> str:
+async def head_move(
+    root: Path, before: HeadState | None, after: HeadState | None, since: float
+) -> str:
     """Describe how HEAD moved, or return `""` if it only gained the turn's own commits."""
-    if before is None or (after := await read_head(root)) is None:
+    if before is None or after is None:
         return ""
     if before.branch != after.branch:
         return f"switched from {_head_name(before)} to {_head_name(after)}"
@@ -138,7 +140,7 @@ class OpenTurn:
     watch: UnrecordedWatch
 
     async def examine(
-        self, after: TreeSnapshot, calls: CallTracker
+        self, after: TreeSnapshot, head: HeadState | None, calls: CallTracker
     ) -> tuple[tuple[FileChange, ...], TurnFindings]:
         """Return the changes that are, or may be, the turn's own, and the other findings."""
         seen, dropped = await compare(self.store, self.before, after)
@@ -158,7 +160,7 @@ class OpenTurn:
             unrecorded=tuple(sorted({*lost, *edited})),
             copies=await self._copies(changes, hidden),
             reports_calls=calls.are_reported,
-            head_move=await head_move(self.root, self.head, since) if changes else "",
+            head_move=await head_move(self.root, self.head, head, since) if changes else "",
         )
 
     def _unrecorded(self, dropped: Sequence[FileChange], after: TreeSnapshot) -> list[str]:

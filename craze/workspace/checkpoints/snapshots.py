@@ -30,7 +30,9 @@ async def compare(
     if before.tree == after.tree:
         return (), []
     fields = await store.git().paths("diff-tree", "-r", "-z", "--raw", before.tree, after.tree)
-    unseen_before, unseen_after = await unrecorded_in(store, before, after)
+    unseen_before = unseen_after = set[bytes]()
+    if any(summary.endswith((b"A", b"D")) for summary in fields[::2]):
+        unseen_before, unseen_after = await unrecorded_in(store, before, after)
     changes, dropped = [], []
     for summary, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, old_id, new_id, kind = summary[1:].decode().split()
@@ -94,6 +96,8 @@ class Snapshotter:
         self._git = store.git(root=root, index=index)
         self._fallback_git = store.git(root=root, index=index, with_users_settings=True)
         self._last: _LastSnapshot | None = None
+        self.unrecorded: list[bytes] = []
+        """The paths that the last snapshot left out, so that nobody need read them back."""
 
     async def snapshot(self, *, is_end: bool = False) -> TreeSnapshot:
         """Take a snapshot, or raise `Failure`.
@@ -136,7 +140,8 @@ class Snapshotter:
             await trio.to_thread.run_sync(record_attributes, folder, self._root, classified.unusual)
         if dropped or classified.files or not tree:
             tree = await self._write_tree(dropped, classified.files)
-        unrecorded = await self._store_blob(join_paths([*listing.ignored, *classified.skipped]))
+        self.unrecorded = [*listing.ignored, *classified.skipped]
+        unrecorded = await self._store_blob(join_paths(self.unrecorded))
         now = (indexed - dropped).union(classified.files)
         entries += len(now) - len(indexed)
         self._last = _LastSnapshot(walk, listed - now, now - listed, entries, tree)
