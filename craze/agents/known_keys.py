@@ -1,5 +1,6 @@
 """Finding the user's keys and tokens, so that craze can redact them."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -8,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from craze.errors import Failure
-from craze.store.config import Config
+from craze.store.config import Config, load_config
 from craze.store.config_tables import McpCommand, McpServer
 from craze.store.paths import craze_dir
 from craze.system.files import read_text
@@ -22,6 +23,7 @@ _NO_SECRET = re.compile(
     r"_(DIR|ENDPOINT|FILE|HOST|ID|METHOD|NAME|PATH|SOCK|TYPE|UR[IL]|USER)$"
     r"|(CACHE|CONFIG|PROJECT|PUBLIC)_KEY"
 )
+_PLAIN_SETTING = re.compile(r"(^|_)(BASE_URL|LANG|MODEL|REGION|TZ|VERSION)$")
 _PLAIN_HEADER = re.compile(r"accept.*|content-.*|user-agent|.*-version", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _URL_PARAMETER = re.compile(r"[?&]([\w-]+)=([^&#\s]+)")
@@ -52,6 +54,12 @@ def key_redactor(config: Config, environ: Mapping[str, str]) -> Redactor:
     return Redactor(partial(known_keys, config, environ), fragments=True)
 
 
+def without_keys(text: str) -> str:
+    """Redact the keys that this process knows, from text that is about to be stored. It blocks."""
+    keys = known_keys(load_config(), os.environ)
+    return Redactor(lambda: keys, fragments=True).text(text)
+
+
 def keys_of_server(server: McpServer) -> frozenset[str]:
     """The keys in an MCP server's variables and arguments, or in its URL and headers."""
     if isinstance(server, McpCommand):
@@ -70,6 +78,13 @@ def keys_of_pools(config: Config, environ: Mapping[str, str]) -> frozenset[str]:
             with suppress(OSError):  # No job starts without the file.
                 found += keys_in_settings(read_text(Path(pool.config).expanduser(), MIB))
     return frozenset(filter(_could_be_key, map(str.strip, found)))
+
+
+def values_of_pool(config: Config, name: str, environ: Mapping[str, str]) -> frozenset[str]:
+    """The values of the variables that a pool lists. Any may be a secret, whatever its name."""
+    listed = pool.env if (pool := config.pools.get(name)) else ()
+    values = (environ.get(each, "").strip() for each in listed if not _PLAIN_SETTING.search(each))
+    return frozenset(each for each in values if _could_be_key(each) and not _is_path(each))
 
 
 def keys_in_settings(text: str) -> Iterator[str]:

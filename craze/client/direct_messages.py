@@ -1,9 +1,11 @@
 """Sending a direct message: it is stored first, and then its receiver is woken, if allowed."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import trio
 
+from craze.agents.known_keys import without_keys
 from craze.client.hub import reopen_session
 from craze.client.hub_finder import local_hub_dialer
 from craze.client.locator import HostAddress, LocalLocator, NotRunning
@@ -43,6 +45,7 @@ async def send_message(
     was stored.
     """
     limits, wake = load_config().messages, wake and receiver != USER
+    draft = replace(draft, body=await trio.to_thread.run_sync(without_keys, draft.body))
     delivery = await trio.to_thread.run_sync(deliver, receiver, draft, limits, wake)
     if not delivery.wakes:
         return SentMessage(delivery.message, wakes=False, reason=delivery.held)

@@ -7,7 +7,7 @@ from functools import cached_property
 from actors import Child, Supervisor
 from craze.client.permission_limits import limits_of
 from craze.client.tui_launcher import Launcher
-from craze.store.prompt_history import add_to_history
+from craze.client.typed_prompts import remember_prompt
 from craze.tui.actions.runner import ActionRunner
 from craze.tui.attached_session import AttachedSession, SessionTarget
 from craze.tui.multiplexers.reporter import Reporter
@@ -152,4 +152,4 @@ class SessionSwitcher:
 
 def _remember(draft: Draft, key: str) -> None:
     if draft.text.strip():
-        add_to_history(prompt_of(draft, images_as_paths=True).text, key.rpartition("/")[2])
+        remember_prompt(prompt_of(draft, images_as_paths=True).text, key.rpartition("/")[2])

@@ -8,9 +8,9 @@ import trio
 from actors import open_tasks
 from craze.client.machines.remote_sessions import RemoteLauncher
 from craze.client.tui_launcher import Launcher
+from craze.client.typed_prompts import remember_prompt
 from craze.errors import Failure
 from craze.store.index_rules import IndexRow
-from craze.store.prompt_history import add_to_history
 from craze.store.registry import HostEntry
 from craze.system.terminal_text import cut_cells, row_text
 from craze.system.units import age
@@ -66,7 +66,7 @@ class StartScreen:
             return
         self.typed_ahead.clear()
         if draft.text.strip():
-            add_to_history(draft.text.strip())
+            remember_prompt(draft.text.strip())
         if not (draft.text.strip() and self._keys.means(key, "interrupt")):
             self._leave()
 

@@ -4,13 +4,14 @@ import errno
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated
 
 import trio
 from cyclopts import App, Parameter
 
+from craze.agents.known_keys import without_keys
 from craze.cli.find_session import find_session
 from craze.cli.flags.checks import exclusive
 from craze.cli.output.json_lines import Json, json_line
@@ -138,6 +139,7 @@ async def pub(
     json: Json = False,
 ) -> None:
     topic, draft = checked_topic(topic), await read_draft(words, flags)
+    draft = replace(draft, body=without_keys(draft.body))
     message = await trio.to_thread.run_sync(publish, topic, draft, load_config().messages)
     await write_stdout(json_line(message) if json else f"published {message.id} on {topic}\n")
 

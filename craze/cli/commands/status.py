@@ -5,6 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from craze.agents.known_keys import without_keys
 from craze.cli.output.json_lines import Json, json_line
 from craze.errors import UsageError
 from craze.fleet.host_calls import roster_row
@@ -32,7 +33,7 @@ async def status(
 ) -> None:
     fleet = read_fleet()
     session, rest = _session_and_rest(fleet, words)
-    text = " ".join(strip_controls(" ".join(rest)).split())
+    text = " ".join(strip_controls(without_keys(" ".join(rest))).split())
     if rest and (clear or not 1 <= len(text) <= SUMMARY_CHARS):
         limit = f"a summary is 1 to {SUMMARY_CHARS} visible characters"
         raise UsageError("--clear takes no summary" if clear else limit)

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
 from craze.client.tui_launcher import Launcher
+from craze.client.typed_prompts import remember_prompt
 from craze.errors import Failure
-from craze.store.prompt_history import add_to_history
 from craze.system.stdio import write_all
 from craze.system.terminal_text import row_text
 from craze.tasks.bring_home import find_with_work
@@ -79,7 +79,7 @@ async def propose(
 ) -> Proposal:
     """Work out what the action would do, and give it its title. Raises `Failure`."""
     if words := flags.get(WORDS):  # A prompt outlasts an action that is refused or cancelled.
-        add_to_history(words, action.session_id)
+        remember_prompt(words, action.session_id)
     session = await find_with_work(action.session_id, machine)
     action.title = row_text(session.title, _TITLE_CELLS) or session.short
     return await _ACTIONS[action.name].propose(ActionRequest(session, flags, launcher, must_keep))

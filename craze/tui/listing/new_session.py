@@ -9,9 +9,9 @@ from craze.client.hub import create_call, create_session
 from craze.client.machines.machine import Machine
 from craze.client.session import OutcomeUnknown, open_session
 from craze.client.tui_launcher import Launcher
+from craze.client.typed_prompts import remember_prompt
 from craze.errors import Failure
 from craze.fleet.listing.items import DirectoryChoice
-from craze.store.prompt_history import add_to_history
 from craze.tui.attached_session import SessionTarget
 from craze.tui.listing.controller import ListController
 from craze.tui.listing.input_parser import (
@@ -109,7 +109,7 @@ async def _start(
     If that fails, the prompt returns to the input line, ahead of any newer text.
     """
     view, machine = controller.view, controller.feed.machines[directory.machine]
-    add_to_history(prompt)
+    remember_prompt(prompt)
     try:
         await _start_with_prompt(
             controller.switcher.launcher, machine, directory.workspace, spec, prompt
@@ -189,7 +189,7 @@ async def _start_with_prompt(
         open_session(launched.dialer, SENDER) as session,
     ):
         # The prompt is saved again under its session's id, so that a purge erases it.
-        add_to_history(prompt, session.row.session_id)
+        remember_prompt(prompt, session.row.session_id)
         await session.attach()
         try:
             await session.call(Prompt("queue", prompt))

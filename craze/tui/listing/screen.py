@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 from actors import Latest
+from craze.client.typed_prompts import remember_prompt
 from craze.errors import Failure
 from craze.fleet.listing.items import ListItem
-from craze.store.prompt_history import add_to_history
 from craze.tui.desktop.clipboard import clipboard_text
 from craze.tui.events import Input, Key, Mouse, Paste
 from craze.tui.frame import Frame, RenderContext
@@ -79,7 +79,7 @@ class ListScreen:
         view, keys = self._controller.view, self._controller.keys
         if is_for_prompt:
             if keys.means(key, "interrupt") and view.draft.text.strip():
-                add_to_history(view.draft.text)
+                remember_prompt(view.draft.text)
             view.draft.press(key, keys)
         return is_for_prompt
 

@@ -9,9 +9,9 @@ from typing import TypeAlias
 
 import trio
 
+from craze.client.typed_prompts import remember_prompt
 from craze.errors import Failure
 from craze.fleet.sessions import KnownSession
-from craze.store.prompt_history import add_to_history
 from craze.store.turn_results import ResultStore
 from craze.system.terminal_text import row_text, spell_escapes, strip_controls
 from craze.system.units import counted
@@ -151,7 +151,7 @@ class ReviewController:
         """Put a comment that was not saved among the earlier prompts, so that it is not lost."""
         if editor.is_changed:
             text = f"{editor.path}:{editor.first}: {editor.draft.text}"
-            add_to_history(text, self._session.id if self._session else "")
+            remember_prompt(text, self._session.id if self._session else "")
 
     def remove_comment(self) -> None:
         async def remove(comment: PlacedComment) -> None:

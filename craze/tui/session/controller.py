@@ -14,7 +14,8 @@ import trio
 from actors import Latest
 from craze.client.mirror import SessionEnded, SessionLost
 from craze.client.session import RemoteSession, SessionOver
-from craze.store.prompt_history import add_to_history, read_history
+from craze.client.typed_prompts import remember_prompt
+from craze.store.prompt_history import read_history
 from craze.store.registry import HostEntry
 from craze.tui.actions.runner import ActionRunner
 from craze.tui.screens import Dialog, Screen
@@ -170,7 +171,7 @@ class PromptHistory:
     def remember(self, text: str, session_id: str) -> None:
         self._prompts, self._index = [], 0
         if text.strip():
-            add_to_history(text, session_id)
+            remember_prompt(text, session_id)
 
     def is_showing(self, draft: Draft) -> bool:
         """Return whether the draft is an earlier prompt that has not been edited."""

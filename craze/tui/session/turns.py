@@ -7,7 +7,7 @@ from functools import partial
 import trio
 
 from craze.client.prompting import attaches_images, missed_its_turn, mode_for_now
-from craze.store.prompt_history import add_to_history
+from craze.client.typed_prompts import remember_prompt
 from craze.tui.events import Key
 from craze.tui.session.controller import SessionController
 from craze.tui.state.draft import Draft, append_draft, prompt_of
@@ -122,7 +122,7 @@ async def _deliver(
             if not await _wait_for_start(controller, draft):
                 return
             # Saved again under the session's id, so that a purge erases it.
-            add_to_history(prompt_of(draft, images_as_paths=True).text, controller.session_id)
+            remember_prompt(prompt_of(draft, images_as_paths=True).text, controller.session_id)
         if is_checked or await _is_known_in_time(controller, draft):
             await _prompt(controller, draft, mode)
     finally:

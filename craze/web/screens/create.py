@@ -7,8 +7,8 @@ from pathlib import Path
 
 from craze.client.hub import HubRefusal, ask_hub, create_call, create_session
 from craze.client.machines.machine import Machine
+from craze.client.typed_prompts import remember_prompt
 from craze.errors import Failure
-from craze.store.prompt_history import add_to_history
 from craze.system.environment import home_directory
 from craze.system.ids import uuid7
 from craze.web.listing import SharedListing
@@ -93,7 +93,7 @@ class CreateScreen(WebScreen):
                 raise Failure(refusal.advice) from None
         session_id = created.session.session_id
         if call.prompt and machine.is_local:
-            add_to_history(call.prompt, session_id)
+            remember_prompt(call.prompt, session_id)
         if created.prompt in ("refused", "unknown"):  # A failure keeps the prompt in its field.
             what = "refused" if created.prompt == "refused" else "may not have got"
             raise Failure(f"the session has started, but {what} the prompt: {created.prompt_error}")

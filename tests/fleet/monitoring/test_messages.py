@@ -11,16 +11,26 @@ from pathlib import Path
 
 import pytest
 
+from craze.client.typed_prompts import remember_prompt
 from craze.errors import Failure
 from craze.store import messages
 from craze.store.config_tables import MessageLimits, NotificationSettings
 from craze.store.fleet_events import fleet_events_after
-from craze.store.message_rules import BODY_BYTES, CRAZE, MessageDraft, Sender, why_not_wake
+from craze.store.message_rules import (
+    BODY_BYTES,
+    CRAZE,
+    MessageDraft,
+    Sender,
+    inbox_of,
+    why_not_wake,
+)
 from craze.store.notification_log import NOTIFICATION_LOG, admit
 from craze.store.paths import craze_dir
+from craze.store.prompt_history import read_history
 from craze.store.registry import live_hosts
 from craze.store.session_metadata import save_parent_and_labels
 from craze.system.desktop_notifications import UserNotification
+from craze.system.redaction import MARKER
 from protocol.times import format_time
 from tests.support.waiting import wait_until
 
@@ -215,3 +225,14 @@ def test_a_message_wakes_a_running_session_and_loads_an_ended_one(craze):
     wait_for_wake("> third")
     bodies = [each["body"] for each in craze.lines("msg", "inbox", "--session", session)]
     assert (bodies, len(craze.prompts)) == (["no hurry", "first", "second", "third"], 3)
+
+
+@pytest.mark.long
+def test_a_key_is_stored_in_no_message_and_no_prompt_history(world, monkeypatch):
+    env = {"SOME_TOKEN": (key := "tok-4711-4711")}
+    for words in (("send", "user"), ("pub", "--topic=news")):
+        assert world.run("craze", "msg", *words, f"use {key}", env=env).returncode == 0
+    monkeypatch.setenv("SOME_TOKEN", key)
+    remember_prompt(f"use {key}")
+    stored = [messages.read_stream(each, after=0)[0].body for each in (inbox_of("user"), "news")]
+    assert [*stored, *read_history()] == [f"use {MARKER}"] * 3
