@@ -2,28 +2,35 @@
 
 from dataclasses import replace
 
+import trio
+
 from craze.agents.permission_levels import known_obstacle
 from craze.agents.providers import find_provider
 from craze.client.find import running_sessions
 from craze.client.reopen import join_or_load
 from craze.client.waiting import WaitingSession, find_waiting
 from craze.errors import Failure
+from craze.fleet.deletion import stopped_and_claimed
 from craze.fleet.host_calls import ask_host
-from craze.fleet.sessions import KnownSession
+from craze.fleet.sessions import KnownSession, read_fleet
 from craze.session.authority import authorize
-from craze.store.callers import is_descendant, own_session_id
+from craze.store.callers import current_rights, is_descendant, own_session_id
 from craze.store.claims import claim_session
 from craze.store.config import load_config
 from craze.store.deferred import DeferredStore
 from craze.store.index import ensure_craze_id, retitle_session, session_rows, set_launch
 from craze.store.index_selection import row_to_load
 from craze.store.metadata_rules import SessionMetadata, relabelled
+from craze.store.paths import cache_dir
 from craze.store.session_metadata import change_metadata
+from craze.store.session_rights import FOLDER
 from craze.system.ids import host_id
+from craze.system.locks import take_lock
 from protocol.control.commands import SetPermissions, SetTitle
-from protocol.control.launch import Permissions
+from protocol.control.launch import LaunchSpec, Permissions
 from protocol.control.queries import ListSessions
-from protocol.control.rights import mode_limit
+from protocol.control.rights import Rights, held_to, mode_limit
+from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 
 _RESTART_SECONDS = 180
@@ -57,7 +64,7 @@ async def update_session(session: KnownSession, changes: SessionChanges) -> None
         raise Failure(f"session {session.short} is not in the index, so it cannot have a title")
     if changes.parent is not None:
         _check_move(session.id, changes.parent)
-    waiting = find_waiting(session.id)
+    waiting, before = find_waiting(session.id), current_rights(session.id)
     if waiting and (changes.title or changes.permissions):
         _change_start(waiting, changes)
     elif changes.permissions:
@@ -65,6 +72,42 @@ async def update_session(session: KnownSession, changes: SessionChanges) -> None
     change_metadata(session.id, changes.onto)
     if changes.title and not waiting:
         await _retitle(session, changes.title)
+    is_tightened = changes.permissions and not before.within(current_rights(session.id))
+    if is_tightened and (troubles := await tighten_descendants(session.id)):
+        raise Failure(f"its permissions were changed, but {'; '.join(troubles)}")
+
+
+async def tighten_descendants(session_id: str) -> list[str]:
+    """Hold a session's descendants to its permissions, and say which could not be.
+
+    One of those that runs is stopped. The session's host does this too, hence the lock.
+    """
+    with await take_lock(cache_dir(FOLDER) / "tighten.lock"):
+        limit, troubles = Rights(level=current_rights(session_id).level), []
+        permissions = held_to(LaunchSpec(), limit).permissions
+        for child in (await trio.to_thread.run_sync(read_fleet)).descendants_of(session_id):
+            if child.is_deleted or current_rights(child.id).within(limit):
+                continue
+            try:
+                if waiting := find_waiting(child.id):
+                    _change_start(waiting, SessionChanges(permissions=permissions))
+                else:
+                    await _set_permissions(child, permissions)
+            except ExpectedError as error:
+                troubles.append(
+                    f"session {child.short} {await _stop(child)}, since it cannot be held to "
+                    f"{permissions}: {error}"
+                )
+        return troubles
+
+
+async def _stop(session: KnownSession) -> str:
+    """Stop a session if that can be done, and return the words for how it went."""
+    try:
+        with await stopped_and_claimed(session):
+            return "is stopped"
+    except ExpectedError:
+        return "goes on as it was"
 
 
 def _change_start(waiting: WaitingSession, changes: SessionChanges) -> None:

@@ -46,6 +46,7 @@ from craze.host import messages
 from craze.host.command_dispatcher import closing, run_dispatcher
 from craze.host.connection import run_connection
 from craze.host.diff_and_check import DiffAndCheck
+from craze.host.family import pass_limits_down
 from craze.host.idle_watcher import watch_idleness
 from craze.host.inbox_waker import InboxWaker
 from craze.host.journal_sync import JournalSync
@@ -178,8 +179,7 @@ class _Host:
                 if endpoint:
                     endpoint.publish_socket()
             case messages.JournalFailed(reason):
-                notice = NoticeEvent(Notice(reason, "journal_off"))
-                await self._session.ref.tell(AppendEvent(notice))
+                await self._notify(Notice(reason, "journal_off"))
             case _:
                 assert_never(message)
 
@@ -242,6 +242,12 @@ class _Host:
         commands = self._resources.fences.commands
         waker = InboxWaker(config.session.launch, self._itself, state, session, commands)
         workers.append(await tree.start("inbox waker", waker.run, on_crash="isolate"))
+        if rights := config.session.rights:
+            workers.append(
+                await tree.start(
+                    "limit watcher", pass_limits_down, rights, self._notify, on_crash="isolate"
+                )
+            )
         if config.notifies:
             notifier = await tree.start(
                 "notifier", run_notifier, state, session, config.session.clock, on_crash="isolate"
@@ -291,6 +297,9 @@ class _Host:
                 on_crash="isolate",
             )
             resources.workers.append(ci_watch)
+
+    async def _notify(self, notice: Notice) -> None:
+        await self._session.ref.tell(AppendEvent(NoticeEvent(notice)))
 
     def _on_endpoint_lost(self, reason: str) -> None:
         if self._config.idle_limit is None:  # The terminal that runs this host still reaches it.

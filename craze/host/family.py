@@ -1,17 +1,20 @@
 """The limits on a session that another session starts or loads: its rights, and family size."""
 
+from collections.abc import Awaitable, Callable
+
+from actors import Started
 from craze.agents.permission_levels import known_obstacle
 from craze.agents.provider import Provider
 from craze.host.index_row import RequestRefused
 from craze.store.callers import current_rights, describe_limits, is_descendant
 from craze.store.index_rules import IndexRow
 from craze.store.metadata_rules import ancestors, descendants
-from craze.store.session_rights import running_records
+from craze.store.session_rights import RightsFile, running_records
 from craze.system.ids import short_id
 from protocol.control.events import Notice, NoticeEvent
 from protocol.control.inheritance import child_spec
 from protocol.control.launch import LaunchSpec
-from protocol.control.rights import rights_of
+from protocol.control.rights import Rights, rights_of
 
 MAX_DEPTH = 8
 """How many generations may descend from a session that a person started."""
@@ -48,6 +51,21 @@ def check_load(row: IndexRow, spec: LaunchSpec, caller: str) -> None:
     if not wanted.within(saved) and not is_descendant(row.craze_id, caller):
         why = f"a session loosens only its descendants' limits, and session {target} is not one"
         raise RequestRefused(why)
+
+
+async def pass_limits_down(
+    started: Started[None], rights: RightsFile, notify: Callable[[Notice], Awaitable[object]]
+) -> None:
+    """Tighten the session's descendants whenever its own permissions are tightened."""
+    level = rights.level.value
+    started(None)
+    while True:
+        before, level = level, await rights.level.wait_past(level)
+        if not Rights(level=before).within(Rights(level=level)):
+            from craze.fleet.update import tighten_descendants  # Most hosts never need SQLite.
+
+            for trouble in await tighten_descendants(rights.record.session_id):
+                await notify(Notice(trouble, "permissions"))
 
 
 def check_size(parent: str) -> None:

@@ -87,6 +87,10 @@ def objection(call: Call[Any], parties: Parties, ask: Ask | None = None) -> str 
     caller, limit, target = parties.caller, parties.limit, f"session {short_id(parties.target)}"
     if isinstance(call, commands.Cancel | commands.Stop) and parties.is_descendant:
         return None
+    after = _rights_after(call, parties.rights, ask)
+    is_tightening = isinstance(call, commands.SetPermissions) and after.within(parties.rights)
+    if is_tightening and parties.is_descendant:
+        return None
     if isinstance(call, commands.AnswerAsk) and call.ask_id.startswith(BUDGET_ASK):
         return "only a person can answer an ask about a budget"
     if parties.outside_budget and isinstance(call, _GIVES_WORK):
@@ -100,7 +104,6 @@ def objection(call: Call[Any], parties: Parties, ask: Ask | None = None) -> str 
     action = _privileged_action(call, ask)
     if action and (limits := Rights(sandbox=True).exceeded(limit)):
         return f"{describe_limits(caller, limits)}, so it cannot {action}"
-    after = _rights_after(call, parties.rights, ask)
     if limits := after.exceeded(limit):
         return f"{describe_limits(caller, limits)}, so it cannot give {target} more"
     if not (after.within(parties.rights) or parties.is_descendant):

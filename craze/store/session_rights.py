@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from actors import Latest
 from craze.errors import Failure
 from craze.store.paths import cache_dir, cache_path
 from craze.system import processes
@@ -49,6 +50,7 @@ class RightsFile:
             start=processes.start_time(os.getpid()),
             scope=processes.pid_scope(),
         )
+        self.level = Latest(rights.level)
         self._also = also
         self._path: Path | None = None
 
@@ -76,6 +78,7 @@ class RightsFile:
     def set_rights(self, rights: Rights) -> None:
         if rights != self.record.rights:
             self._save(replace(self.record, rights=rights))
+            self.level.publish(rights.level)
 
     def started(self, pgid: int) -> None:
         self._save(replace(self.record, groups=(*self.record.groups, pgid)))

@@ -6,7 +6,11 @@ import shlex
 import sys
 
 import pytest
+import trio
 
+from craze.fleet.host_calls import ask_host
+from craze.store.registry import live_hosts
+from protocol.control.commands import SetPermissions
 from tests.support.waiting import wait_until
 
 AGENT = """#!/bin/sh
@@ -123,3 +127,23 @@ def test_a_free_session_answers_its_descendants_and_nobody_else(sessions):
     assert "own descendants" in craze("update", stranger, "--parent", parent, inside=parent, code=1)
     assert "only a person" in craze("trust", inside=parent, code=1)
     craze("answer", child, sessions.open_ask(child), "--allow", inside=parent)
+
+
+@pytest.mark.long
+def test_tightening_a_session_tightens_its_descendants_and_loosening_does_not(sessions):
+    def permissions():
+        found = (sessions.craze("info", "--json", each) for each in (child, saved, grandchild))
+        return {json.loads(each)["permissions"] for each in found}
+
+    parent = sessions.start("hi")
+    child, saved = (sessions.start("hi", inside=parent) for _ in range(2))
+    grandchild = sessions.start("hi", inside=child)
+    sessions.craze("stop", saved)
+    sessions.craze("update", parent, "--permissions", "standard")
+    assert permissions() == {"standard"}
+
+    (host,) = (each for each in live_hosts() if each.craze_session_id == parent)
+    trio.run(ask_host, host, SetPermissions("prompt"))  # As the TUI does.
+    wait_until(lambda: permissions() == {"prompt"}, "the host to pass its limits down")
+    sessions.craze("update", parent, "--permissions", "bypass")
+    assert permissions() == {"prompt"}
