@@ -20,11 +20,13 @@ from craze.system.ids import uuid7
 from craze.tasks.routines import changes
 from craze.tasks.routines.occurrence import run_if_due, run_now
 from craze.tasks.routines.schedule import next_time, time_zone
+from craze.workspace.worktrees.record import worktree_of
 from protocol.control.launch import LaunchSpec
 from protocol.times import format_time, parse_time
-from tests.support.repository import repository
+from tests.support.repository import git, repository
 from tests.support.waiting import wait_until
 from tests.tasks.landing_shop import Shop
+from tests.tasks.night_shop import NightShop
 
 DAY = 86400
 
@@ -167,3 +169,29 @@ def test_the_hub_runs_a_routine_skips_an_overlap_and_goes_on_after_a_kill(world)
     assert "no pull request" in craze("routine", "status", "night")
     craze("routine", "rm", "night")
     assert DeferredStore().listing().records == ()
+
+
+@pytest.mark.long
+def test_a_run_removes_the_earlier_worktrees_that_hold_no_work(world):
+    shop, flag = NightShop(world), world.root / "has work"
+    shop.craze("routine", "add", "night", "--cron=@yearly", f"sh test -e '{flag}' && touch made")
+
+    def run():
+        second = int(time.time())  # A run is named after its second.
+        wait_until(lambda: int(time.time()) > second, "the next second")
+        shop.craze("routine", "run", "night")
+        shop.craze("wait", session := read_routine("night").runs[-1].session_id)
+        return session
+
+    flag.touch()
+    with_work = run()
+    flag.unlink()
+    empty = run()
+    for each in (with_work, empty):
+        shop.craze("stop", each)
+    world.wait_for_no_processes("craze serve")
+    latest = run()
+    assert [bool(worktree_of(each)) for each in (with_work, empty, latest)] == [True, False, True]
+    assert len(git(shop.root, "branch", "--list", "craze/*").splitlines()) == 2
+    assert "exit 1" in shop.craze("result", empty)
+    assert "is gone" not in world.run("craze", "doctor").stdout

@@ -51,7 +51,9 @@ async def check_index() -> DoctorReport:
     if notice := set_aside_notice():
         fix = "add the corrected line to sessions.jsonl if you want it, and delete that file"
         findings.append(DoctorFinding(notice, fix))
-    if misplaced := [short_id(row.id) for row in rows if not os.path.isdir(row.cwd)]:  # noqa: ASYNC240, PTH112
+    # A routine removes the worktrees of its own earlier runs.
+    others = (r for r in rows if not any(e.startswith("routine-") for e in r.saved_launch.labels))
+    if misplaced := [short_id(row.id) for row in others if not os.path.isdir(row.cwd)]:  # noqa: ASYNC240, PTH112
         text = f"{counted(len(misplaced), 'session')} whose directory is gone: {listed(misplaced)}"
         findings.append(
             DoctorFinding(text, "`craze send ID -C DIR` if it was moved, or `craze purge ID`")

@@ -36,6 +36,7 @@ from craze.system.interpreter import module_command
 from craze.system.locks import is_held, try_lock
 from craze.system.terminal_text import row_text
 from craze.tasks.routines.changes import lock_routines, next_due, next_record, settled
+from craze.tasks.routines.clean_up import remove_spare_worktrees
 from craze.tasks.routines.schedule import time_zone
 from craze.workspace.shell import run_shell
 from protocol.control.environment import to_wire
@@ -145,7 +146,10 @@ async def _carry_out(
                 run = await _start(routine, run, environment)
         except ExpectedError as error:
             run = replace(run, status="failed", note=str(error))
-        return await _stored(routine, replace(run, note=_storable(run.note, environment)))
+        run = await _stored(routine, replace(run, note=_storable(run.note, environment)))
+    with suppress(Failure):  # The next run tries again.
+        await remove_spare_worktrees(read_routine(routine.name))
+    return run
 
 
 def _overlap(routine: Routine) -> str | None:
