@@ -101,6 +101,8 @@ async def print_result(
     prefix: str,
 ) -> int:
     """Wait for `outcome`, print it, and return its exit code."""
+    if not (json or _can_draw()):  # A log or a pipe would show nothing for as long as it waits.
+        context.on_hold = lambda why: say(why, prefix)
     async with live_line(lambda: activity_of(context)):
         whole = await outcome()
     return await print_known_result(context, whole, characters, json=json, prefix=prefix)
@@ -161,12 +163,16 @@ async def live_line(activity: Callable[[], str]) -> AsyncIterator["LiveLine"]:
     line = LiveLine(activity)
     try:
         async with open_tasks() as tasks:
-            if os.isatty(STDERR) and os.environ.get("TERM") != "dumb":
+            if _can_draw():
                 tasks.start_soon(line.keep_drawn)
             yield line
     finally:
         with trio.move_on_after(_ERASE_SECONDS, shield=True), suppress(OSError):
             await line.show("")
+
+
+def _can_draw() -> bool:
+    return os.isatty(STDERR) and os.environ.get("TERM") != "dumb"
 
 
 class LiveLine:

@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 
@@ -123,6 +123,8 @@ class FollowContext:
     """Whether this command has already given the session a new host."""
     waits_for: str = ""
     """Words for the progress line, while the hub and not a turn is waited for."""
+    on_hold: Callable[[str], object] | None = None
+    """Hears each new reason why the session has not started."""
     retry_reason: str = ""
     """Why the latest try to send the prompt has to be repeated."""
 

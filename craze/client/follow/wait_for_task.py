@@ -32,7 +32,10 @@ async def wait_for_start(context: FollowContext, waiting: NotStarted) -> Result 
             if waiting.hold.state != "blocked" and not context.locator.flags:
                 await _start_hub()
             while waiting.hold.state != "blocked":
-                context.waits_for = f"Waiting: {waiting.hold.reason}"
+                words = f"Waiting: {waiting.hold.reason}"
+                if context.on_hold and words != context.waits_for:
+                    context.on_hold(str(waiting))
+                context.waits_for = words
                 await trio.sleep(_REMOTE_POLL_SECONDS if context.locator.flags else _POLL_SECONDS)
                 try:
                     await context.locator.find(waiting.session_id)
