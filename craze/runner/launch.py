@@ -12,6 +12,7 @@ import trio
 from craze.agents.availability import state_of
 from craze.agents.providers import refuse_launch, resolve_provider
 from craze.agents.sandbox import sandbox_request
+from craze.client.machines.carry import left_behind
 from craze.errors import Failure
 from craze.forge.connect import checked_clone, open_forge
 from craze.forge.git_remote import GitRemote
@@ -46,6 +47,8 @@ async def start_runner(
             profile = source.read()
             clone = checked_clone(profile)
             await _ensure_identity(clone.root)
+            if pool and (note := await left_behind(profile.directory)):
+                log.warning("in a pool, %s", note)
             async with open_forge(profile.address, profile.token) as forge:
                 context = RunnerContext(
                     profile=profile,

@@ -13,6 +13,7 @@ from cyclopts import App
 from craze.cli import any_machine
 from craze.cli.command_table import COMMANDS
 from craze.cli.routing import without_machine_flag
+from craze.client.machines.carry import left_behind
 from craze.client.machines.room import sessions_that_fit
 from craze.fleet.listing.items import ListItem
 from craze.fleet.next_step import NextStep
@@ -21,7 +22,7 @@ from craze.store.copies import SessionCopy, copy_of
 from craze.store.private_records import read_rebuildable
 from protocol.transfer import Room
 from tests.hub.conftest import CONFIG
-from tests.support.repository import commit, git
+from tests.support.repository import commit, git, repository
 from tests.support.waiting import wait_until
 
 BOX = ("--machine", "box")
@@ -219,3 +220,22 @@ def test_a_purge_that_is_refused_there_says_so_once(inline, far):
     inline("stop", short)
     said = inline.outcome("purge", short)[-1]
     assert (said.count("not purged"), "machine box: the worktree" in said) == (1, True), said
+
+
+async def test_what_a_carried_commit_lacks_is_named(tmp_path):
+    here = repository(tmp_path / "shop", {"a.psd": "pointer"})
+    assert await left_behind(str(here)) == ""
+    library = repository(tmp_path / "library", {"b": ""})
+    git(here, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library), "lib")
+    commit(here, {".gitattributes": "*.psd filter=lfs\n"})
+    assert await left_behind(str(here)) == (
+        "the session gets no files of the submodule lib, and only pointers for 1 Git LFS file: "
+        "those are not carried"
+    )
+
+
+@pytest.mark.long
+def test_new_says_what_it_does_not_carry(inline, world, far):
+    commit(world.workspace, {".gitattributes": "*.bin filter=lfs\n"})
+    code, _, said = inline.outcome("new", *BOX, "--worktree", "--wait", "hi")
+    assert (code, "only pointers for 1 Git LFS file" in said) == (0, True)

@@ -23,6 +23,7 @@ from craze.cli.flags.machine import (
     chosen_locator,
     chosen_machine,
     machine_to_start_on,
+    say_what_is_not_carried,
 )
 from craze.cli.flags.prompt_source import read_prompt
 from craze.cli.flags.waiting import (
@@ -135,6 +136,9 @@ async def new(
     if land and directory is None and not chosen_machine(machine).is_local:
         spec = replace(spec, worktree=spec.worktree or "")  # This checkout is carried there.
     spec = replace(spec, unattended=wait or unattended, pool=checked_pool(pool))
+    is_carried = directory is None and spec.worktree is not None
+    if pool or (is_carried and not chosen_machine(machine).is_local):
+        await say_what_is_not_carried(local_directory(directory), _PREFIX)
     is_followed = wait or unattended or checking.wanted() is not None
     has_prompt = bool(words) or source != NO_PROMPT_FLAGS
     if after or land or (pool and has_prompt) or (is_followed and (pool or _has_slots(machine))):

@@ -13,7 +13,7 @@ from craze.cli.commands.land import NOT_DONE, print_outcome
 from craze.cli.commands.new import Directory, Title, checked_title
 from craze.cli.flags.checks import local_directory
 from craze.cli.flags.launch import NO_START_FLAGS, StartFlags
-from craze.cli.flags.machine import PoolFlag, checked_pool, chosen_locator
+from craze.cli.flags.machine import PoolFlag, checked_pool, chosen_locator, say_what_is_not_carried
 from craze.cli.flags.prompt_source import read_prompt
 from craze.cli.flags.waiting import (
     NO_CHECK_FLAGS,
@@ -99,6 +99,8 @@ async def race(
             first=first,
             is_watched=can_redraw(),
         )
+        if pool:
+            await say_what_is_not_carried(plan.directory, _PREFIX)
         result = await _run(plan, context, label)
         if land and result.winner:
             result = replace(result, landing=await _land(context, result.winner))

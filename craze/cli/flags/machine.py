@@ -69,3 +69,10 @@ def chosen_locator(machine_name: str | None) -> SessionLocator:
 
         return RemoteLocator(machine)
     return LocalLocator(local_directory)
+
+
+async def say_what_is_not_carried(directory: str, prefix: str) -> None:
+    from craze.client.machines.carry import left_behind  # It loads git.
+
+    if note := await left_behind(directory):
+        say(note, prefix)

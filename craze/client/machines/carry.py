@@ -28,10 +28,12 @@ from craze.store.paths import cache_dir, display_path
 from craze.system.ids import short_id
 from craze.system.locks import Lock, take_lock
 from craze.system.terminal_text import row_text
+from craze.system.units import counted, listed
 from craze.workspace.git import Git
 from craze.workspace.repository import Repository, find_repository, real_path
 from craze.workspace.worktrees.record import BRANCH_PREFIX, worktree_of
 from craze.workspace.worktrees.removal import refuse_removal
+from craze.workspace.worktrees.submodules import submodules_of
 from craze.workspace.worktrees.target import starting_branch
 from protocol.frozen import frozen
 from protocol.transfer import ExportedWork, ExportWork, OpenedRepository, OpenRepository
@@ -75,6 +77,20 @@ async def carry_commit(
         refspecs = [f"+{commit}:{ref}", *target_refspecs(branch, tip)]
         await push_refs(machine, source.root, there, refspecs)
     return CarriedCommit(posixpath.normpath(f"{there}/{folder}"), ref)
+
+
+async def left_behind(directory: str) -> str:
+    """Say what a carried commit of this checkout will lack, or return `""`. Raises `Failure`."""
+    if (source := find_repository(directory)) is None:
+        return ""
+    submodules = [each.path for each in await submodules_of(source) if each.is_cloned]
+    in_lfs = await Git(source.root).paths("ls-files", "-z", ":(attr:filter=lfs)")
+    parts = []
+    if submodules:
+        parts.append(f"no files of the submodule {row_text(listed(submodules), 200)}")
+    if in_lfs:
+        parts.append(f"only pointers for {counted(len(in_lfs), 'Git LFS file')}")
+    return f"the session gets {', and '.join(parts)}: those are not carried" if parts else ""
 
 
 def is_carried_base(base: str) -> bool:

@@ -19,6 +19,7 @@ from protocol.frozen import frozen
 
 _GIVEN = "refs/craze/given"
 """Refs below this one mark the commits that craze checked out, which the copy has too."""
+_ENTRY = ("--literal-pathspecs", "ls-tree", "--full-tree", "HEAD", "--")
 _PATHS = ("config", "-z", "--blob", "HEAD:.gitmodules", "--get-regexp", r"^submodule\..*\.path$")
 
 
@@ -57,7 +58,7 @@ async def submodules_of(checkout: Repository) -> list[Submodule]:
         root, git_dir = checkout.root / path, checkout.git_dir / "modules" / name
         if not (_stays_inside(path, root) and _stays_inside(name, git_dir)):
             continue
-        entry = (await git.line("--literal-pathspecs", "ls-tree", "HEAD", "--", path)).split()
+        entry = (await git.line(*_ENTRY, path)).split()
         if entry[:1] == [SUBMODULE_MODE]:
             found.append(Submodule(name, path, entry[2], Repository(root, git_dir, git_dir)))
     return found
