@@ -96,10 +96,19 @@ def with_taken(assignment: Assignment, *keys: str) -> Assignment:
     return replace(assignment, taken=(*dict.fromkeys([*assignment.taken, *keys]),))
 
 
-def adopted(assignment: Assignment, subject: str = "") -> Assignment:
-    """Take over a turn begun by a CI failure, a message or a local prompt, to push its work."""
-    key, report = _unique("further", assignment), comments.FURTHER_WORK
-    turn = AssignmentTurn(id=key, prompt="", subject=subject, report=report, quiet=True)
+def adopted(assignment: Assignment, subject: str = "", explanation: str = "") -> Assignment:
+    """Take over a turn begun by a CI failure, a message or a local prompt, to push its work.
+
+    The agent's `explanation` of a CI failure is posted even if it has changed nothing.
+    """
+    turn = AssignmentTurn(
+        id=_unique("further", assignment),
+        prompt="",
+        subject=subject,
+        report=explanation or comments.FURTHER_WORK,
+        place=ReplyPlace(pull=assignment.pull),
+        quiet=not explanation,
+    )
     return with_turn(assignment, turn)
 
 

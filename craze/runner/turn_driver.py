@@ -20,7 +20,7 @@ from craze.runner.context import RunnerContext
 from craze.runner.leases import LeaseKeeper, LeaseLost
 from craze.runner.publishing import AssignmentWork, PushHeld, open_assignment_work
 from craze.runner.record import AssignmentStore, AssignmentTurn
-from craze.runner.turn_outcome import TurnOutcome, completed_turn, read_outcome
+from craze.runner.turn_outcome import TurnOutcome, ci_explanation, completed_turn, read_outcome
 from craze.store.ci_records import read_ci
 from craze.store.copies import copy_of
 from craze.store.journal_reader import find_journal
@@ -73,7 +73,7 @@ class TurnDriver:
         if record.commit and not subject:
             doing = "Fix the CI failure of" if ci and ci.pull.ci == "failing" else "Follow up on"
             subject = f"{doing} {record.commit[:7]}"
-        await self._store.write(steps.adopted(record, subject))
+        await self._store.write(steps.adopted(record, subject, await self._ci_explanation()))
         return True
 
     async def load_session(self) -> None:
@@ -282,6 +282,17 @@ class TurnDriver:
             return True
         self._journal_seen = seen
         return False
+
+    async def _ci_explanation(self) -> str:
+        """What the agent has said of a CI failure since `last_turn`, fit for the forge."""
+        if (journal := self._journal()) is None:
+            return ""
+        run, _, turn = self._store.record.last_turn.rpartition("/")
+        after = turn if run == journal.stem else ""
+        _, said = prompts.split_subject(
+            await trio.to_thread.run_sync(ci_explanation, journal, after)
+        )
+        return await self._publishable(said, "The agent's message")
 
     async def _note_last_turn(self) -> None:
         """Save the journal's latest completed turn as one whose work has been looked at.

@@ -1,5 +1,6 @@
 """Reads how a turn ended from the session's journal, which outlasts the runner and the host."""
 
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
@@ -12,6 +13,8 @@ from protocol.control.events import Event, Turn, TurnEvent
 from protocol.control.results import CheckReport
 from protocol.frozen import frozen
 from protocol.transcript.turn_output import TurnOutput
+
+_CI_MESSAGE = re.compile(r"From craze\b.*\n> CI is failing on pull request ")
 
 
 @frozen
@@ -49,6 +52,31 @@ def completed_turn(journal: Path) -> str:
     turns = (each.turn for each in _events(journal, b'"phase"') if isinstance(each, TurnEvent))
     *_, last = Turn(), *turns
     return last.id if last.stop_reason == "end_turn" and not last.err else ""
+
+
+def ci_explanation(journal: Path, after: str) -> str:
+    """The last message of the latest turn that only CI began, of those since the turn `after`.
+
+    The words of any other turn are for whoever prompted it, and not for the forge.
+    """
+    found, turn, output = "", "", TurnOutput()
+    for event in _events(journal):
+        if not isinstance(event, TurnEvent):
+            if turn:
+                output.fold(event)
+        elif event.turn.phase == "started":
+            turn, output = event.turn.id if _is_ci_wake(event.turn.text) else "", TurnOutput()
+        elif event.turn.phase == "ended" and event.turn.id == after:
+            found = ""
+        elif event.turn.phase == "ended" and event.turn.id == turn:
+            found = output.message.text
+    return found
+
+
+def _is_ci_wake(prompt: str) -> bool:
+    """A wake's prompt has an opening, a paragraph for each message, and a closing."""
+    messages = prompt.split("\n\n")[1:-1] if prompt.startswith("[craze] ") else []
+    return bool(messages) and all(map(_CI_MESSAGE.match, messages))
 
 
 def _ended(turn: Turn, output: TurnOutput) -> TurnOutcome:

@@ -41,9 +41,9 @@ def test_with_only_variables_a_ci_failure_loads_the_session_and_its_fix_is_check
         world.wait_for_no_processes("craze serve")
         forge.set_status(first, "failure")
         machine.start(env=connection)
-        machine.until(lambda: len(forge.posts(number)) == 3, "the fix")
+        fix = machine.post(forge.pulls()[0]["number"], "Pushed")
 
-    fix = forge.posts(number)[-1]
+    assert fix.startswith("Done."), "the agent's own words"
     assert "The check passed." in fix
     assert forge.read(pushed_in(fix), "answer") == "42"
     assert "Find the answer" in forge.read(pushed_in(fix), "tasks"), "it was loaded with its proxy"

@@ -64,9 +64,14 @@ def from_issue_to_mended_pull_request(machine):
     (session,) = world.craze_home.glob("ci/pulls/*.json")
     assert f"#{pull['number']} draft, failing" in machine.craze("ps", "--wide").stdout
 
+    said = machine.post(pull["number"], "CI is failing")
+    assert "Pushed" not in said, "the agent's explanation is posted, though it changed nothing"
+
     # This stands for the fix that a real agent makes when it is woken.
-    assert machine.craze("send", session.stem, "sh echo 43 > answer").returncode == 0
-    further = machine.post(number, "The session went on")
+    fix = "sh echo 43 > answer; echo PRIVATE"
+    assert machine.craze("send", session.stem, fix).returncode == 0
+    further = machine.post(pull["number"], "The session went on")
+    assert "PRIVATE" not in further
     assert forge.read(pushed_in(further), "answer") == "43"
     assert "The check passed." in further
 
@@ -78,7 +83,7 @@ def from_issue_to_mended_pull_request(machine):
 
     runner.signal(signal.SIGTERM)
     assert runner.finish().returncode == 0
-    assert len(forge.posts(number)) == 6
+    assert len(forge.posts(number)) == 5
     assert len(forge.pulls()) == 1
     assert not any("UNTRUSTED" in prompt for prompt in machine.prompts())
     assert machine.files_with(forge.token) == ["profile.json"]
