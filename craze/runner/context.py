@@ -1,5 +1,6 @@
 """`RunnerContext`, which holds what all the actors of one runner share."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import field
@@ -8,6 +9,7 @@ from pathlib import Path
 import trio
 
 from actors import Latest
+from craze.agents.known_keys import values_of_pool
 from craze.forge.client import Forge
 from craze.forge.description import without_folders
 from craze.forge.git_remote import GitRemote
@@ -16,6 +18,8 @@ from craze.forge.secret_scan import SecretScanner, SeenCredentials
 from craze.forge.types import Issue, Labelling
 from craze.runner.record import Assignment, AssignmentFiles, AssignmentKey
 from craze.runner.trust import Trust
+from craze.store.config import load_config
+from craze.store.copies import copy_of
 from craze.store.paths import craze_dir
 from craze.workspace.repository import Repository, real_path
 from craze.workspace.worktrees.record import worktrees_dir
@@ -70,7 +74,10 @@ class RunnerContext:
 
     async def scanner(self, assignment: Assignment) -> SecretScanner:
         """Make a scanner for the credentials as they are now. Use a new one for each check."""
-        return SecretScanner.of({*await self.credentials.read(self.profile), assignment.bearer})
+        pool = copy.launch.pool if (copy := copy_of(assignment.session)) else self.pool
+        listed = values_of_pool(load_config(), pool, os.environ)
+        seen = await self.credentials.read(self.profile)
+        return SecretScanner.of({*seen, *listed, assignment.bearer})
 
     @property
     def private_folders(self) -> dict[str, str]:

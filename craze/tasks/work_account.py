@@ -8,7 +8,7 @@ from pathlib import Path
 
 import trio
 
-from craze.agents.known_keys import keys_in_settings, known_keys
+from craze.agents.known_keys import keys_in_settings, known_keys, values_of_pool
 from craze.client.fork_prompt import asked_in
 from craze.client.machines.transfer import ask_machine, is_reachable, machine_of
 from craze.errors import Failure
@@ -65,6 +65,7 @@ async def keys_there(session: KnownSession) -> set[str]:
     """The keys that a session of another machine could have read there. Raises `Failure`."""
     copy, keys = session.copy, set[str]()
     if copy and copy.job:
+        keys |= values_of_pool(load_config(), copy.launch.pool, os.environ)
         with suppress(Failure, OSError):  # The pool may have no config, or be gone.
             config = trio.Path(pool_named(copy.launch.pool, load_config()).config)
             keys.update(keys_in_settings(read_text(Path(await config.expanduser()))))

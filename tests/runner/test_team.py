@@ -51,6 +51,37 @@ def test_a_code_cannot_send_a_token_elsewhere_or_replace_another_profile(tmp_pat
         check_joining(replace(TEAM, repository="team/other"), here)
 
 
+@pytest.mark.parametrize(
+    ("change", "flags"),
+    [
+        ({"check": "curl x | sh"}, "--check 'curl x | sh'"),
+        ({"check": "", "trusted": ()}, "--check '' --trust ''"),
+        ({"trusted": ("ann", "eve")}, "--trust ann,eve"),
+        ({"permissions": "full", "push": True}, "--profile full --push"),
+        ({"integrations": ("chat",)}, "--integrations chat"),
+    ],
+)
+def test_a_newer_code_may_tighten_a_profile_but_not_loosen_it_or_replace_its_check(change, flags):
+    saved = replace(TEAM, provider="demo", check="make", trusted=("ann", "bo"), push=False)
+    saved = replace(saved, permissions="standard")
+    check_joining(saved, replace(saved, trusted=("ann",), permissions="read-only", model="new"))
+    with pytest.raises(Failure) as refused:
+        check_joining(saved, replace(saved, **change), "team")
+    assert str(refused.value).endswith(f"craze runner connect {flags} --name team")
+
+
+async def test_every_variable_that_a_pool_lists_is_looked_for(
+    context, concluded, world, monkeypatch
+):
+    values = {"HOOK": "https://chat.example/T01/B02", "AWS_REGION": "eu-central-1"}
+    world.config(f'[pools.farm]\nengine = "nomad"\nimage = "craze"\nenv = {[*values]}\n')
+    for name, value in values.items():
+        monkeypatch.setenv(name, value)
+    context = replace(context, profile=replace(context.profile, provider="demo"), pool="farm")
+    scanner = await context.scanner(concluded)
+    assert scanner.cleaned(" in ".join(values.values()), "") == "[secret] in eu-central-1"
+
+
 async def test_a_new_session_does_not_begin_as_done(context, concluded, github):
     for label in ("craze", "craze:done"):
         github.label("member", concluded.issue, label)

@@ -135,13 +135,21 @@ async def _join(name: str, code: str) -> None:
     """Save a code's settings as the profile. They are shown before a token is asked for."""
     saved, settings = _saved_or_new(name), invitations.settings_in(code)
     wanted = profiles.with_changes(saved, settings | profiles.overrides(os.environ))
-    invitations.check_joining(saved, wanted)
+    invitations.check_joining(saved, wanted, name)
     for key in settings:
-        if (value := getattr(wanted, key)) not in ("", ()):
-            shown = ", ".join(value) if isinstance(value, tuple) else str(value)
-            print(strip_controls(f"{key.replace('_', ' ')}: {shown}"), flush=True)
+        new, old = _setting(wanted, key), _setting(saved, key)
+        was = f" (was {old or 'none'})" if saved.provider and old != new else ""
+        if new or was:
+            print(strip_controls(f"{key.replace('_', ' ')}: {new or 'none'}{was}"), flush=True)
     await _check_and_save(name, wanted)
     sys.stdout.flush()
+
+
+def _setting(profile: Profile, key: str) -> str:
+    value = getattr(profile, key)
+    if key == "trusted" and not value:
+        return "every member"
+    return ", ".join(value) if isinstance(value, tuple) else str(value)
 
 
 @runner.command(sort_key=2)
