@@ -10,6 +10,7 @@ from typing import ClassVar, TypeAlias
 
 from protocol.control.launch import LaunchSpec
 from protocol.control.results import Check
+from protocol.control.settings import Spend
 from protocol.control.snapshot import Snapshot
 from protocol.control.workspace import TurnSummary
 from protocol.frozen import frozen
@@ -97,6 +98,33 @@ class RecordPart:
     """In base64."""
 
 
+@frozen
+class BudgetUse:
+    """How much of one measure a session has used, and its limit if it has one."""
+
+    measure: str
+    used: float
+    limit: float | None = None
+    given: float | None = None
+    """The limit before anybody raised it."""
+
+
+@frozen
+class DayUse:
+    day: str
+    provider: str
+    spend: Spend
+    budget_tokens: int
+
+
+@frozen
+class SessionUse:
+    """A session's rows of the usage ledger. All are totals, so they can be sent again."""
+
+    budget: tuple[BudgetUse, ...] = ()
+    days: tuple[DayUse, ...] = ()
+
+
 @frozen(kw_only=True)
 class ExportedWork:
     is_known: bool = True
@@ -111,6 +139,7 @@ class ExportedWork:
     has_more_records: bool = False
     launch: LaunchSpec | None = None
     """Its settings as they are now."""
+    use: SessionUse = field(default_factory=SessionUse)
 
 
 @frozen(kw_only=True)
@@ -252,6 +281,8 @@ class ResumeInJob:
     title: str = ""
     state: WorkState | None = None
     check_files: tuple[str, ...] = ()
+    use: SessionUse = field(default_factory=SessionUse)
+    """What it used in its earlier jobs."""
 
 
 TransferRequest: TypeAlias = (

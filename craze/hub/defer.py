@@ -17,6 +17,7 @@ from craze.errors import Failure
 from craze.fleet.sessions import read_fleet
 from craze.hub.hosts import Hosts
 from craze.hub.scheduler import DeferredWork, HeldInMemory
+from craze.store.budget_rules import budget_name
 from craze.store.callers import current_rights, describe_limits
 from craze.store.ci_records import checked_events, set_rule
 from craze.store.config import load_config, pool_named
@@ -155,6 +156,8 @@ def _within_rights(start: StartSession) -> LaunchSpec:
     limit = current_rights(spec.parent)
     if spec.pool and limit.flags:
         raise Failure(f"{describe_limits(spec.parent, limit.flags)}, so it cannot use a pool")
+    if spec.pool and (budgets := allowances_of(spec.parent)):
+        raise Failure(f"{budget_name(budgets[0].owner)} cannot cover a session in a pool")
     if start.land and limit.flags:
         raise Failure(f"{describe_limits(spec.parent, limit.flags)}, so it cannot land")
     if start.check and (limits := Rights(sandbox=True).exceeded(limit)):

@@ -16,6 +16,7 @@ from craze.store.budget_rules import PURGED, TODAY, Allowance, LedgerEntry, Meas
 from craze.store.config import load_config
 from craze.store.database import Database
 from protocol.control.settings import Spend
+from protocol.transfer import BudgetUse, DayUse, SessionUse
 
 USAGE = Database(
     "usage.db",
@@ -46,6 +47,7 @@ USAGE = Database(
         ),
     ),
 )
+_AMOUNTS = ("input", "output", "cache_read", "cache_creation", "cost", "budget_tokens")
 _PAYERS = "SELECT :session AS payer UNION SELECT payer FROM payers WHERE session = :session"
 
 
@@ -152,22 +154,62 @@ def _of_day(db: sqlite3.Connection, day: str, limits: Mapping[Measure, float]) -
 
 
 def _add_spending(
-    db: sqlite3.Connection, row: DaySpend, budget_tokens: int, *, from_journal: bool
+    db: sqlite3.Connection,
+    row: DaySpend,
+    budget_tokens: int,
+    *,
+    from_journal: bool,
+    is_total: bool = False,
 ) -> None:
+    """With `is_total`, the amounts include those that the ledger has already."""
     spend = row.spend
+    change = "{0} = max({0}, excluded.{0})" if is_total else "{0} = {0} + excluded.{0}"
     counts = (spend.input, spend.output, spend.cache_read, spend.cache_creation)
     amounts = (*counts, spend.cost_pico_usd, spend.unpriced, budget_tokens)
     db.execute(
-        """INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+        f"""INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
         ON CONFLICT (session, day, provider, from_journal) WHERE session != '' DO UPDATE SET
-        input = input + excluded.input, output = output + excluded.output,
-        cache_read = cache_read + excluded.cache_read,
-        cache_creation = cache_creation + excluded.cache_creation,
-        cost = cost + excluded.cost, unpriced = unpriced OR excluded.unpriced,
-        budget_tokens = budget_tokens + excluded.budget_tokens""",
+        unpriced = unpriced OR excluded.unpriced, {", ".join(map(change.format, _AMOUNTS))}""",
         # As floats, the amounts cannot overflow, whatever an agent has reported.
-        (row.day, *row.spender, from_journal, *map(float, amounts)),
+        (row.day, *row.spender, from_journal, *(max(float(each), 0) for each in amounts)),
     )
+
+
+def _spend(unpriced: int, amounts: Iterable[float]) -> Spend:
+    cost, sent, received, read, written = map(round, amounts)
+    spend = Spend(sent, received, cache_read=read, cache_creation=written)
+    return replace(spend, cost_pico_usd=cost, unpriced=bool(unpriced))
+
+
+# What goes from a pool's job to this ledger, and on to the session's next job.
+
+
+def use_of(session: str) -> SessionUse:
+    accounts = "SELECT measure, used, cap, given FROM accounts WHERE owner = ?"
+    spending = """SELECT day, provider, unpriced, budget_tokens, cost, input, output, cache_read,
+        cache_creation FROM spending WHERE session = ? AND session != '' AND NOT from_journal"""
+    days = []
+    with USAGE.reading() as db:
+        for day, provider, unpriced, tokens, *amounts in db.execute(spending, (session,)):
+            days.append(DayUse(day, provider, _spend(unpriced, amounts), round(tokens)))
+        budget = tuple(BudgetUse(*row) for row in db.execute(accounts, (session,)))
+    return SessionUse(budget, tuple(days))
+
+
+def adopt_use(session: str, repository: str, use: SessionUse) -> None:
+    """Raise the session's totals to those of another ledger. None is ever lowered."""
+    if use == SessionUse():
+        return
+    with USAGE.writing() as db:
+        db.executemany(
+            """INSERT INTO accounts (owner, measure, used, cap, given) VALUES (?, ?, ?, ?, ?)
+            ON CONFLICT (owner, measure) DO UPDATE SET used = max(used, excluded.used),
+            cap = coalesce(excluded.cap, cap), given = coalesce(excluded.given, given)""",
+            [(session, each.measure, each.used, each.limit, each.given) for each in use.budget],
+        )
+        for each in use.days:
+            row = DaySpend(each.day, Spender(session, each.provider, repository), each.spend)
+            _add_spending(db, row, each.budget_tokens, from_journal=False, is_total=True)
 
 
 # What `craze usage` and a purge need.
@@ -177,13 +219,9 @@ def spending_by(column: str, since: str) -> dict[str, Spend]:
     """The totals from the day `since` on, for each `day`, `provider` or `repository`."""
     query = f"""SELECT {column}, max(unpriced), total(cost), total(input), total(output),
         total(cache_read), total(cache_creation) FROM spending WHERE day >= ? GROUP BY 1"""
-    totals = {}
     with USAGE.reading() as db:
-        for name, unpriced, *amounts in db.execute(query, (since,)):
-            cost, sent, received, read, written = map(round, amounts)
-            spend = Spend(sent, received, cache_read=read, cache_creation=written)
-            totals[name] = replace(spend, cost_pico_usd=cost, unpriced=bool(unpriced))
-    return totals
+        rows = db.execute(query, (since,))
+        return {name: _spend(unpriced, amounts) for name, unpriced, *amounts in rows}
 
 
 def known_journals() -> dict[str, int | None]:

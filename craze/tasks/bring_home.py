@@ -49,6 +49,7 @@ from craze.store.landings import work_lock_path
 from craze.store.paths import display_path, journal_dir
 from craze.store.runs import journals_of, read_runs
 from craze.store.turn_results import ResultStore
+from craze.store.usage_ledger import adopt_use
 from craze.system.directories import make_directories
 from craze.system.files import replace_file
 from craze.system.locks import Lock, LockFailed, take_lock
@@ -59,7 +60,7 @@ from craze.workspace.landing.blocked import Blocked
 from craze.workspace.landing.check_files import adopt_check_files
 from craze.workspace.landing.work_state import apply_state, keep_state, read_state
 from craze.workspace.landing.worktree_shell import WorktreeShell
-from craze.workspace.repository import Repository, find_repository, real_path
+from craze.workspace.repository import Repository, find_repository, project_of, real_path
 from craze.workspace.sandbox.private_git import has_private_git
 from craze.workspace.worktrees.creation import create_worktree
 from craze.workspace.worktrees.filters import filtering_outside
@@ -185,6 +186,10 @@ async def _exchange(
     if copy.job and work.launch:
         copy = replace(copy, launch=_next_launch(copy.launch, work.launch))
     save_copy(copy)
+    if copy.job:  # Its ledger ends with it.
+        await trio.to_thread.run_sync(
+            adopt_use, copy.session_id, project_of(copy.workspace), work.use
+        )
     store_records(journal_dir(copy.workspace), copy.session_id, work.records)
     while work.has_more_records and work.records:
         work = await ask_machine(machine, ExportWork(copy.session_id, _sizes(copy)), ExportedWork)

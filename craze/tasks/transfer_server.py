@@ -23,6 +23,7 @@ from craze.store.copies import carried_dir
 from craze.store.read_marks import mark_read
 from craze.store.runs import journals_of
 from craze.store.turn_results import ResultStore
+from craze.store.usage_ledger import use_of
 from craze.system.directories import make_directories
 from craze.system.locks import take_lock
 from craze.system.login_shell import login_environment
@@ -160,6 +161,7 @@ async def _export(request: transfer.ExportWork) -> transfer.ExportedWork:
         records=records,
         has_more_records=has_more,
         launch=session.rows[0].launch if session.rows else None,
+        use=use_of(session.id),
     )
 
 

@@ -93,6 +93,18 @@ def test_a_session_outlasts_its_job_and_gets_only_the_listed_variables(cluster, 
     assert session[-8:] not in cluster.craze("ps", "--all")
 
 
+def test_a_budget_outlasts_a_job_and_a_sandbox_lets_the_listed_variables_in(cluster):
+    work = 'echo "length ${#LISTED_KEY} in $CRAZE_SANDBOXED"; sleep 60'
+    flags = "--provider=shell", "--sandbox", "--max-time=5s", "--wait"
+    said = cluster.craze("new", *FARM, *flags, work, code=4)
+    assert "is waiting: pool farm: " in said
+    session = cluster.craze("ps", "--quiet").strip()
+    cluster.craze("stop", session)
+    cluster.until(lambda: not cluster.jobs(), "the job to end")
+    assert "length 18 in 1" in cluster.craze("logs", session)
+    assert "is used up" in cluster.craze("send", session, "--wait", "true", code=4)
+
+
 def test_a_race_runs_in_a_pool_with_room_for_one(cluster):
     cluster.configure(cpu=2000)
     race = "race", *FARM, "--with=demo,demo", "--check=test -s a", "--land", "sh echo 1 > a"

@@ -1,6 +1,7 @@
 """The rules of pools that need no engine. `tests/cluster` has the real ones."""
 
 import json
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,11 +12,14 @@ from craze.client.pools import kubernetes, nomad
 from craze.client.pools.engine import JobStatus, engine_of
 from craze.errors import Failure
 from craze.forge.secret_scan import readable_credentials
+from craze.store import usage_ledger as ledger
+from craze.store.budget_rules import LedgerEntry
 from craze.store.config_tables import PoolConfig, read_pool
-from craze.store.deferred import Deferred, DeferredStore
-from craze.tasks.pools.start import job_settings
+from craze.store.deferred import Condition, Deferred, DeferredStore, StartSession
+from craze.tasks.pools.start import job_settings, start_in_pool
 from protocol.codec import decode
 from protocol.control.launch import LaunchSpec
+from protocol.control.settings import Spend
 
 POOL = PoolConfig(engine="nomad", image="craze", env=("KEY",))
 
@@ -83,6 +87,39 @@ def test_the_keys_that_go_to_a_job_are_looked_for_in_what_is_published(
     found = readable_credentials("demo", world.workspace, sandboxed=sandboxed)
     assert {"in-the-file-4711", "listed-4711"} <= found
     assert "eu-central-1" not in found
+
+
+def test_a_session_s_use_comes_home_from_each_job_and_counts_once(world, monkeypatch):
+    def on(machine):
+        monkeypatch.setenv("CRAZE_HOME", str(world.root / machine))
+
+    entry = LedgerEntry(spend=Spend(cost_pico_usd=60), tokens=7)
+    for job in ("first", "second"):
+        on("home")
+        earlier = ledger.use_of("s")
+        on(job)
+        ledger.adopt_use("s", "there", earlier)
+        ledger.open_account("s", sources=(), saved={"cost": 100}, given={})
+        (allowance,) = ledger.settle(ledger.Spender("s", "demo", "there"), entry, 0)
+        use = ledger.use_of("s")
+        on("home")
+        for each in (use, use, earlier):
+            ledger.adopt_use("s", "here", each)
+    assert (allowance.used, allowance.is_used_up) == (120, True)
+    assert ledger.spending_by("repository", "") == {"here": Spend(cost_pico_usd=120)}
+
+
+async def test_no_job_is_submitted_while_the_daily_cap_is_used_up(world):
+    pool = '[pools.farm]\nengine = "nomad"\nimage = "craze"\n'
+    world.config(f"max_daily_tokens = 5\n{pool}")
+    ledger.settle(ledger.Spender("other", "demo", ""), LedgerEntry(tokens=5), time.time())
+    start = StartSession(workspace="/", spec=LaunchSpec(pool="farm"), prompt="hi")
+    record = Deferred(id="task-s", session_id="s", created_at="", when=Condition(), action=start)
+    held = await start_in_pool(record, start, {})
+    assert (held.job, held.job_pending) == ("", "pool farm: the daily cap is used up")
+    world.config(pool)
+    freed = await start_in_pool(held, start, {})
+    assert (bool(freed.job), freed.job_pending) == (True, "")
 
 
 def _allocation(index, status, **more):

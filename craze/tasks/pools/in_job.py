@@ -4,12 +4,13 @@ Each request can be sent again, since the hub that sends it may be killed before
 """
 
 import time
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 
 from craze.client.reopen import ensure_host
-from craze.store.config import load_config
-from craze.store.config_writer import save_setting
+from craze.store.config import load_config, read_config_file
+from craze.store.config_tables import read_sandbox
 from craze.store.copies import carried_dir
 from craze.store.deferred import Condition, Deferred, StartSession, task_id
 from craze.store.index import restore_rows, saved_row
@@ -17,6 +18,7 @@ from craze.store.index_rules import LEFT_BEHIND, IndexRow
 from craze.store.paths import config_path, journal_dir
 from craze.store.runs import read_runs
 from craze.store.turn_results import ResultStore
+from craze.store.usage_ledger import adopt_use
 from craze.system.directories import make_directories
 from craze.system.environment import caller_environment
 from craze.system.files import replace_file
@@ -98,6 +100,7 @@ async def _restore(request: ResumeInJob) -> IndexRow:
         incarnation=runs[-1].incarnation if runs else "",
         worktree=worktree.name,
     )
+    adopt_use(session_id, request.repository, request.use)
     restore_rows([row])
     make_directories(journal_dir(workspace))
     for path in journals:
@@ -110,10 +113,17 @@ def _incoming_dir() -> Path:
 
 
 def _set_up(settings: JobSettings) -> dict[str, str]:
-    """Write the job's config, and return its session's environment. No variable is stored."""
-    if settings.config:
-        make_directories(config_path().parent)
-        replace_file(config_path(), settings.config.encode())
-    for key in ("host_idle_exit", "host_idle_exit_unattended"):
-        save_setting(key, settings.idle)
+    """Write the job's config, and return its session's environment.
+
+    The config names the pool's variables, so that a sandbox lets them in, but has no values.
+    """
+    import tomlkit
+
+    path = config_path()
+    config = tomllib.loads(settings.config) if settings.config else dict(read_config_file(path)[1])
+    config |= dict.fromkeys(("host_idle_exit", "host_idle_exit_unattended"), settings.idle)
+    if not (sandbox := read_sandbox(table := config.get("sandbox", {}))).fault:
+        config["sandbox"] = {**table, "env": sorted({*sandbox.env, *settings.variables})}
+    make_directories(path.parent)
+    replace_file(path, tomlkit.dumps(config).encode())
     return {**caller_environment(), **settings.variables}

@@ -34,6 +34,7 @@ from craze.store.deferred import (
     job_id,
 )
 from craze.store.paths import display_path
+from craze.store.usage_ledger import daily_allowances, use_of
 from craze.system.files import decode_text
 from craze.system.ids import short_id
 from craze.system.terminal_text import clean_title, row_text
@@ -72,7 +73,7 @@ async def start_in_pool(
             await send_request(machine_of_job(copy), request)
             return None
         if not record.job:
-            return replace(record, job=new_job_name(short_id(record.session_id)))
+            return await _named_once_allowed(record, start.spec.pool)
         engine = await _engine_for(record, start.spec.pool, pool, env)
         status = await _next_status(record, start.spec.pool, engine)
         if status is None:
@@ -97,6 +98,20 @@ async def start_in_pool(
         return None
     when, action = Condition(after_turn=True), LandSession()
     return replace(record, when=when, action=action, failures=0, error="", job="", job_pending="")
+
+
+async def _named_once_allowed(record: Deferred, pool: str) -> Deferred:
+    """Give the record its job's name, but not while the daily cap is used up."""
+    held = replace(record, job_pending=f"pool {pool}: the daily cap is used up")
+    while await trio.to_thread.run_sync(_is_daily_cap_used_up):
+        if record != held or _is_called_off(record):
+            return held
+        await trio.sleep(_LONGEST_PAUSE)
+    return replace(record, job=new_job_name(short_id(record.session_id)), job_pending="")
+
+
+def _is_daily_cap_used_up() -> bool:
+    return any(each.is_used_up for each in daily_allowances(time.time()))
 
 
 def job_settings(pool: PoolConfig, env: Mapping[str, str]) -> JobSettings:
@@ -241,6 +256,7 @@ async def _resume(
         title=copy.title,
         state=state,
         check_files=of_checks,
+        use=await trio.to_thread.run_sync(use_of, copy.session_id),
     )
     for parts in _batches(copy):
         await send_request(machine, StoreRecords(copy.session_id, parts))
