@@ -95,5 +95,6 @@ def _private_environment(monkeypatch, home, runtime_dir, silent_desktop):
     for name in list(os.environ):
         if any(fnmatchcase(name.upper(), pattern) for pattern in OUTSIDE_SETTINGS):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("CRAZE_STARTER", "0")
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("CRAZE_RUNTIME_DIR", str(runtime_dir))

@@ -23,6 +23,7 @@ from craze.client.follow.text import plain_receipt, plain_result, truncate_resul
 from craze.client.locator import SessionLocator
 from craze.errors import UsageError
 from craze.store.read_marks import mark_read
+from craze.system.processes import is_foreground
 from craze.system.stdio import STDERR, write_all, write_stdout
 from craze.system.terminal_text import row_text
 from craze.system.units import duration
@@ -191,6 +192,6 @@ class LiveLine:
 
     async def show(self, text: str) -> None:
         """Replace the line. A background job draws nothing, to spare the shell's prompt."""
-        if text != self._shown and os.tcgetpgrp(STDERR) == os.getpgrp():
+        if text != self._shown and is_foreground(STDERR):
             self._shown = text
             await write_all(STDERR, _ERASE + text)

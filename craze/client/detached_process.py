@@ -11,8 +11,11 @@ from pathlib import Path
 
 import trio
 
+from craze.client import starter
 from craze.errors import Failure
+from craze.store.config import load_config
 from craze.store.host_logs import see_log
+from craze.system.environment import LOCATING_VARIABLES, PYTHON_VARIABLES
 from craze.system.files import os_error_text
 from craze.system.interpreter import module_command
 from craze.system.processes import is_running, may_still_run, start_time
@@ -111,9 +114,6 @@ def spawn_detached(
     Its stderr is `log` from the start, so even a failed import leaves a trace. With `reparent`
     it is no descendant of this process, and survives whoever kills our whole tree.
     """
-    argv = [*module_command("craze"), *arguments]
-    if reparent:
-        argv = [sys.executable, "-IS", "-c", _DOUBLE_FORK, *argv]
     try:
         with ExitStack() as ours, ExitStack() as unless_started:
             stderr = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
@@ -121,30 +121,72 @@ def spawn_detached(
             ready, childs_end = os.pipe()
             ours.callback(os.close, childs_end)
             unless_started.callback(os.close, ready)
-            child = subprocess.Popen(
-                argv,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE if reparent else subprocess.DEVNULL,
-                stderr=stderr,
-                pass_fds=[childs_end],
-                cwd=cwd,
-                env={**env, mark: "1", _READY_FD: str(childs_end)},
-                start_new_session=True,
+            env = {**env, mark: "1", _READY_FD: str(childs_end)}
+            pid = _fork_from_starter(arguments, env, cwd, stderr, childs_end) or _execute(
+                [*module_command("craze"), *arguments], env, cwd, stderr, [childs_end], reparent
             )
-            process = DetachedProcess(_grandchild(child, log) if reparent else child.pid, ready)
+            if not pid:
+                raise Failure(f"cannot start a detached process{see_log(log)}")
             unless_started.pop_all()
+            return DetachedProcess(pid, ready)
     except OSError as error:
         raise Failure(f"cannot start craze {arguments[0]}: {os_error_text(error)}") from None
-    if not reparent:  # The child outlives every nursery, so a thread waits to reap it.
-        threading.Thread(target=child.wait, name="reaper", daemon=True).start()
-    return process
 
 
-def _grandchild(parent: subprocess.Popen[bytes], log: Path) -> int:
-    printed = parent.communicate()[0].strip()
-    if not printed.isdigit():
-        raise Failure(f"cannot start a detached process{see_log(log)}")
-    return int(printed)
+def start_starter(env: Mapping[str, str]) -> None:
+    """Start the warm starter if it is wanted and absent, and do not wait for it. Never raises."""
+    path = starter.socket_path(dict(env))
+    if path and not os.path.lexists(path) and load_config().starter:
+        names = (*LOCATING_VARIABLES, *PYTHON_VARIABLES, "XDG_RUNTIME_DIR")
+        kept = {k: v for k, v in env.items() if k in names or k.startswith(starter.LOADER_PREFIXES)}
+        with suppress(OSError):
+            _execute(module_command("craze.starter"), kept, "/", subprocess.DEVNULL, [], True)
+
+
+def _fork_from_starter(
+    arguments: Sequence[str], env: dict[str, str], cwd: str | Path, stderr: int, ready: int
+) -> int:
+    """Have the warm starter start the process, and return its pid, or 0 if it did not."""
+    if not (path := starter.socket_path(env)):
+        return 0
+    argv = [*module_command("craze"), *arguments]
+    request: dict[str, object] = {"argv": argv, "words": list(arguments), "env": env, "mask": []}
+    with Path(os.devnull).open("r+b") as null:
+        descriptors = {0: null.fileno(), 1: null.fileno(), 2: stderr, ready: ready}
+        forked = starter.fork(path, request, descriptors, os.fspath(cwd))
+    if not forked:
+        start_starter(env)
+        return 0
+    pid, connection = forked
+    connection.close()
+    return pid
+
+
+def _execute(
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    cwd: str | Path,
+    stderr: int,
+    pass_fds: list[int],
+    reparent: bool,
+) -> int:
+    """Start a new interpreter, and return its pid, or 0 if it could not be reparented."""
+    child = subprocess.Popen(
+        [sys.executable, "-IS", "-c", _DOUBLE_FORK, *argv] if reparent else argv,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE if reparent else subprocess.DEVNULL,
+        stderr=stderr,
+        pass_fds=pass_fds,
+        cwd=cwd,
+        env=env,
+        start_new_session=True,
+    )
+    if reparent:
+        printed = child.communicate()[0].strip()
+        return int(printed) if printed.isdigit() else 0
+    # The child outlives every nursery, so a thread waits to reap it.
+    threading.Thread(target=child.wait, name="reaper", daemon=True).start()
+    return child.pid
 
 
 class ReadyPipe:

@@ -67,7 +67,7 @@ def lookalike_hint(text: str, error: Exception) -> str:
     return ""
 
 
-_SWITCHES = ("journal", "control_socket", "detach", "checkpoints")
+_SWITCHES = ("journal", "control_socket", "detach", "starter", "checkpoints")
 _DAILY_CAPS = ("max_daily_cost", "max_daily_tokens")
 _SETTINGS = (
     *_SWITCHES,
@@ -106,7 +106,7 @@ class ClaudeCompat:
 class Config:
     """The settings in force.
 
-    `journal`, `control_socket` and `detach` already reflect their `CRAZE_*` variables.
+    `journal`, `control_socket`, `detach` and `starter` already reflect their `CRAZE_*` variables.
     """
 
     theme: str = "craze-dark"
@@ -117,6 +117,7 @@ class Config:
     journal: bool = True
     control_socket: bool = True
     detach: bool = True
+    starter: bool = True
     host_idle_exit: float = 3600.0
     """In seconds; `never` is infinity."""
     host_idle_exit_unattended: float = 600.0
@@ -178,6 +179,7 @@ def load_config() -> Config:
             journal=False,
             control_socket=False,
             detach=False,
+            starter=False,
             checkpoints=not _NO_CHECKPOINTS.search(text),
             permissions="read-only" if _NAMES_PERMISSIONS.search(text) else None,
             daily_budget=UsageBudget(cost_pico_usd=0) if _NAMES_DAILY_CAP.search(text) else None,
@@ -247,6 +249,7 @@ def interpret(document: dict[str, Any], environ: Mapping[str, str]) -> Config:
         journal=top.switch("journal", "journal", environ),
         control_socket=socket,
         detach=socket and top.switch("detach", "detached sessions", environ),
+        starter=top.switch("starter", "the warm starter", environ),
         host_idle_exit=top.value("host_idle_exit", _limit, default.host_idle_exit),
         host_idle_exit_unattended=top.value(
             "host_idle_exit_unattended", _limit, default.host_idle_exit_unattended

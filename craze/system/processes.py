@@ -14,6 +14,7 @@ from typing import NamedTuple
 MAX_PID = 2**31 - 1
 SPAWNER_VARIABLE = "CRAZE_SPAWNED_BY"
 """Set on every child group, so that its members can be recognised once its leader has gone."""
+_caller = 0
 
 
 class _Status(NamedTuple):
@@ -71,6 +72,30 @@ def pid_scope() -> str:
         return ""
 
 
+def set_caller(caller: int) -> None:
+    """Note that the warm starter forked this process for `caller`, which is the shell's job."""
+    global _caller
+    _caller = caller
+
+
+def parent_pid() -> int:
+    """The process that ran this command."""
+    return _parent_of(_caller) if _caller else os.getppid()
+
+
+def is_foreground(terminal: int) -> bool:
+    """Whether this command is the terminal's foreground job. Raises `OSError`."""
+    if not _caller:
+        return os.tcgetpgrp(terminal) == os.getpgrp()
+    group, _, device, foreground = map(int, stat_fields(_caller)[2:6])
+    return (device, foreground) == (os.fstat(terminal).st_rdev, group)
+
+
+def stat_fields(pid: int) -> list[bytes]:
+    """The fields of Linux's `/proc/PID/stat` that follow the name. Raises `OSError`."""
+    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+
+
 def spawner_mark() -> str:
     """The value that this process gives to `SPAWNER_VARIABLE`."""
     return f"{os.getpid()}@{start_time(os.getpid())}"
@@ -121,7 +146,7 @@ if sys.platform == "linux":
     def _status(pid: int) -> _Status:
         # psutil turns the start into a wall-clock time, which moves when the clock is set.
         try:
-            after_name = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+            after_name = stat_fields(pid)
             return _Status(int(after_name[19]), after_name[0] not in (b"Z", b"X"))
         except (OSError, IndexError):
             return _Status(None, exists(pid))
@@ -182,7 +207,7 @@ def ancestry(pid: int) -> list[Ancestor]:
 if sys.platform == "linux":  # Importing psutil would add to every command's start.
 
     def _parent_of(pid: int) -> int:
-        after_name = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        after_name = stat_fields(pid)
         if not after_name or after_name[0] in (b"Z", b"X"):
             raise ProcessLookupError
         return int(after_name[1])

@@ -27,5 +27,6 @@ def patch_python(world, **modules):
         f"home = {real.parent}\ninclude-system-site-packages = false\n"
     )
     python.symlink_to(real)
+    world.env["CRAZE_STARTER"] = "0"  # This Python would start one of its own.
     world.program("craze", f"#!{python}\n{ENTRY}")
     return python

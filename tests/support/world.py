@@ -14,6 +14,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from craze.system.interpreter import module_command
+from craze.system.process_context import context_of
 from tests.support.background import Background
 from tests.support.waiting import DEADLINE, wait_until
 
@@ -21,6 +23,7 @@ __all__ = ["World", "wait_until"]
 
 MARKER = "TEST_WORLD_ID"
 CRAZE_MARKS = {"CRAZE_HUB_CHILD", "CRAZE_HOST_CHILD", "CRAZE_SPAWNED_BY"}
+STARTER = "craze.starter"
 OUR_PROGRAMS = ("craze", "craze-fake-agent")
 # Linked one by one, because the system's folders may hold a real agent too.
 SYSTEM_PROGRAMS = """
@@ -142,8 +145,29 @@ class World:
         return started
 
     def processes(self, containing=""):
-        """The live processes of this world, however detached, with this in their command line."""
-        return [p for p in map(self._ours, psutil.pids()) if p and containing in command_line(p)]
+        """The live processes of this world, however detached, with this in their command line.
+
+        A warm starter is left out, unless `containing` is `STARTER`.
+        """
+        found = ((each, command_line(each)) for each in self._all_processes())
+        return [
+            each
+            for each, line in found
+            if containing in line and (containing == STARTER or STARTER not in line)
+        ]
+
+    def use_own_starter(self):
+        """Leave the starter that the tests share. The next quick command starts the world's own."""
+        self.env.pop("CRAZE_STARTER", None)
+        for link in self.runtime_dir.glob("starter-*.sock"):
+            link.unlink()
+
+    def starter(self):
+        """The world's own warm starter, once it listens, or None."""
+        if not any(self.runtime_dir.glob("starter-*.sock")):
+            return None
+        with suppress(psutil.Error, OSError):
+            return next(filter(_is_listening, self.processes(STARTER)), None)
 
     def wait_for_no_processes(self, containing=""):
         wait_until(
@@ -165,6 +189,9 @@ class World:
         fresh.write_bytes(os.fsencode("".join(lines)))
         fresh.replace(self.root / "login-shell.exports")
 
+    def _all_processes(self):
+        return list(filter(None, map(self._ours, psutil.pids())))
+
     def _ours(self, pid):
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
@@ -172,16 +199,23 @@ class World:
             home = Path(environ.get("HOME", "/"))
             is_at_home = home == self.home or home.is_relative_to(self.root)
             # The hub, a sandbox and some agents do not pass the mark on.
-            if (is_at_home and CRAZE_MARKS & environ.keys()) or environ.get(MARKER) == self._id:
+            is_craze = is_at_home and (CRAZE_MARKS & environ.keys() or STARTER in process.cmdline())
+            if is_craze or environ.get(MARKER) == self._id:
                 return process
         return None
 
     def _kill_processes(self):
-        found = self.processes()
+        found = self._all_processes()
         for process in found:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         return found
+
+
+def _is_listening(starter):
+    """A fork shows the starter's command line at first, and so does one that is still loading."""
+    is_fork = starter.ppid() and STARTER in command_line(starter.parent())
+    return not is_fork and any(each.laddr for each in starter.net_connections("unix"))
 
 
 def command_line(process):
@@ -195,10 +229,34 @@ def programs(tmp_path_factory):
     return link_programs(tmp_path_factory.mktemp("programs"))
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-starter", action="store_true", help="give each command its own process")
+
+
+@pytest.fixture(scope="session")
+def shared_starter(pytestconfig):
+    """The socket of a warm starter that serves world after world, or None if there is none."""
+    if pytestconfig.getoption("no_starter") or not context_of(os.getpid()):
+        yield None
+        return
+    with tempfile.TemporaryDirectory(prefix="cz", dir="/tmp") as folder:
+        env = {"HOME": folder, "CRAZE_RUNTIME_DIR": folder}
+        command = [*module_command(STARTER), "inf"]
+        with subprocess.Popen(command, env=env, cwd="/", start_new_session=True) as starter:
+            try:
+                yield wait_until(lambda: next(Path(folder).glob("*.sock"), None), "the starter")
+            finally:
+                starter.kill()
+
+
 @pytest.fixture
-def world(tmp_path_factory, home, runtime_dir, programs):
+def world(tmp_path_factory, home, runtime_dir, programs, shared_starter):
     """It shares the test's own HOME, so a client in the test finds the world's hosts."""
     root = tmp_path_factory.mktemp("world")
     world = World(root, home=home, runtime_dir=runtime_dir, programs=programs)
+    if shared_starter:
+        (runtime_dir / shared_starter.name).symlink_to(shared_starter)
+    else:
+        world.env["CRAZE_STARTER"] = "0"
     yield world
     world.close()

@@ -42,6 +42,7 @@ from craze.store.metadata_rules import SessionMetadata, descendants
 from craze.store.session_metadata import read_all_metadata
 from craze.system.files import decode_text, os_error_text
 from craze.system.ids import short_id
+from craze.system.processes import parent_pid
 from craze.system.stdio import STDIN, read_all, read_file, write_stdout
 from craze.system.terminal_text import strip_controls
 from protocol.codec import to_json
@@ -280,7 +281,7 @@ async def _read_body(path: str | None) -> str:
 def _sender() -> Sender:
     """Name the sender: the session that this runs inside, or else the user."""
     if not (session_id := own_session_id()):
-        return Sender(f"pid:{os.getppid()}", USER)
+        return Sender(f"pid:{parent_pid()}", USER)
     with suppress(Failure):  # The session of `craze prompt` is listed nowhere.
         if row := find_session(session_id).row:
             return Sender(session_id, row.title)

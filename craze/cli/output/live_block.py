@@ -9,6 +9,7 @@ import trio
 
 from actors import open_tasks
 from craze.cli.stderr import say_line
+from craze.system.processes import is_foreground
 from craze.system.stdio import STDERR
 from craze.system.terminal_text import cut_cells
 
@@ -35,7 +36,7 @@ class LiveBlock:
             lines = [cut_cells(line, (columns or 80) - 1) for line in text.splitlines()]
             lines = lines[: (rows or 24) - 1]
             # A background job leaves the shell's prompt alone.
-            if lines != self._shown and os.tcgetpgrp(STDERR) == os.getpgrp():
+            if lines != self._shown and is_foreground(STDERR):
                 up = f"\x1b[{len(self._shown)}A" if self._shown else ""
                 self._shown = lines
                 sys.stderr.write(f"\r{up}\x1b[J" + "".join(f"{line}\n" for line in lines))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from craze.cli.stderr import say
+from craze.system.processes import is_foreground
 
 DELAY_SECONDS = 0.5
 _STDERR = 2
@@ -50,6 +51,6 @@ def bar(done: int, total: int) -> str:
 
 def _draw(text: str) -> None:
     with suppress(OSError):
-        if os.tcgetpgrp(_STDERR) == os.getpgrp():  # A background job leaves the prompt alone.
+        if is_foreground(_STDERR):  # A background job leaves the prompt alone.
             width = (os.get_terminal_size(_STDERR).columns or 80) - 1
             print(_ERASE + text[:width], end="", file=sys.stderr, flush=True)

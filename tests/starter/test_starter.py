@@ -1,0 +1,302 @@
+"""The warm starter must be invisible. Every other test of real processes also runs through it."""
+
+import json
+import os
+import resource
+import shutil
+import signal
+import socket
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+import craze
+from craze.cli.command_table import COMMANDS
+from craze.cli.main import QUICK_COMMANDS
+from craze.system.interpreter import module_command
+from craze.system.process_context import context_of
+from craze.system.processes import is_running
+from tests.support.patched_python import patch_python
+from tests.support.world import STARTER, command_line, wait_until
+
+pytestmark = pytest.mark.skipif(not context_of(os.getpid()), reason="no starter can serve here")
+CONFIG = 'provider = "fake"\n[agents.fake]\ncommand = ["craze-fake-agent"]\n'
+EVENT_LOOP = "anon_inode:[eventpoll]"
+WATCHED_WARM_UP = """
+import os, sys
+
+def report(what):
+    frame = sys._getframe(2)
+    while frame.f_code.co_filename.startswith("<frozen"):
+        frame = frame.f_back
+    print(what, frame.f_globals["__name__"])
+
+def get(environ, name, get=type(os.environ).__getitem__):
+    report(name)
+    return get(environ, name)
+
+def audit(event, arguments):
+    if event == "open" and str(arguments[0]).startswith(home):
+        report(arguments[0])
+
+home = os.environ["HOME"]
+sys.addaudithook(audit)
+type(os.environ).__getitem__ = get
+from craze.starter.warm_up import warm_up
+warm_up()
+assert len(sys._current_frames()) == 1, "a fork would lose a thread"
+"""
+
+
+@pytest.fixture
+def warm(world, shared_starter):
+    if not shared_starter:
+        pytest.skip("these tests run with --no-starter")
+    world.config(CONFIG)
+    return world
+
+
+@pytest.fixture
+def cold(world):
+    world.config(CONFIG)
+    world.use_own_starter()
+    return world
+
+
+def start_starter(world):
+    """An install that is under a second old starts none, so the command may have to come again."""
+
+    def listening():
+        if not world.processes(STARTER):
+            assert world.run("craze", "asks").returncode == 0
+        return world.starter()
+
+    return wait_until(listening, "the starter")
+
+
+def reading_a_prompt(world, *before, **options):
+    """Start a command that waits for its prompt. Returns it, and the process that does its work."""
+    fifo = world.fifo(f"fifo-{len(list(world.root.iterdir()))}")
+    command = world.start(*before, "craze", "new", "--wait", "--prompt-file", fifo, **options)
+
+    def opened():
+        try:
+            return os.open(fifo, os.O_WRONLY | os.O_NONBLOCK)
+        except OSError:
+            assert command.process.poll() is None, command.stderr
+
+    command.writer = os.fdopen(wait_until(opened, "the command to read"), "w")
+    [worker] = wait_until(lambda: readers_of(world, fifo), "the reader")
+    return command, worker
+
+
+def readers_of(world, fifo):
+    return [p for p in world.processes(str(fifo)) if str(fifo) in open_files(p).values()]
+
+
+def open_files(process):
+    found = {}
+    for link in Path(f"/proc/{process.pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            found[int(link.name)] = str(link.readlink())
+    return found
+
+
+def is_forked(process):
+    return STARTER in command_line(process.parent())
+
+
+@pytest.fixture
+def reading(request):
+    def start(*arguments, **options):
+        command, worker = reading_a_prompt(*arguments, **options)
+        request.addfinalizer(command.writer.close)
+        return command, worker
+
+    return start
+
+
+def test_each_quick_command_exists():
+    assert set(QUICK_COMMANDS) < set(COMMANDS)
+
+
+def test_the_child_is_like_its_caller_and_the_next_one_is_not(warm, reading):
+    (folder := warm.root / "else where").mkdir()
+    (extra := warm.root / "extra").touch()
+    script = f'umask 027; ulimit -Sn 200; trap "" USR1; exec "$@" 7<{extra}'
+    command, child = reading(warm, "sh", "-c", script, "sh", cwd=folder, env={"SECRET": "é\udcff"})
+    caller = psutil.Process(command.pid)
+    assert is_forked(child)
+    assert (child.cmdline(), child.environ()) == (caller.cmdline(), caller.environ())
+    assert (child.cwd(), child.rlimit(resource.RLIMIT_NOFILE)[0]) == (str(folder), 200)
+    assert open_files(child)[7] == str(extra)
+    assert status(child)["Umask"] == "0027"
+    assert status(child)["SigIgn"] == status(caller)["SigIgn"]
+
+    _, later = reading(warm)
+    assert is_forked(later)
+    assert "SECRET" not in later.environ()
+    assert later.rlimit(resource.RLIMIT_NOFILE) == resource.getrlimit(resource.RLIMIT_NOFILE)
+    assert status(later)["Umask"] == status(psutil.Process())["Umask"]
+    assert not int(status(later)["SigIgn"], 16) >> (signal.SIGUSR1 - 1) & 1
+    assert str(extra) not in open_files(later).values()
+
+
+def status(process):
+    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+    return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+
+
+@pytest.mark.parametrize("name", ["INT", "TERM", "HUP", "USR1", "KILL"])
+def test_a_signal_ends_a_command_the_same_both_ways(warm, reading, name):
+    endings = []
+    for switch in "10":
+        command, worker = reading(warm, env={"CRAZE_STARTER": switch})
+        assert is_forked(worker) == (switch == "1")
+        command.signal(signal.Signals[f"SIG{name}"])
+        done = command.finish()
+        endings.append((done.returncode, done.stderr.partition(" from ")[0]))
+        wait_until(lambda: not is_running(worker.pid), "the work to end")  # noqa: B023
+    assert endings[0] == endings[1]
+
+
+def test_a_killed_child_is_a_killed_command(warm, reading):
+    command, child = reading(warm)
+    child.kill()
+    assert command.finish().returncode == -signal.SIGKILL
+    assert not warm.processes("serve")
+
+
+def test_ctrl_z_stops_the_child_and_fg_resumes_it(warm, tmux):
+    fifo = warm.fifo()
+    terminal = tmux.start("bash", "--norc")
+    terminal.type(f"craze new --wait hold {fifo}; echo exit $?\n")
+    terminal.wait_for("1s · ")  # Only the foreground job draws this line.
+    [child] = [each for each in warm.processes("craze new") if is_forked(each)]
+    terminal.keys("C-z")
+    wait_until(lambda: child.status() == psutil.STATUS_STOPPED, "the child to stop")
+    terminal.wait_for("Stopped")
+    terminal.type("fg; echo then $?\n")
+    warm.release(fifo)
+    terminal.wait_for("then 0")
+
+
+def test_hosts_and_the_hub_are_forked_and_a_sessions_commands_are_not(warm):
+    warm.program("probe", "#!/bin/sh\nenv -u CRAZE_SESSION_ID craze events\n")
+    assert warm.run("craze", "new", "sh probe").returncode == 0
+    [hub], [host] = warm.processes("craze hub"), warm.processes("craze serve")
+    assert is_forked(hub)
+    assert is_forked(host)
+
+    def workers():
+        return [p for p in warm.processes("craze events") if EVENT_LOOP in open_files(p).values()]
+
+    assert [host in each.parents() for each in wait_until(workers, "the command")] == [True]
+
+
+@pytest.mark.parametrize(
+    "wrapper",
+    [
+        ("unshare", "--user", "--map-root-user"),
+        ("unshare", "--user", "--map-root-user", "--mount"),
+        ("setpriv", "--no-new-privs"),
+        ("nice",),
+    ],
+    ids=" ".join,
+)
+def test_a_caller_in_another_context_is_refused_even_if_it_knows_the_socket(warm, wrapper):
+    """This caller skips the checks of ours, as one that wants to leave its sandbox would."""
+    program = shutil.which(wrapper[0])
+    if not program or warm.run(program, *wrapper[1:], "true").returncode:
+        pytest.skip(f"{wrapper[0]} does not work here")
+    [path] = warm.runtime_dir.glob("starter-*.sock")
+    ask = (
+        "import socket, sys; s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]); "
+        "print(s.recv(1).decode())"
+    )
+    assert warm.run(sys.executable, "-c", ask, path).stdout == "H\n"
+    assert warm.run(program, *wrapper[1:], sys.executable, "-c", ask, path).stdout == "\n"
+
+
+@pytest.mark.parametrize("says", [[], [b""], [b"H"], [b"H", b""]], ids=str)
+def test_a_starter_that_hangs_up_or_falls_silent_costs_only_time(warm, says):
+    """An empty word hangs up. A silent starter holds none of the caller's pipes."""
+    [path] = warm.runtime_dir.glob("starter-*.sock")
+    path.unlink()
+    child = warm.start("sleep", "600")
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(path))
+        listener.listen()
+        command = warm.start("craze", "status", "--help")
+        with listener.accept()[0] as connection:
+            for word in says:
+                connection.sendall(b"H%d" % child.pid) if word else connection.close()
+            done = command.finish()
+    assert (done.returncode, done.stdout.count("Usage")) == (0, 1)
+    assert says or not path.exists() or warm.processes(STARTER)
+
+
+def test_the_setting_turns_it_off(warm, reading):
+    warm.config(f"starter = false\n{CONFIG}")
+    command, worker = reading(warm)
+    assert worker.pid == command.pid
+    warm.use_own_starter()
+    assert warm.run("craze", "new", "hi").returncode == 0
+    assert not warm.processes(STARTER)
+
+
+@pytest.mark.long
+def test_it_starts_by_itself_keeps_no_secret_and_is_replaced_when_killed(cold, reading):
+    cold.env["SECRET"] = "hunter2"
+    commands = [cold.start("craze", "asks") for _ in range(4)]
+    assert [each.finish().returncode for each in commands] == [0] * 4
+    first = start_starter(cold)
+    wait_until(lambda: cold.processes(STARTER) == [first], "the others to leave")
+    assert set(first.environ()) <= {"HOME", "CRAZE_RUNTIME_DIR", "LC_CTYPE"}
+    command, child = reading(cold)
+    assert child.ppid() == first.pid
+    first.kill()
+    wait_until(lambda: not is_running(first.pid), "it to die")
+    with command.writer:
+        command.writer.write("hi")
+    assert command.finish().returncode == 0
+    assert len(json.loads(cold.run("craze", "ps", "--json").stdout)["sessions"]) == 1
+    assert start_starter(cold) != first
+
+
+@pytest.mark.long
+def test_a_stopped_starter_is_replaced(cold):
+    (first := start_starter(cold)).suspend()
+    assert cold.run("craze", "asks").returncode == 0
+    wait_until(lambda: set(cold.processes(STARTER)) - {first}, "another starter")
+    first.resume()
+    wait_until(lambda: not is_running(first.pid), "the old one to leave")
+
+
+@pytest.mark.long
+def test_it_leaves_when_idle(cold):
+    done = cold.run(*module_command(STARTER), "0.1")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert [each.name for each in cold.runtime_dir.iterdir()] == ["starter.lock"]
+
+
+@pytest.mark.long
+def test_an_upgrade_takes_effect_at_the_next_command(cold):
+    patch_python(cold)
+    cold.use_own_starter()
+    copy = shutil.copytree(craze.__path__[0], cold.root / "patches" / "craze")
+    first = start_starter(cold)
+    table = copy / "cli" / "command_table.py"
+    table.write_text(table.read_text().replace("one-line summary", "upgraded summary"))
+    assert "upgraded summary" in cold.run("craze", "status", "--help").stdout
+    wait_until(lambda: not is_running(first.pid), "the old one to leave")
+
+
+@pytest.mark.long
+def test_warming_up_reads_nothing_that_differs_between_callers(world):
+    """A child would keep the starter's answer."""
+    done = world.run(sys.executable, "-c", WATCHED_WARM_UP)
+    assert (done.stdout, done.stderr) == ("", "")
