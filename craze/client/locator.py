@@ -125,7 +125,7 @@ class LocalLocator:
 
             return await load_in_job(session_id)
         row = _saved_row(session_id)
-        spec = LaunchSpec(unattended=row.unattended is not None)
+        spec = row.background_launch
         host = await ensure_host(row, env=caller_environment(), spec=spec, reparent=True)
         return host_address(host.craze_session_id, host.host_id, host.socket)
 

@@ -66,7 +66,7 @@ async def make_worktree(
             await children.start("sandbox proxy", sandbox.serve)
             yield sandbox.confine
 
-    is_sandboxed = config.sandbox.enabled if spec.sandbox is None else spec.sandbox
+    is_sandboxed = _is_sandboxed(spec, config)
     async with _refusing_on_stop(stop, config):
         worktree, workspace = await create_worktree(
             request.workspace,
@@ -97,7 +97,7 @@ async def prepare_worktree(request: HostRequest, row: IndexRow | None, config: C
     spec = restored_spec(row.saved_launch, request.spec) if row else request.spec
     await prepare_for_session(
         row.cwd if row else request.workspace,
-        is_sandboxed=config.sandbox.enabled if spec.sandbox is None else spec.sandbox,
+        is_sandboxed=_is_sandboxed(spec, config),
     )
 
 
@@ -113,6 +113,10 @@ async def follow_moved_repository(session_id: str, workspace: str) -> None:
         worktree, repository = worktree_of(session_id), find_repository(workspace)
         if worktree and repository and worktree.git_dir == str(repository.common_dir):
             await move_checkpoints(session_id, workspace)
+
+
+def _is_sandboxed(spec: LaunchSpec, config: Config) -> bool:
+    return config.sandbox.enabled if spec.sandbox is None else spec.sandbox
 
 
 async def _has_agents_files(request: HostRequest) -> bool:

@@ -22,7 +22,6 @@ from craze.system.terminal_text import row_text
 from protocol.control.environment import Environment
 from protocol.control.errors import Refusal
 from protocol.control.hub import Reopened
-from protocol.control.launch import LaunchSpec
 from protocol.control.spawn import HostRequest
 from protocol.errors import ExpectedError
 
@@ -79,7 +78,7 @@ async def _join_or_spawn(
 async def _load(hosts: Hosts, row: IndexRow, caller_env: Environment | None) -> SpawnedHost:
     if not os.path.isdir(row.cwd):  # noqa: ASYNC240, PTH112 - one `stat`, which must not raise
         raise HostRefused(missing_directory_text(row.cwd, row.id))
-    spec = LaunchSpec(unattended=row.unattended is not None)
+    spec = row.background_launch
     request = HostRequest(host_id=ids.host_id(), load=row.id, spec=spec)
     host = hosts.spawn(request, await hosts.environment(caller_env))
     await host.ready()

@@ -77,6 +77,11 @@ class IndexRow:
         return parse_time(self.updated_at)
 
     @property
+    def background_launch(self) -> LaunchSpec:
+        """What a load asks for if no terminal attaches: that an unattended session stays so."""
+        return LaunchSpec(unattended=self.unattended is not None)
+
+    @property
     def saved_launch(self) -> LaunchSpec:
         """The settings that a load restores."""
         if self.launch or not self.unattended:

@@ -38,7 +38,6 @@ from craze.tasks.deferred.submit import defer
 from protocol.control.commands import Recover
 from protocol.control.errors import Refusal
 from protocol.control.hello import SENDER
-from protocol.control.launch import LaunchSpec
 from protocol.control.session_info import Hold
 from protocol.errors import ExpectedError
 from protocol.times import format_time
@@ -142,7 +141,7 @@ async def _queue_for_slot(row: IndexRow) -> None:
 
 async def _load(row: IndexRow, env: Mapping[str, str], *, goes_on: bool) -> bool:
     """Give the session a host and a ready agent. Returns whether a turn went on at our word."""
-    spec = LaunchSpec(unattended=row.unattended is not None)
+    spec = row.background_launch
     with trio.move_on_after(_LOAD_SECONDS):
         host = await ensure_host(row, env=env, spec=spec, reparent=True)
         async with open_session(socket_dialer(host.socket), SENDER) as remote:

@@ -183,7 +183,9 @@ class _Trial:
     async def _common_target(self, worktree: Worktree) -> TargetBranch:
         """The first session's target, which must be this one's too."""
         own = await find_local_target(worktree, self._options.into)
-        git_dir, target = self._place = self._place or (Path(worktree.git_dir), own)
+        if self._place is None:
+            self._place = Path(worktree.git_dir), own
+        git_dir, target = self._place
         self.result = replace(self.result, target=target.name)
         if git_dir != Path(worktree.git_dir):
             raise Blocked("no_target", "it works in another repository than the first session")

@@ -129,6 +129,11 @@ class FollowContext:
     """Why the latest try to send the prompt has to be repeated."""
 
     @property
+    def is_remote(self) -> bool:
+        """Whether the command names another machine."""
+        return bool(self.locator.flags)
+
+    @property
     def followed(self) -> FollowedSession:
         """The best that is known of the session now."""
         return self.live.followed if self.live else self.known

@@ -249,7 +249,7 @@ async def _stop_unused(context: FollowContext) -> str:
 
     Cancelling a start ends a host on this machine, but another machine's hub carries on with it.
     """
-    if context.address is None and context.locator.flags:
+    if context.address is None and context.is_remote:
         return "a session may still start there, and will idle out"
     try:
         is_gone = context.address is None or await _stop(context, context.address)

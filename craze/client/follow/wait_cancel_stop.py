@@ -74,7 +74,7 @@ async def _wait_for_turn(context: FollowContext, wanted: str, handle: Handle | N
         result = await _stored(context, handle, ended)
     except FollowFailed as failed:
         # A landing stops its session, perhaps under this wait.
-        was_reached = context.address is not None or not context.locator.flags
+        was_reached = context.address is not None or not context.is_remote
         if context.deadline.is_interrupted or not (was_reached and await has_landed(context)):
             raise
         result = await _stored(context, handle, failed)
@@ -203,7 +203,7 @@ async def withdraw_unstarted(context: FollowContext, waiting: NotStarted) -> Non
 async def _withdraw(context: FollowContext) -> bool:
     """No host is there to judge the caller, so the same rule is applied here."""
     session_id = context.followed.session
-    caller = "" if context.locator.flags else own_session_id()
+    caller = "" if context.is_remote else own_session_id()
     if (why := why_cannot_direct(caller, session_id)) and not is_descendant(session_id, caller):
         raise Failure(why)
     return await context.locator.withdraw(session_id)

@@ -29,14 +29,14 @@ async def wait_for_start(context: FollowContext, waiting: NotStarted) -> Result 
     context.note_session(waiting.session_id)
     try:
         async with context.deadline.enforce():
-            if waiting.hold.state != "blocked" and not context.locator.flags:
+            if waiting.hold.state != "blocked" and not context.is_remote:
                 await _start_hub()
             while waiting.hold.state != "blocked":
                 words = f"Waiting: {waiting.hold.reason}"
                 if context.on_hold and words != context.waits_for:
                     context.on_hold(str(waiting))
                 context.waits_for = words
-                await trio.sleep(_REMOTE_POLL_SECONDS if context.locator.flags else _POLL_SECONDS)
+                await trio.sleep(_REMOTE_POLL_SECONDS if context.is_remote else _POLL_SECONDS)
                 try:
                     await context.locator.find(waiting.session_id)
                 except NotStarted as still:
@@ -115,7 +115,7 @@ async def has_landed(context: FollowContext) -> bool:
 async def _landing_progress(context: FollowContext) -> tuple[LandingProgress, bool]:
     """The progress, and whether it is this machine's. Carried work lands here."""
     here = read_landing_progress(context.followed.session)
-    if not context.locator.flags or here != LandingProgress():
+    if not context.is_remote or here != LandingProgress():
         return here, True
     return await _progress_there(context) or here, False
 
@@ -135,7 +135,7 @@ async def _progress_there(context: FollowContext) -> LandingProgress | None:
 def limit_awaited_by_hub(context: FollowContext) -> Hold | None:
     """The hold of a limited session of this machine whose host died, if the hub will load it."""
     session_id = context.followed.session
-    hold = None if context.locator.flags else saved_hold(session_id)
+    hold = None if context.is_remote else saved_hold(session_id)
     record = hold and hold.state == "limited" and DeferredStore().find(limit_id(session_id))
     return hold if record and record.is_pending else None
 
@@ -143,7 +143,7 @@ def limit_awaited_by_hub(context: FollowContext) -> Hold | None:
 def refuse_if_queued_to_recover(context: FollowContext) -> None:
     """Raises `NotStarted` if the hub will recover this machine's session once it has a slot."""
     session_id = context.followed.session
-    record = None if context.locator.flags else DeferredStore().find(recovery_id(session_id))
+    record = None if context.is_remote else DeferredStore().find(recovery_id(session_id))
     if record and record.is_pending and read_turns(session_id, has_host=False).is_cut_off:
         raise NotStarted(session_id, Hold("interrupted", "it goes on when a slot is free"))
 

@@ -4,11 +4,14 @@ A scheduler can be killed at any point of an action, and the next one takes that
 each action first finds out how far it got, and never sends a prompt or starts a task twice.
 """
 
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import assert_never
 
+from craze.client.hub import reopen_session
+from craze.client.hub_finder import local_hub_dialer
 from craze.client.notifications import send_notification
 from craze.errors import Failure
 from craze.store.config import load_config
@@ -24,16 +27,19 @@ from craze.store.deferred import (
     UnknownAction,
     WatchCi,
 )
+from craze.store.holds import saved_hold
 from craze.system.desktop_notifications import UserNotification
 from craze.system.ids import short_id
 from craze.tasks.deferred.landing import land_session
 from craze.tasks.deferred.start import StartSteps, start_session
-from craze.tasks.deferred.usage_limit import resume_after_limit
 from craze.tasks.pools.follow import JobFollower
 from craze.tasks.pools.start import start_in_pool
 from craze.tasks.recover import recover_in_slot
 from craze.tasks.routines.occurrence import open_pull, run_if_due
 from protocol.frozen import frozen
+from protocol.times import format_time
+
+_LOOK_AGAIN_SECONDS = 60
 
 
 @frozen
@@ -53,7 +59,7 @@ async def carry_out(record: Deferred, unstored: Unstored) -> Deferred | None:
     """
     match record.action:
         case ReloadSession():
-            return await resume_after_limit(record)
+            return await _reload_limited(record)
         case RecoverSession():
             await recover_in_slot(record.session_id, await unstored.environment())
             return None
@@ -83,6 +89,19 @@ async def carry_out(record: Deferred, unstored: Unstored) -> Deferred | None:
             return record
         case _:
             assert_never(record.action)
+
+
+async def _reload_limited(record: Deferred) -> Deferred | None:
+    """Give a limited session a host again, if its own has died.
+
+    That host goes on by itself, and then removes the record. Until then it could die too.
+    """
+    hold = saved_hold(record.session_id)
+    if hold is None or hold.state != "limited":
+        return None
+    await reopen_session(local_hub_dialer(start=False), record.session_id)
+    later = format_time(time.time() + _LOOK_AGAIN_SECONDS)
+    return replace(record, when=replace(record.when, not_before=later))
 
 
 async def notify_of_failure(record: Deferred) -> None:

@@ -150,8 +150,8 @@ class AgentTool(NativeTool[AgentArgs]):
         model = table.for_child(args.model or persona.model or table.subagents.model, parent.model)
         if args.effort and model.efforts and args.effort not in model.efforts:
             raise ToolError(f"{model.alias} takes these efforts: {', '.join(model.efforts)}.")
-        wishes = (args.effort, persona.effort, table.subagents.effort, parent.effort)
-        effort = next((wish for wish in wishes if wish in model.efforts), model.default_effort)
+        wanted = (args.effort, persona.effort, table.subagents.effort, parent.effort)
+        effort = next((each for each in wanted if each in model.efforts), model.default_effort)
         return ModelSettings(model, effort, parent.mode)
 
 
