@@ -12,7 +12,7 @@ from craze.errors import Failure
 from craze.store.paths import cache_dir, existing_cache_dir
 from craze.store.registry import is_host_alive
 from craze.system import processes
-from craze.system.files import os_error_text, read_bytes, replace_file
+from craze.system.files import error_text, read_bytes, replace_file
 from protocol.codec import DecodeError, decode, encode, member
 from protocol.frozen import frozen
 from protocol.text import MIB
@@ -78,8 +78,7 @@ class GroupFile:
                 (directory / self._name).unlink(missing_ok=True)
         except (OSError, Failure) as error:  # The session goes on without the record.
             if groups:
-                cause = os_error_text(error) if isinstance(error, OSError) else error
-                log.warning("cannot record the agent's process groups: %s", cause)
+                log.warning("cannot record the agent's process groups: %s", error_text(error))
 
 
 def orphaned_groups() -> list[int]:

@@ -16,6 +16,7 @@ from craze.store.paths import cache_dir, cache_path, existing_cache_dir, namespa
 from craze.store.ssh_agent import remove_ssh_link
 from craze.system import ids
 from craze.system.files import (
+    error_text,
     os_error_text,
     os_errors_as,
     read_bytes,
@@ -151,8 +152,9 @@ def _live_entry(path: Path) -> HostEntry | None:
     except FileNotFoundError:
         return None
     except (OSError, DecodeError) as error:
-        cause = os_error_text(error) if isinstance(error, OSError) else error
-        raise UnreadableEntry(f"cannot read the running host's entry {path}: {cause}") from None
+        raise UnreadableEntry(
+            f"cannot read the running host's entry {path}: {error_text(error)}"
+        ) from None
     with suppress(OSError):
         path.unlink()
     return None

@@ -16,7 +16,7 @@ from craze.errors import Failure
 from craze.store.paths import cache_dir, cache_path
 from craze.system import processes
 from craze.system.child import GroupWatcher
-from craze.system.files import os_error_text, read_bytes, replace_file
+from craze.system.files import error_text, os_error_text, read_bytes, replace_file
 from protocol.codec import DecodeError, decode, encode
 from protocol.control.rights import Rights
 from protocol.frozen import frozen
@@ -68,8 +68,7 @@ class RightsFile:
         except (OSError, Failure) as error:
             self.withdraw()
             if self.record.rights.flags:
-                cause = os_error_text(error) if isinstance(error, OSError) else error
-                raise Failure(f"cannot record the session's limits: {cause}") from None
+                raise Failure(f"cannot record the session's limits: {error_text(error)}") from None
         try:
             yield
         finally:

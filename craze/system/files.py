@@ -108,6 +108,11 @@ def too_large(limit: int) -> OSError:
     return OSError(errno.EFBIG, f"larger than {limit:,} bytes")
 
 
+def error_text(error: Exception) -> str:
+    """Like `os_error_text`, for a handler that catches other errors too."""
+    return os_error_text(error) if isinstance(error, OSError) else str(error)
+
+
 def os_error_text(error: OSError) -> str:
     """An error's cause without its number or path, to end a sentence: `no space left on device`."""
     text = error.strerror or str(error)

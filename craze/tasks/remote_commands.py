@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from craze.client.locator import LocalLocator, SessionLocator
-from craze.client.machines.link import relay_craze, run_craze
+from craze.client.machines.link import relay_craze
 from craze.client.machines.machine import Machine
 from craze.client.machines.transfer import (
     ask_machine,
@@ -19,7 +19,6 @@ from craze.errors import Failure
 from craze.fleet.sessions import KnownSession
 from craze.store.copies import require_copy
 from craze.system.terminal_text import row_text
-from craze.tasks.bring_home import OnNote
 from protocol.codec import DecodeError, decode
 from protocol.control.workspace import ShowDiff
 from protocol.transfer import (
@@ -45,7 +44,7 @@ def locator_of(session: KnownSession) -> SessionLocator:
 
 
 async def run_there(
-    session: KnownSession, words: Sequence[str], result: type[T], report: OnNote
+    session: KnownSession, words: Sequence[str], result: type[T], report: Callable[[str], object]
 ) -> T:
     """Run a command on the session there, and return the `result` that it prints as JSON."""
     output, last_line = bytearray(), ""
@@ -72,13 +71,10 @@ async def write_diff_there(
     session_id: str, call: ShowDiff, write: Callable[[bytes], Awaitable[object]]
 ) -> bool:
     """Pass on what `craze diff` prints there, and return whether it printed anything."""
-    machine = _machine(session_id)
-    assert machine.route
     flags = [f"--turn={call.turn}"] if call.turn else []
     if call.stat:
         flags.append("--stat")
-    with machine.named_in_errors():
-        patch = await run_craze(machine.route, ["diff", *flags, session_id])
+    patch = await _machine(session_id).run_craze("diff", *flags, session_id)
     await write(patch)
     return bool(patch)
 
@@ -88,12 +84,10 @@ async def stop_there(session_id: str) -> None:
     if not is_reachable(copy := require_copy(session_id)):
         return
     machine = machine_of(copy)
-    assert machine.route
     work = await ask_machine(machine, ExportWork(session_id), ExportedWork)
     if work.busy or (work.worktree and work.worktree.state != copy.agreed):
         raise Failure(row_text(work.busy, 400) or "it has newer work")
-    with machine.named_in_errors():
-        await run_craze(machine.route, ["stop", session_id])
+    await machine.run_craze("stop", session_id)
 
 
 def _machine(session_id: str) -> Machine:

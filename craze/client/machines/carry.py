@@ -9,7 +9,6 @@ import re
 import secrets
 from dataclasses import replace
 
-from craze.client.machines.link import run_craze
 from craze.client.machines.machine import Machine
 from craze.client.machines.transfer import ask_machine, is_reachable, machine_of, push_refs
 from craze.errors import Failure
@@ -157,13 +156,9 @@ async def purge_there(copy: SessionCopy, *, force: bool) -> None:
         raise Failure("its job has not ended, and may have more work; --force removes that too")
     if copy.job or not is_reachable(copy):  # The hub removes a job that has lost its copy.
         return
-    machine = machine_of(copy)
-    assert machine.route
+    machine, flags = machine_of(copy), ["--force"] if force else []
     try:
-        with machine.named_in_errors():
-            await run_craze(
-                machine.route, ["purge", *(["--force"] if force else []), copy.session_id]
-            )
+        await machine.run_craze("purge", *flags, copy.session_id)
     except Failure as failure:
         if f"no session {copy.session_id}" not in str(failure):
             raise Failure(_ALREADY_SAID.sub("", str(failure), 1)) from None

@@ -8,7 +8,13 @@ from contextlib import contextmanager
 from craze.client.connection import ConnectionLost
 from craze.client.hub import spliced_dialer
 from craze.client.hub_finder import NoHubRunning, local_hub_dialer
-from craze.client.machines.link import DESTINATION_FORMS, bridge_dialer, is_destination, remote_home
+from craze.client.machines.link import (
+    DESTINATION_FORMS,
+    bridge_dialer,
+    is_destination,
+    remote_home,
+    run_craze,
+)
 from craze.client.transport import Dialer, Unreachable, socket_dialer
 from craze.errors import Failure, UsageError
 from craze.store.config import Config
@@ -61,6 +67,12 @@ class Machine:
                 raise
             what = "lost the hub" if isinstance(error, ConnectionLost) else "no hub"
             raise Failure(f"{what}: {error}") from None
+
+    async def run_craze(self, *words: str) -> bytes:
+        """Run a craze command on another machine, and return its output. Raises `Failure`."""
+        assert self.route
+        with self.named_in_errors():
+            return await run_craze(self.route, words)
 
     async def remote_path(self, path: str | None) -> str:
         """Make `path` absolute on that machine. A relative one starts at home, as for `scp`."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from craze.errors import Failure
 from craze.store.paths import craze_dir, display_path
 from craze.system.directories import make_directories
-from craze.system.files import os_error_text, read_bytes, replace_file
+from craze.system.files import error_text, read_bytes, replace_file
 from craze.system.ids import is_session_id
 from craze.system.locks import Lock, take_lock
 from craze.workspace.repository import Repository, find_repository, pointed_to, real_path
@@ -73,8 +73,7 @@ def worktree_of(session_id: str) -> Worktree | None:
     except FileNotFoundError:
         return None
     except (OSError, DecodeError) as error:
-        cause = os_error_text(error) if isinstance(error, OSError) else error
-        raise Failure(f"cannot read {display_path(path)}: {cause}") from None
+        raise Failure(f"cannot read {display_path(path)}: {error_text(error)}") from None
     if worktree.version > VERSION:
         raise Failure(f"{display_path(path)} was written by a newer craze")
     return worktree

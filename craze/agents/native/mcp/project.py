@@ -16,7 +16,7 @@ from craze.agents.native.parent_dirs import project_dirs
 from craze.agents.native.tools.environment import ToolEnvironment
 from craze.agents.slash.file_scan import ReadBytes
 from craze.store.config_tables import McpServer, read_mcp_server
-from craze.system.files import decode_text, os_error_text, read_bytes
+from craze.system.files import decode_text, error_text, read_bytes
 from craze.system.terminal_text import row_text
 from protocol.text import MIB
 
@@ -58,8 +58,7 @@ def servers_in(
         if not isinstance(listed, dict):
             raise ValueError("it must be an object with mcpServers")
     except (OSError, ValueError, RecursionError) as error:
-        cause = os_error_text(error) if isinstance(error, OSError) else error
-        problems.append(f"{path} is not read: {cause}")
+        problems.append(f"{path} is not read: {error_text(error)}")
         return {}
     servers = {}
     for name, entry in listed.items():
