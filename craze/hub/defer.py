@@ -126,7 +126,7 @@ async def defer_resume(
             return Reopened(resuming_row(earlier), joined=False)
         assert isinstance(record.action, StartSession)
         work.in_memory[record.id] = HeldInMemory(env, record.action)
-        store.save(record)
+        await trio.to_thread.run_sync(store.save_unless_pending, record)
     except Failure as failure:
         raise Refusal("not_resumable", str(failure)) from None
     return Reopened(resuming_row(record), joined=False)

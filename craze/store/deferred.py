@@ -249,6 +249,12 @@ class DeferredStore:
         with self._lock():
             write_private(self._path(record.id), record)
 
+    def save_unless_pending(self, record: Deferred) -> None:
+        """Like `save`, but keep a pending record with the same id, whose action may have begun."""
+        with self._lock():
+            if not ((earlier := self.find(record.id)) and earlier.is_pending):
+                write_private(self._path(record.id), record)
+
     def remove(self, record_id: str) -> None:
         if self._path(record_id).exists():
             with self._lock():

@@ -157,7 +157,8 @@ async def land(session: KnownSession, options: LandOptions, report: OnProgress) 
             removed=landing.removed,
             already=not is_new,
         )
-        DeferredStore().remove(task_id(session.id))  # A `--land` that had failed blocks no more.
+        # A `--land` that had failed blocks no more.
+        await trio.to_thread.run_sync(DeferredStore().remove, task_id(session.id))
         if not options.keep:
             await _stop(work)
     except ExpectedError as error:

@@ -58,3 +58,12 @@ def test_withdrawing_keeps_only_the_start_and_a_purge_keeps_nothing(store):
     assert (store.find("task-b").withdrawn, store.find("load-b")) == (True, None)
     store.withdraw("b", keep_start=False)
     assert store.listing().records == (other,)
+
+
+@pytest.mark.parametrize(("failures", "is_kept"), [(0, True), (3, False)])
+def test_only_a_pending_record_outlasts_a_second_request_for_it(store, failures, is_kept):
+    put(store, "task-b", {**SAMPLE, "failures": failures})
+    earlier = store.find("task-b")
+    again = replace(earlier, failures=0, error="asked again")
+    store.save_unless_pending(again)
+    assert store.find("task-b") == (earlier if is_kept else again)

@@ -97,7 +97,7 @@ async def create_on(machine: Machine, call: Create) -> Created:
             when=Condition(),
             action=LandSession(),
         )
-        DeferredStore().save(landing)
+        await trio.to_thread.run_sync(DeferredStore().save, landing)
         await reach_hub(start=True)
     return created
 
