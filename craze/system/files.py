@@ -77,6 +77,15 @@ def decode_text(data: bytes, errors: str = "replace") -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def strict_text(data: bytes) -> str | None:
+    """Decode as `decode_text` does. Return None for an invalid byte or a NUL, as in binary data."""
+    try:
+        text = decode_text(data, "strict")
+    except UnicodeDecodeError:
+        return None
+    return None if "\0" in text else text
+
+
 def encode_like(original: bytes, text: str) -> bytes:
     """Encode `text` with the encoding, byte order mark and line endings that `original` has."""
     old_text, encoding = webencodings.decode(original, "utf-8")

@@ -40,7 +40,7 @@ from craze.store.message_rules import (
 from craze.store.messages import acknowledge, list_streams, publish, read_position, read_stream
 from craze.store.metadata_rules import SessionMetadata, descendants
 from craze.store.session_metadata import read_all_metadata
-from craze.system.files import decode_text, os_error_text
+from craze.system.files import os_error_text, strict_text
 from craze.system.ids import short_id
 from craze.system.processes import parent_pid
 from craze.system.stdio import STDIN, read_all, read_file, write_stdout
@@ -272,10 +272,9 @@ async def _read_body(path: str | None) -> str:
         raise Failure(
             f"cannot read the message from {path or 'stdin'}: {os_error_text(error)}"
         ) from None
-    with suppress(UnicodeDecodeError):
-        if "\0" not in (text := decode_text(data, "strict")):
-            return text.strip("\n")
-    raise UsageError("the message is not UTF-8 text; save it as UTF-8")
+    if (text := strict_text(data)) is None:
+        raise UsageError("the message is not UTF-8 text; save it as UTF-8")
+    return text.strip("\n")
 
 
 def _sender() -> Sender:

@@ -7,11 +7,11 @@ from typing import Annotated, TypeVar
 from cyclopts import Parameter
 
 from craze.cli.output.json_lines import json_line
-from craze.errors import Failure, UsageError
+from craze.errors import UsageError
 from craze.forge.profiles import DEFAULT_NAME
 from craze.runner.forge_tools.client import send_request
 from craze.runner.forge_tools.requests import TEXT_BYTES, ForgeRequest
-from craze.system.files import decode_text, os_error_text
+from craze.system.files import os_errors_as, strict_text
 from craze.system.stdio import read_all, write_stdout
 from craze.system.terminal_text import strip_controls
 
@@ -44,11 +44,8 @@ async def text_of(given: str) -> str:
     """Return a flag's text, or read stdin if the text is `-`."""
     if given != "-":
         return given
-    try:
-        if "\0" not in (text := decode_text(await read_all(limit=TEXT_BYTES), "strict")):
-            return text
-    except OSError as error:
-        raise Failure(f"cannot read stdin: {os_error_text(error)}") from None
-    except UnicodeDecodeError:
-        pass
-    raise UsageError("stdin is not UTF-8 text")
+    with os_errors_as("cannot read stdin"):
+        data = await read_all(limit=TEXT_BYTES)
+    if (text := strict_text(data)) is None:
+        raise UsageError("stdin is not UTF-8 text")
+    return text

@@ -10,7 +10,7 @@ from craze.cli.flags.waiting import PromptFlags
 from craze.cli.stderr import say
 from craze.client.follow.context import Deadline, TimedOutOrInterrupted
 from craze.errors import Failure, UsageError
-from craze.system.files import decode_text, os_error_text
+from craze.system.files import os_error_text, strict_text
 from craze.system.stdio import STDIN, read_all, read_file
 from protocol.control.limits import QUEUED_TEXT
 from protocol.text import size
@@ -67,10 +67,9 @@ def _decoded(data: bytes | None) -> str:
     """Decode a prompt strictly. A guess at its encoding could give words that nobody wrote."""
     if data is None:
         raise UsageError(_TOO_LONG)
-    with suppress(UnicodeDecodeError):
-        if "\0" not in (text := decode_text(data, "strict")):
-            return text
-    raise UsageError("the prompt is not UTF-8 text; save it as UTF-8")
+    if (text := strict_text(data)) is None:
+        raise UsageError("the prompt is not UTF-8 text; save it as UTF-8")
+    return text
 
 
 def _checked(text: str) -> str:

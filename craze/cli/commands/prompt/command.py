@@ -2,7 +2,6 @@
 
 import errno
 import os
-from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -16,7 +15,7 @@ from craze.cli.resolved_flags import resolve_flags
 from craze.cli.stderr import say
 from craze.errors import Failure, UsageError
 from craze.store.callers import require_no_limit
-from craze.system.files import decode_text, os_error_text
+from craze.system.files import decode_text, os_error_text, strict_text
 from craze.system.stdio import STDIN, STDOUT, read_all, write_stdout
 from protocol.control import limits
 from protocol.text import size
@@ -89,9 +88,8 @@ async def _read_stdin() -> str:
 
 def _decoded(data: bytes) -> str:
     """Decode stdin. A piped log or diff with a stray byte is still sent, with a warning."""
-    with suppress(UnicodeDecodeError):
-        if "\0" not in (text := decode_text(data, "strict")):
-            return text
+    if (text := strict_text(data)) is not None:
+        return text
     if "\0" in (text := decode_text(data)):
         raise UsageError("the prompt is not UTF-8 text; save it as UTF-8")
     say("stdin has bytes that are not UTF-8; each is sent as U+FFFD", "craze prompt")
