@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 import trio
 
 from actors import Latest, move_on_when, open_tasks
+from craze.errors import Failure
 
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -32,3 +33,12 @@ async def cancel_on_signal() -> AsyncIterator[trio.CancelScope]:
     """Cancel the block at the first signal. Later signals do not cut its clean-up short."""
     async with count_signals() as count, move_on_when(lambda: count.wait_past(0)) as scope:
         yield scope
+
+
+@asynccontextmanager
+async def fail_on_signal(failure: Failure | None = None) -> AsyncIterator[None]:
+    """Cancel the block at the first signal, and then raise `failure`, by default "interrupted"."""
+    async with cancel_on_signal() as scope:
+        yield
+    if scope.cancelled_caught:
+        raise failure or Failure("interrupted")

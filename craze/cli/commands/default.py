@@ -16,7 +16,6 @@ from craze.cli.flags.launch import (
     SessionFlags,
     WorktreeFlags,
 )
-from craze.errors import Failure
 
 Resume = Annotated[
     bool, Parameter(name=["--resume", "-r"], help="Pick one of this directory's sessions.")
@@ -36,7 +35,7 @@ async def craze(
     # Imported here, because this module is loaded for `--help` and usage errors too.
     from craze.cli.open_tui import check_screen, open_launcher, run_interface
     from craze.cli.resolved_flags import resolve_flags
-    from craze.cli.signals import cancel_on_signal
+    from craze.cli.signals import fail_on_signal
     from craze.tui.multiplexers.reporter import reporting_targets
     from craze.tui.options import FirstScreen, OpenFirst, PickProvider, PickSaved
 
@@ -51,10 +50,9 @@ async def craze(
     host_status = resolved.config.host_status and not no_host_status
     targets = reporting_targets(os.environ) if host_status else []
     async with (
-        cancel_on_signal(),
+        fail_on_signal(),
         open_launcher(
             resolved, continue_=continue_, resume=resume, reporting_to=targets
         ) as launcher,
     ):
         return await run_interface(launcher, first_screen, screen, host_status=host_status)
-    raise Failure("interrupted")

@@ -7,7 +7,7 @@ from cyclopts import App, Parameter
 
 from craze.cli.flags.checks import workspace_path
 from craze.cli.secret_input import hidden_input
-from craze.cli.signals import cancel_on_signal
+from craze.cli.signals import fail_on_signal
 from craze.errors import Failure, UsageError
 from craze.fleet.pulls import nudge_ci_watches
 from craze.fleet.sessions import repository_root
@@ -78,7 +78,6 @@ def _no_token() -> str:
 
 async def typed_token(url: str) -> str:
     with hidden_input() as typed:
-        async with cancel_on_signal():
+        async with fail_on_signal():
             typed.ask(f"Token for {url}: ")
             return await typed.line() or ""
-    raise Failure("interrupted")

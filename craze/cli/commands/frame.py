@@ -15,9 +15,9 @@ from craze.cli.flags.checks import exclusive
 from craze.cli.flags.launch import NO_SESSION_FLAGS, Continue, SessionFlags
 from craze.cli.open_tui import open_launcher
 from craze.cli.resolved_flags import resolve_flags
-from craze.cli.signals import cancel_on_signal
+from craze.cli.signals import fail_on_signal
 from craze.cli.usage_errors import one_of
-from craze.errors import Failure, UsageError
+from craze.errors import UsageError
 from craze.store.config import load_config
 from craze.store.index import record_session
 from craze.system.units import parse_duration
@@ -72,7 +72,7 @@ async def frame(
         _seed(flags.seed_session, settings.workspace)
         stopped = float(int(time.time()))
         async with (
-            cancel_on_signal(),
+            fail_on_signal(),
             open_launcher(settings, continue_=continue_, resume=resume) as launcher,
             open_headless(
                 launcher,
@@ -84,8 +84,6 @@ async def frame(
             ) as headless,
         ):
             await _play(headless, steps, flags)
-            return
-    raise Failure("interrupted")
 
 
 async def _play(headless: HeadlessTui, steps: Sequence[Step], flags: FrameFlags) -> None:

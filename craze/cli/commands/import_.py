@@ -11,10 +11,10 @@ from craze.agents.providers import resolve_provider
 from craze.cli.flags.checks import workspace_path
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.output.table import aligned
-from craze.cli.signals import cancel_on_signal
+from craze.cli.signals import fail_on_signal
 from craze.cli.stderr import say
 from craze.client.importing import ConversationFinder, import_conversation
-from craze.errors import Failure, UsageError
+from craze.errors import UsageError
 from craze.store.config import load_config
 from craze.store.index_rules import IndexRow
 from craze.store.paths import display_path
@@ -66,7 +66,7 @@ async def import_(
     config, directory = load_config(), workspace_path(workspace)
     named = resolve_provider(provider, config).provider if provider else None
     finder = ConversationFinder(config, named, _say)
-    async with cancel_on_signal():
+    async with fail_on_signal():
         if wanted is None:
             await _print_list(await finder.new_in(directory), directory, json=json)
             return
@@ -75,8 +75,6 @@ async def import_(
         said = f"{short_id(row.id)}  {outcome}  {row_text(row.title)}".rstrip()
         status: _Status = "imported" if is_new else "unchanged"
         await write_stdout(_json_line(row, status) if json else f"{said}\n")
-        return
-    raise Failure("interrupted")
 
 
 async def _print_list(rows: Sequence[IndexRow], directory: str, *, json: bool) -> None:

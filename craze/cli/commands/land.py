@@ -5,36 +5,27 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from craze.cli.finishing import (
+    NOT_DONE,
+    Interrupted,
+    Message,
+    checked_message,
+    print_work_result,
+    say_output,
+)
 from craze.cli.flags.waiting import CheckFlags
 from craze.cli.output.json_lines import json_line
 from craze.cli.session_command import failures_as_json
 from craze.cli.several_sessions import Ids
-from craze.cli.signals import cancel_on_signal
-from craze.cli.stderr import say, say_line
-from craze.errors import Failure, UsageError
+from craze.cli.signals import cancel_on_signal, fail_on_signal
+from craze.cli.stderr import say
+from craze.errors import UsageError
 from craze.fleet.sessions import KnownSession, read_fleet
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
 from craze.tasks import land as landing
 from craze.tasks.land import LandOptions
-from craze.tasks.session_work import WorkResult
 from craze.tasks.trial import try_landing
-
-NOT_DONE = 3
-_SHOWN_OUTPUT_LINES = 20
-Message = Annotated[
-    str | None,
-    Parameter(
-        name=["--message", "-m"], help="The commit message (default: the title).", metavar="TEXT"
-    ),
-]
-
-
-class Interrupted(Failure):
-    exit_code = NOT_DONE
-
-    def __init__(self) -> None:
-        super().__init__("interrupted; run it again to go on from here")
 
 
 async def land(
@@ -72,14 +63,12 @@ async def land(
         sessions = {session.id: session for session in map(fleet.find, ids)}.values()
         if dry_run:
             return await _try_together([*sessions], options, json=json)
-        async with cancel_on_signal():
-            code = 0
+        code = 0
+        async with fail_on_signal(Interrupted()):
             for session in sessions:
                 result = await landing.land(session, options, partial(say, prefix=session.short))
-                await print_outcome(result, json=json)
-                code = NOT_DONE if result.reason else code
-            return code
-        raise Interrupted
+                code = max(code, await print_work_result(result, json=json))
+        return code
 
 
 async def _try_together(sessions: list[KnownSession], options: LandOptions, *, json: bool) -> int:
@@ -88,31 +77,10 @@ async def _try_together(sessions: list[KnownSession], options: LandOptions, *, j
         if json:
             await write_stdout(json_line(result))
         else:
-            _say_output("\n".join(each.output for each in result.problems if each.output))
+            say_output("\n".join(each.output for each in result.problems if each.output))
             for note in result.notes:
                 say(note)
             await write_stdout("".join(row_text(line, 1000) + "\n" for line in result.lines))
         return NOT_DONE if result.problems else 0
     say("interrupted; nothing was changed")
     return NOT_DONE
-
-
-def _say_output(output: str) -> None:
-    for line in output.splitlines()[-_SHOWN_OUTPUT_LINES:]:
-        say_line(f"  {line}")
-
-
-def checked_message(message: str | None) -> str:
-    if message is not None and not message.strip():
-        raise UsageError("-m needs a message")
-    return message or ""
-
-
-async def print_outcome(result: WorkResult, *, json: bool) -> None:
-    if json:
-        await write_stdout(json_line(result))
-        return
-    _say_output(result.output)
-    for note in result.notes:
-        say(note, result.short)
-    await write_stdout(row_text(result.line, 1000) + "\n")

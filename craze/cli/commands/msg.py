@@ -16,7 +16,7 @@ from craze.cli.find_session import find_session
 from craze.cli.flags.checks import exclusive
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.output.table import aligned
-from craze.cli.signals import cancel_on_signal
+from craze.cli.signals import cancel_on_signal, fail_on_signal
 from craze.cli.stderr import say
 from craze.client.find import checked_token
 from craze.errors import Failure, UsageError
@@ -209,10 +209,8 @@ async def print_stream(reader: str, stream: str, flags: ReadFlags) -> None:
     exclusive(ack=flags.ack, thread=flags.thread)  # A read position cannot skip other threads.
     if flags.thread:
         checked_token(flags.thread, "--thread")
-    async with cancel_on_signal() as scope:
+    async with cancel_on_signal() if flags.follow else fail_on_signal():
         await _print_pages(reader, stream, flags)
-    if scope.cancelled_caught and not flags.follow:
-        raise Failure("interrupted")
 
 
 def plain_message(message: InboxMessage) -> str:

@@ -38,7 +38,7 @@ from craze.cli.flags.waiting import (
 )
 from craze.cli.output.json_lines import json_line
 from craze.cli.session_command import open_follow_context, print_result, print_start
-from craze.cli.signals import cancel_on_signal
+from craze.cli.signals import fail_on_signal
 from craze.cli.stderr import say
 from craze.client.find import checked_id
 from craze.client.follow.hub_task import follow_submitted, submit_task, wait_again
@@ -336,11 +336,10 @@ async def _reporting_errors(machine_name: str | None, as_json: bool) -> AsyncIte
     """
     try:
         machine = chosen_machine(machine_name)
+        interrupted = Failure("interrupted; the session may start all the same: see craze ps")
         with machine.named_in_errors():
-            async with cancel_on_signal() as signalled:
+            async with fail_on_signal(interrupted):
                 yield machine
-        if signalled.cancelled_caught:
-            raise Failure("interrupted; the session may start all the same: see craze ps")
     except UsageError:
         raise
     except ExpectedError as error:

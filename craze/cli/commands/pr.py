@@ -5,11 +5,14 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.commands.land import NOT_DONE, Interrupted, print_outcome
+from craze.cli.finishing import (
+    Interrupted,
+    print_work_result,
+)
 from craze.cli.flags.waiting import SessionId
 from craze.cli.output.json_lines import Json
 from craze.cli.session_command import failures_as_json
-from craze.cli.signals import cancel_on_signal
+from craze.cli.signals import fail_on_signal
 from craze.cli.stderr import say
 from craze.fleet.sessions import read_fleet
 from craze.tasks.pull_request import open_pull_request
@@ -24,8 +27,6 @@ async def pr(
 ) -> int:
     async with failures_as_json(json):
         found = read_fleet().find(session)
-        async with cancel_on_signal():
+        async with fail_on_signal(Interrupted()):
             result = await open_pull_request(found, partial(say, prefix=found.short), draft=draft)
-            await print_outcome(result, json=json)
-            return NOT_DONE if result.reason else 0
-        raise Interrupted
+            return await print_work_result(result, json=json)

@@ -9,8 +9,11 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from actors import move_on_when
-from craze.cli.commands.land import NOT_DONE, print_outcome
 from craze.cli.commands.new import Directory, Title, checked_title
+from craze.cli.finishing import (
+    NOT_DONE,
+    print_work_result,
+)
 from craze.cli.flags.checks import local_directory
 from craze.cli.flags.launch import NO_START_FLAGS, StartFlags
 from craze.cli.flags.machine import PoolFlag, checked_pool, chosen_locator, say_what_is_not_carried
@@ -106,7 +109,7 @@ async def race(
             result = replace(result, landing=await _land(context, result.winner))
         await print_out(context, json_line(result) if json else _plain(result, will_land=land))
         if result.landing and not json:
-            await print_outcome(result.landing, json=False)
+            await print_work_result(result.landing, json=False)
     return _exit_code(result)
 
 

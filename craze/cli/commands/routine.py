@@ -19,7 +19,7 @@ from craze.cli.flags.waiting import NO_CHECK_FLAGS, NO_PROMPT_FLAGS, CheckFlags,
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.output.table import aligned
 from craze.cli.several_sessions import collect_failures
-from craze.cli.signals import cancel_on_signal
+from craze.cli.signals import fail_on_signal
 from craze.cli.stderr import say
 from craze.client.follow.context import Deadline
 from craze.client.follow.text import brief_result
@@ -140,21 +140,20 @@ def status(name: Name = "", /, *, json: Json = False) -> None:
 
 
 @routine.command(sort_key=4)
-async def run(name: Name, /, *, json: Json = False) -> int:
+async def run(name: Name, /, *, json: Json = False) -> None:
     """Run a routine now, with its precheck. Its schedule stays as it is."""
-    async with cancel_on_signal():
+    interrupted = Failure("interrupted; its session may start all the same: see craze ps")
+    async with fail_on_signal(interrupted):
         done = await run_now(name)
-        if json:
-            print(json_line(_listed_run(done, done.status)), end="")
-        elif done.status == "started":
-            print(f"started {short_id(done.session_id)}")
-            print(f"next: craze wait {short_id(done.session_id)}")
-        elif done.status == "skipped":
-            print(f"skipped: {done.note}")
-        if done.status == "failed":
-            raise Failure(done.note)
-        return 0
-    raise Failure("interrupted; its session may start all the same: see craze ps")
+    if json:
+        print(json_line(_listed_run(done, done.status)), end="")
+    elif done.status == "started":
+        print(f"started {short_id(done.session_id)}")
+        print(f"next: craze wait {short_id(done.session_id)}")
+    elif done.status == "skipped":
+        print(f"skipped: {done.note}")
+    if done.status == "failed":
+        raise Failure(done.note)
 
 
 @routine.command(sort_key=5)
