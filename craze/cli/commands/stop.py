@@ -1,13 +1,18 @@
 """`craze stop`: end sessions. They stay in the index, and can be loaded again."""
 
 import math
-from collections.abc import Sequence
 
 from craze.cli.any_machine import MachineFlag
-from craze.cli.flags.machine import chosen_locator, chosen_machine
+from craze.cli.flags.machine import chosen_locator
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.session_command import SessionOutcome, failure_json, open_follow_context, print_out
-from craze.cli.several_sessions import Ids, Labels, check_ids_or_labels, collect_failures
+from craze.cli.several_sessions import (
+    Ids,
+    Labels,
+    check_ids_or_labels,
+    collect_failures,
+    sessions_labelled,
+)
 from craze.cli.stderr import say
 from craze.client.find import checked_id
 from craze.client.follow.wait_cancel_stop import stop_session
@@ -22,7 +27,7 @@ async def stop(
 ) -> None:
     check_ids_or_labels(ids, label)
     wanted = [checked_id(each) for each in dict.fromkeys(ids)]
-    if label and not (wanted := await _running_with(label, machine)):
+    if label and not (wanted := await sessions_labelled(label, machine, saved_too=False)):
         say("no running session matches", _PREFIX)
         return
     with collect_failures(_PREFIX) as failures:
@@ -38,27 +43,7 @@ async def stop(
                     if context.deadline.signals.value:
                         break
                 else:
-                    done = SessionOutcome(
-                        "stopped", context.followed.session, context.followed.short
-                    )
+                    followed = context.followed
+                    done = SessionOutcome("stopped", followed.session, followed.short)
                     said = row_text(f"stopped {done.short}") + "\n"
                     await print_out(context, json_line(done) if json else said)
-
-
-async def _running_with(labels: Sequence[str], machine: str | None) -> list[str]:
-    """Return the ids of the running sessions with these labels, apart from the caller's own."""
-    if machine is not None and not (there := chosen_machine(machine)).is_local:
-        from craze.cli.commands.ps.command import list_remote
-
-        words = ("--quiet", *(f"--label={label}" for label in labels))
-        return (await list_remote(there, words, json=False)).split()
-    from craze.fleet.selection import labelled
-    from craze.fleet.sessions import read_fleet
-    from craze.store.callers import own_session_id
-
-    fleet, own = read_fleet(), own_session_id()
-    live = {
-        *fleet.running,
-        *(id for id, each in fleet.waiting.items() if not each.record.withdrawn),
-    }
-    return [each for each in labelled(fleet, labels) if each in live and each != own]

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from craze.cli.any_machine import MachineFlag
 from craze.cli.flags.checks import exclusive
-from craze.cli.flags.machine import chosen_locator, chosen_machine
+from craze.cli.flags.machine import chosen_locator
 from craze.cli.flags.waiting import (
     NO_CHECK_FLAGS,
     NO_RESULT_FLAGS,
@@ -23,7 +23,7 @@ from craze.cli.session_command import (
     print_out,
     print_result,
 )
-from craze.cli.several_sessions import Ids, Labels, check_ids_or_labels
+from craze.cli.several_sessions import Ids, Labels, check_ids_or_labels, sessions_labelled
 from craze.cli.stderr import say
 from craze.client.find import checked_id
 from craze.client.follow.context import FollowContext
@@ -98,21 +98,7 @@ async def _print_each(
 
 
 async def _labelled(labels: Sequence[str], machine: str | None) -> list[str]:
-    """List the sessions with these labels, running or saved, apart from the caller's own."""
-    if machine is not None and not (there := chosen_machine(machine)).is_local:
-        from craze.cli.commands.ps.command import list_remote
-
-        words = ("--quiet", "--all", *(f"--label={label}" for label in labels))
-        found = (await list_remote(there, words, json=False)).split()
-    else:
-        from craze.fleet.selection import labelled
-        from craze.fleet.sessions import read_fleet
-        from craze.store.callers import own_session_id
-
-        fleet, own = read_fleet(), own_session_id()
-        known = filter(None, map(fleet.get, labelled(fleet, labels)))
-        found = [each.id for each in known if not each.is_deleted and each.id != own]
-    if not found:
+    if not (found := await sessions_labelled(labels, machine, saved_too=True)):
         raise Failure(f"no session is labelled {listed(labels)}")
     return found
 

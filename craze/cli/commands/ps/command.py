@@ -8,7 +8,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, TypeAlias, TypeVar
 
 import trio
 from cyclopts import Parameter
@@ -16,6 +16,7 @@ from cyclopts import Parameter
 from actors import fan_out
 from craze.cli.any_machine import MachineFlag
 from craze.cli.commands.ps.flags import DetailFlags, ListFlags, check_flags
+from craze.cli.commands.ps.remote import list_everywhere, list_remote
 from craze.cli.commands.ps.tables import running_table, saved_table
 from craze.cli.flags.checks import exclusive
 from craze.cli.flags.machine import chosen_machine, every_machine
@@ -24,7 +25,6 @@ from craze.cli.output.table import terminal_width
 from craze.cli.stderr import say
 from craze.client.hub import CapabilityMissing, ask_hub
 from craze.client.hub_finder import NoHubRunning
-from craze.client.machines.link import run_craze
 from craze.client.machines.machine import LOCAL, Machine
 from craze.client.roster.actor import read_roster
 from craze.client.roster.row_status import list_state
@@ -34,9 +34,8 @@ from craze.errors import Failure, UsageError
 from craze.store.deferred import DeferredStore, job_id
 from craze.store.registry import live_hosts
 from craze.system.stdio import write_stdout
-from craze.system.terminal_text import row_text, strip_controls
+from craze.system.terminal_text import row_text
 from craze.system.units import listed
-from protocol import json_text
 from protocol.codec import to_json
 from protocol.control.calls import Call
 from protocol.control.errors import Refusal
@@ -57,7 +56,6 @@ _say = partial(say, prefix="craze ps")
 
 
 _NO_DETAIL_FLAGS, _NO_LIST_FLAGS = DetailFlags(), ListFlags()
-_REMOTE_DETAILS_SECONDS = 60  # `--wide` runs git for every session.
 
 
 OnlySaved = Annotated[bool, Parameter(help="List the sessions that are not running.")]
@@ -264,55 +262,3 @@ async def _ask(machine: Machine, call: Call[R], seconds: int, *, start: bool = T
     with trio.move_on_after(seconds):
         return await ask_hub(machine.hub_dialer(start=start), call)
     raise Unreachable(f"no answer in {seconds} s")
-
-
-async def list_remote(
-    machine: Machine, words: Sequence[str], *, json: bool, command: str = "ps"
-) -> str:
-    """Run `craze ps` or `ls` on another machine, and return its output without control codes.
-
-    A listing with details needs that machine's own records, so its hub alone cannot answer. Raises
-    `Failure`.
-    """
-    assert machine.route
-    with machine.named_in_errors():
-        with trio.move_on_after(_REMOTE_DETAILS_SECONDS):
-            output = await run_craze(machine.route, [command, *words])
-            return (
-                json_line(_document(output))
-                if json
-                else strip_controls(output.decode(errors="replace"))
-            )
-        raise Unreachable(f"no answer in {_REMOTE_DETAILS_SECONDS} s")
-
-
-async def list_everywhere(
-    machines: Sequence[Machine], ask: Callable[[Machine], Awaitable[str]], *, json: bool
-) -> str:
-    """Join the listings of several machines. A machine that fails costs one line on stderr."""
-
-    async def attempt(machine: Machine) -> tuple[str, str | Failure]:
-        try:
-            return machine.name, await ask(machine)
-        except Failure as failure:
-            say(str(failure), "craze ps")
-            return machine.name, failure
-
-    answers = await fan_out(attempt, machines, limit=len(machines))
-    if json:
-        return json_line({"machines": [{"machine": name, **_body(got)} for name, got in answers]})
-    return "\n".join(f"{name}:\n{got}" for name, got in answers if isinstance(got, str))
-
-
-def _body(answer: str | Failure) -> dict[str, Any]:
-    if isinstance(answer, Failure):
-        return {"error": {"message": str(answer)}}
-    return _document(answer.encode())
-
-
-def _document(output: bytes) -> dict[str, Any]:
-    try:
-        document = json_text.loads(output)
-        return {**document, "sessions": list(document["sessions"])}
-    except (ValueError, TypeError, KeyError):
-        raise Unreachable("its answer is no list of sessions") from None
