@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeAlias
@@ -25,6 +26,11 @@ def say_line(line: str) -> None:
     with suppress(OSError):
         parts = (first, *filter(None, map(str.strip, rest)))
         print(*parts, sep=" · ", file=sys.stderr, flush=True)
+
+
+def say_timed(line: str) -> None:
+    """Print one line after the time of day, for a command that serves until it is stopped."""
+    say_line(f"{time.strftime('%H:%M:%S')} {line}")
 
 
 class _Forwarder(logging.Handler):

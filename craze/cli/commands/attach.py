@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from craze.cli.any_machine import MachineFlag
 from craze.cli.find_session import find_session
-from craze.cli.flags.checks import workspace_path
+from craze.cli.flags.checks import flag_name, workspace_path
 from craze.cli.flags.launch import NO_SCREEN_FLAGS, ScreenFlags
 from craze.cli.flags.machine import chosen_machine
 from craze.cli.open_tui import check_screen, run_interface
@@ -47,7 +47,7 @@ class _LaunchFlags:
     def refuse(self) -> None:
         for field in fields(self):
             if getattr(self, field.name) not in (None, False):
-                flag = f"--{field.name.rstrip('_')}"
+                flag = flag_name(field.name)
                 raise UsageError(f"{flag} does not apply: attach joins a running session")
 
 

@@ -43,10 +43,11 @@ async def craze(
     resolved = resolve_flags(session)
     resolved = replace(resolved, spec=tree.onto(resolved.spec))
     check_screen(screen)
-    first_screen: FirstScreen = (
-        OpenFirst() if continue_ or resolved.choice.explicit else PickProvider()
-    )
-    first_screen = PickSaved() if resume else first_screen
+    first_screen: FirstScreen = PickProvider()
+    if resume:
+        first_screen = PickSaved()
+    elif continue_ or resolved.choice.explicit:
+        first_screen = OpenFirst()
     host_status = resolved.config.host_status and not no_host_status
     targets = reporting_targets(os.environ) if host_status else []
     async with (

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.commands.new import Title, checked_title, create, placed_call
-from craze.cli.flags.checks import exclusive
-from craze.cli.flags.launch import NO_START_FLAGS, StartFlags
+from craze.cli.commands.new import create, placed_call
+from craze.cli.flags.checks import checked_title, exclusive
+from craze.cli.flags.launch import NO_START_FLAGS, StartFlags, Title
 from craze.cli.flags.machine import chosen_locator, chosen_machine
 from craze.cli.flags.prompt_source import read_prompt
 from craze.cli.flags.waiting import (

@@ -15,8 +15,15 @@ from cyclopts import Parameter
 
 from craze.agents.providers import refuse_launch, resolve_provider
 from craze.cli.any_machine import MachineFlag
-from craze.cli.flags.checks import exclusive, local_directory
-from craze.cli.flags.launch import NO_START_FLAGS, NO_WORKTREE_FLAGS, StartFlags, WorktreeFlags
+from craze.cli.flags.checks import checked_title, exclusive, flag_name, local_directory
+from craze.cli.flags.launch import (
+    NO_START_FLAGS,
+    NO_WORKTREE_FLAGS,
+    Directory,
+    StartFlags,
+    Title,
+    WorktreeFlags,
+)
 from craze.cli.flags.machine import (
     PoolFlag,
     checked_pool,
@@ -56,7 +63,7 @@ from craze.store.index import index_problem, read_row_to_load
 from craze.store.paths import display_path
 from craze.system.ids import short_id
 from craze.system.stdio import write_stdout
-from craze.system.terminal_text import clean_title, row_text
+from craze.system.terminal_text import row_text
 from protocol.control.hub import MOST_AFTER, PATH_CHARS, Create, Reopened, RosterRow, TaskTerms
 from protocol.control.launch import LaunchSpec
 from protocol.errors import ExpectedError
@@ -75,7 +82,6 @@ _NOT_SETTINGS = (
 )
 _ONLY_UNATTENDED = (*_TASK_FLAGS, "--plan", "--ask")
 _Flags: TypeAlias = StartFlags | WorktreeFlags | PromptFlags | ResultFlags | CheckFlags
-Title = Annotated[str | None, Parameter(help="The session's title.", metavar="TEXT")]
 Events = Annotated[
     tuple[str, ...],
     Parameter(help="Forward these events to the parent session: ci.", metavar="CLASS"),
@@ -83,10 +89,6 @@ Events = Annotated[
 After = Annotated[
     tuple[str, ...],
     Parameter(help="Start once these sessions have completed.", metavar="ID[,ID]"),
-]
-Directory = Annotated[
-    str | None,
-    Parameter(name=["--dir", "-C"], help="Where the agent works (default: here).", metavar="DIR"),
 ]
 
 
@@ -112,18 +114,13 @@ async def new(
 ) -> int | None:
     exclusive(machine=machine is not None, pool=pool is not None)
     given = _given(source, start, tree, result, checking, wait=wait, dir=directory, title=title)
-    given += ["--unattended"] if unattended else []
-    given += ["--follow-events"] if follow_events else []
-    given += [
-        flag for flag, value in (("--after", after), ("--land", land), ("--pool", pool)) if value
-    ]
+    given += _given(unattended=unattended, follow_events=follow_events or None)
+    given += _given(after=after or None, land=land, pool=pool or None)
     if load is not None:
         _check_load(load, ["a prompt", *given] if words else given)
         return await reopen(load.strip(), as_json=result.json, machine_name=machine)
-    spec, cleaned = (
-        _with_follow_events(tree.onto(start.spec()), follow_events),
-        checked_title(title),
-    )
+    spec = _with_follow_events(tree.onto(start.spec()), follow_events)
+    cleaned = checked_title(title)
     exclusive(wait=wait, unattended=unattended)
     misplaced = [flag for flag in _ONLY_UNATTENDED if flag in given]
     if after or land or pool:
@@ -169,7 +166,7 @@ def _given(*groups: _Flags, **single: object) -> list[str]:
     """List the flags that were given, apart from `--json`."""
     values = {each.name: getattr(group, each.name) for group in groups for each in fields(group)}
     return [
-        "--" + name.replace("_", "-")
+        flag_name(name)
         for name, value in (values | single).items()
         if value is not None and value is not False and name != "json"
     ]
@@ -195,13 +192,6 @@ def _check_load(wanted: str, given: Sequence[str]) -> None:
         is_setting = given[0] not in _NOT_SETTINGS
         why = "a reopened session keeps its own" if is_setting else "craze send gives it a prompt"
         raise UsageError(f"--load does not take {given[0]}: {why}")
-
-
-def checked_title(title: str | None) -> str:
-    cleaned = clean_title(title or "")
-    if title is not None and not cleaned:
-        raise UsageError("--title needs some visible text")
-    return cleaned
 
 
 async def start_task(
@@ -301,12 +291,9 @@ async def create(
         lines += "the prompt may not have reached it\n"
     await write_stdout(json_line(created) if as_json else lines)
     host = created.session.host
-    if (
-        machine.is_local
-        and not spec.pool
-        and (note := await start_note(host.workspace, host.provider))
-    ):
-        say(note, "craze new")
+    runs_here = machine.is_local and not spec.pool
+    if runs_here and (note := await start_note(host.workspace, host.provider)):
+        say(note, _PREFIX)
     if created.prompt == "refused":
         raise Failure(f"the session runs on, and refused the prompt: {created.prompt_error}")
     return 0

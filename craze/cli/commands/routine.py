@@ -11,9 +11,8 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from actors import Latest
-from craze.cli.commands.new import Directory
 from craze.cli.flags.checks import local_directory
-from craze.cli.flags.launch import NO_START_FLAGS, StartFlags
+from craze.cli.flags.launch import NO_START_FLAGS, Directory, StartFlags
 from craze.cli.flags.prompt_source import read_prompt
 from craze.cli.flags.waiting import NO_CHECK_FLAGS, NO_PROMPT_FLAGS, CheckFlags, PromptFlags, Words
 from craze.cli.output.json_lines import Json, json_line

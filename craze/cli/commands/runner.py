@@ -14,7 +14,7 @@ from craze.cli.flags.machine import PoolFlag, checked_pool
 from craze.cli.output.json_lines import json_line
 from craze.cli.output.table import aligned
 from craze.cli.signals import cancel_on_signal
-from craze.cli.stderr import diagnostics_to, say_line
+from craze.cli.stderr import diagnostics_to, say_line, say_timed
 from craze.errors import UsageError
 from craze.fleet.pulls import nudge_ci_watches
 from craze.forge import invitations, profiles
@@ -173,7 +173,7 @@ async def start(
     pool = checked_pool(pool)
     if join is not None:
         await _join(name, join)
-    with diagnostics_to(_tell, _tell):
+    with diagnostics_to(say_timed, say_timed):
         async with cancel_on_signal() as scope:
             await start_runner(
                 name,
@@ -184,7 +184,7 @@ async def start(
                 pool=pool,
             )
     if scope.cancelled_caught:
-        _tell("stopped; sessions go on, and the next start takes them up")
+        say_timed("stopped; sessions go on, and the next start takes them up")
 
 
 @runner.command(sort_key=3)
@@ -227,7 +227,3 @@ def _seconds(text: str, flag: str) -> float:
     if seconds < MIN_POLL_SECONDS:
         raise UsageError(f"{flag} must be at least 100ms")
     return seconds
-
-
-def _tell(text: str) -> None:
-    say_line(f"{time.strftime('%H:%M:%S')} {text}")

@@ -8,11 +8,10 @@ from craze.cli.flags.machine import chosen_locator
 from craze.cli.flags.prompt_source import read_prompt
 from craze.cli.flags.waiting import NO_PROMPT_FLAGS, PromptFlags, SessionId, Words
 from craze.cli.output.json_lines import Json, json_line
-from craze.cli.session_command import open_follow_context, print_out
+from craze.cli.session_command import open_follow_context, print_out, print_receipt
 from craze.client.find import checked_id
 from craze.client.follow.context import FollowContext, TimedOutOrInterrupted
 from craze.client.follow.send import send_only
-from craze.client.follow.text import plain_receipt
 from craze.client.locator import NotRunning
 from craze.client.session import SessionOver
 from craze.client.transport import Unreachable
@@ -40,10 +39,7 @@ async def type_text(
             plain = row_text(f"interjected in session {followed.short}") + "\n"
             await print_out(context, json_line(document) if json else plain)
         else:
-            receipt = await send_only(context, wanted, text)
-            await print_out(
-                context, json_line(receipt) if json else plain_receipt(receipt, context.followed)
-            )
+            await print_receipt(context, await send_only(context, wanted, text), json=json)
 
 
 async def _interject(context: FollowContext, wanted: str, text: str) -> bool:

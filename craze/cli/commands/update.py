@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.flags.checks import exclusive
+from craze.cli.flags.checks import checked_title, exclusive
 from craze.cli.flags.waiting import SessionId
 from craze.cli.output.json_lines import Json, json_line
 from craze.errors import Failure, UsageError
@@ -14,7 +14,6 @@ from craze.fleet.sessions import Fleet, read_fleet
 from craze.fleet.update import SessionChanges, update_session
 from craze.store.metadata_rules import checked_labels
 from craze.system.stdio import write_stdout
-from craze.system.terminal_text import clean_title
 from protocol.control.launch import Permissions
 
 _Labels = tuple[str, ...]
@@ -44,11 +43,9 @@ async def update(
         remove_labels=checked_labels(remove_label),
         starred=star if star or no_star else None,
         parent="" if no_parent else parent,
-        title=title and clean_title(title),
+        title=None if title is None else checked_title(title),
         permissions=permissions,
     )
-    if changes.title == "":
-        raise UsageError("--title needs some visible text")
     if changes == SessionChanges():
         raise UsageError("nothing to change; see craze update --help")
     fleet = read_fleet()

@@ -118,7 +118,7 @@ def _name(name: str, width: int | None) -> str:
 
 
 def _cells(spend: Spend) -> tuple[str, str]:
-    cost = dollars(spend.cost_pico_usd) + "+" * spend.unpriced
+    cost = dollars(spend.cost_pico_usd) + ("+" if spend.unpriced else "")
     return tokens(spend.tokens), cost if _is_priced(spend) else "unknown"
 
 

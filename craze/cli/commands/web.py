@@ -14,7 +14,7 @@ from actors import open_supervisor
 from craze.cli.output.json_lines import Json, json_line
 from craze.cli.output.table import aligned
 from craze.cli.signals import cancel_on_signal
-from craze.cli.stderr import diagnostics_to, say_line
+from craze.cli.stderr import diagnostics_to, say_timed
 from craze.errors import Failure, UsageError
 from craze.store.callers import require_person
 from craze.store.devices import (
@@ -75,7 +75,7 @@ async def serve(
     require_person("serve sessions to a browser")
     from craze.web.server import run_web_server  # The other sub-commands need none of it.
 
-    with diagnostics_to(_tell, _tell):
+    with diagnostics_to(say_timed, say_timed):
         async with cancel_on_signal(), open_supervisor() as tree:
             address = (await tree.start("web server", run_web_server, address)).value
             await record_url(address.url)
@@ -169,7 +169,3 @@ def _qr_code(link: str) -> str:
     # The blocks are the light squares, so on a light terminal they need colours of their own.
     start, end = (_WHITE_ON_BLACK, _RESET) if os.isatty(1) else ("", "")
     return "".join(f"  {start}{line}{end}\n" for line in drawn.getvalue().splitlines())
-
-
-def _tell(text: str) -> None:
-    say_line(f"{time.strftime('%H:%M:%S')} {text}")

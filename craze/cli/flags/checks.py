@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from craze.errors import Failure, UsageError
+from craze.system.terminal_text import clean_title
 
 
 def exclusive(**given: object) -> None:
@@ -46,3 +47,10 @@ def local_directory(given: str | None) -> str:
         return workspace_path(given)
     except UsageError:
         raise Failure(f"{os.path.abspath(given or '.')} is not a directory") from None  # noqa: PTH100
+
+
+def checked_title(title: str | None) -> str:
+    cleaned = clean_title(title or "")
+    if title is not None and not cleaned:
+        raise UsageError("--title needs some visible text")
+    return cleaned

@@ -151,3 +151,10 @@ NO_WORKTREE_FLAGS = WorktreeFlags()
 Continue = Annotated[
     bool, Parameter(name=["--continue", "-c"], help="Load this directory's latest session.")
 ]
+
+
+Title = Annotated[str | None, Parameter(help="The session's title.", metavar="TEXT")]
+Directory = Annotated[
+    str | None,
+    Parameter(name=["--dir", "-C"], help="Where the agent works (default: here).", metavar="DIR"),
+]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.flags.checks import exclusive
+from craze.cli.flags.checks import exclusive, flag_name
 from craze.errors import UsageError
 
 
@@ -35,7 +35,7 @@ class DetailFlags:
         """Return the flags that were given, as words of a command line."""
         words = []
         for field in fields(self):
-            flag, given = f"--{field.name.replace('_', '-')}", getattr(self, field.name)
+            flag, given = flag_name(field.name), getattr(self, field.name)
             if given is not field.default:
                 values = given if isinstance(given, tuple) else (given,)
                 words += [flag if value is True else f"{flag}={value}" for value in values]
