@@ -17,7 +17,7 @@ from craze.tui.dialogs.picker import HistoryPicker
 from craze.tui.events import Key
 from craze.tui.keymap import PASS
 from craze.tui.screens import Display
-from craze.tui.session import navigation, settings, shell_mode, turns
+from craze.tui.session import navigation, queue, settings, shell_mode, turns
 from craze.tui.session.commands import run_command
 from craze.tui.session.controller import SessionController
 from craze.tui.session.turns import cancel_turn
@@ -53,7 +53,7 @@ def clear_draft(controller: SessionController) -> None:
     view = controller.view
     controller.remember(prompt_of(view.draft, images_as_paths=True).text)
     view.draft, view.focus, view.confirming = Draft(), None, None
-    turns.drop_edit(controller)
+    queue.drop_edit(controller)
 
 
 def accept(controller: SessionController, popup: Popup, *, entering: bool = False) -> bool:
@@ -134,7 +134,7 @@ def _submit(controller: SessionController, *, now: bool) -> None:
     """Act on the draft: save an edit, run a command, or send a prompt. `now` skips the queue."""
     view = controller.view
     if view.editing:
-        turns.save_edit(controller, then_send=now)
+        queue.save_edit(controller, then_send=now)
     elif view.in_shell_mode and now:
         controller.flash(f"a command runs with {controller.keys.label('send')}")
     elif view.in_shell_mode:
@@ -152,7 +152,7 @@ def _escape(controller: SessionController) -> None:
     if controller.shell.running:
         controller.shell.running.cancel()
     elif view.editing:
-        turns.drop_edit(controller)
+        queue.drop_edit(controller)
     elif view.in_shell_mode:
         view.draft = Draft()
     elif view.held:
@@ -165,16 +165,11 @@ def _escape(controller: SessionController) -> None:
 
 def _move_up_or_down(controller: SessionController, step: int) -> None:
     """Move to a panel's row if there is one, else through the draft, and then the history."""
-    view = controller.view
-    queue, agents = (
-        navigation.focusable_rows(controller, "queue"),
-        navigation.focusable_rows(controller, "agent"),
-    )
-    rows = (
-        (queue[::-1] or agents)
-        if step < 0
-        else (navigation.focusable_rows(controller, "plan") or agents or queue)
-    )
+    view, rows_of = controller.view, partial(navigation.focusable_rows, controller)
+    if step < 0:
+        rows = rows_of("queue")[::-1] or rows_of("agent")
+    else:
+        rows = rows_of("plan") or rows_of("agent") or rows_of("queue")
     if rows and not view.editing:
         view.focus = rows[0]
     elif controller.history.is_showing(view.draft) or not (
