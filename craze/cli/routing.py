@@ -89,7 +89,7 @@ def _copy_named(wanted: str) -> SessionCopy | None:
 
 
 async def _run_there(machine: Machine, words: Sequence[str]) -> int:
-    """The command gets this process's input only if a flag's value is `-`."""
+    """Run the command on that machine. It gets stdin only if a flag's value is `-`."""
     assert machine.route
     decoder, safe = codecs.getincrementaldecoder("utf-8")("replace"), ControlStripper()
 

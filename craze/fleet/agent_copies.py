@@ -66,7 +66,7 @@ def _deletable(
 
 
 def _is_imported(session: KnownSession, runs: Sequence[Run]) -> bool:
-    """The first journal knows too, in case the row was lost. If nothing can be read, assume so."""
+    """Say whether the session was imported, by its rows or first journal. In doubt, it was."""
     launches = [row.saved_launch for row in session.rows]
     with suppress(UnreadableJournal):
         headers = (line for run in runs[:1] for line in islice(read_journal(run.path), 1))

@@ -97,7 +97,7 @@ class NextStepFinder:
 
 
 def _record_files(session_id: str) -> tuple[str, ...]:
-    """Files are replaced by rename, so the results folder's date covers its state and read mark."""
+    """List the files of a session's records. A folder's date covers the files renamed into it."""
     results = ResultStore(session_id).folder
     paths = pull_path(session_id), results, landing_path(session_id), record_path(session_id)
     return tuple(map(str, paths))

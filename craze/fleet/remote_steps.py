@@ -38,7 +38,7 @@ async def remote_steps(machine: Machine, is_busy: Mapping[str, bool]) -> dict[st
 
 
 def _with_records_here(session_id: str, there: RemoteStep, *, is_busy: bool) -> RemoteStep:
-    """Only this machine knows of a landing that it made, and of a pull request that it opened."""
+    """Add a landing or a pull request that was made from here, which only this machine knows."""
     ci, landing, step = read_ci(session_id), landing_of(session_id), there.next
     pull = ci.pull if ci else there.pull
     records = SessionRecords(landing=landing, pull=pull)

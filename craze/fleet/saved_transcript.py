@@ -15,7 +15,7 @@ from protocol.transfer import ReadTranscript, SavedTranscript
 
 
 async def saved_transcript(machine: Machine, session_id: str) -> tuple[SessionModel, str]:
-    """Also returns the session's directory. Raises `Failure`.
+    """Return the session's model and its directory. Raises `Failure`.
 
     A session that has not started has one entry: the prompt that it will get.
     """

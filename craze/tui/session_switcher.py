@@ -78,11 +78,11 @@ class SessionSwitcher:
     def count_waiting(self, keys: set[str]) -> None:
         """Record the keys of the sessions that need the user, for the count in the status row."""
         self._waiting = keys
-        if (attached := self.current) and attached.view.others_need_you != len(
-            keys - {attached.key}
-        ):
-            attached.view.others_need_you = len(keys - {attached.key})
-            self.screens.invalidate()
+        if attached := self.current:
+            count = len(keys - {attached.key})
+            if count != attached.view.others_need_you:
+                attached.view.others_need_you = count
+                self.screens.invalidate()
 
     def inherited_spec(self) -> LaunchSpec:
         """What a session started from the current one takes over from it."""

@@ -118,7 +118,7 @@ class _Pane:
         try:
             done = await self.screen.act(_action_of(act)) or ActionDone()
         except Exception as error:
-            return Acted(act.id, self._told(error))
+            return Acted(act.id, self._message_for(error))
         finally:
             self.screen.changed()
         return Acted(act.id, toast=done.toast, go=done.go)
@@ -132,14 +132,14 @@ class _Pane:
             if not self._failure:
                 return self.screen.render(self._parts)
         except Exception as error:
-            self._failure = self._told(error)
+            self._failure = self._message_for(error)
         return render("failure.html", message=self._failure)
 
     async def _run_screen(self) -> None:
         try:
             await self.screen.run()
         except Exception as error:
-            self._failure = self._told(error)
+            self._failure = self._message_for(error)
         self.screen.changed()
 
     async def _relay_changes(self) -> None:
@@ -148,8 +148,8 @@ class _Pane:
             seen = await self.screen.revision.wait_past(seen)
             self._wake_writer()
 
-    def _told(self, error: Exception) -> str:
-        """What the user is told of an error. A screen's crash costs only that screen."""
+    def _message_for(self, error: Exception) -> str:
+        """Word an error for the user, and log it if it is a bug. It costs only this screen."""
         if isinstance(error, ExpectedError):
             return str(error) or type(error).__name__
         log.error("%s crashed", type(self.screen).__name__, exc_info=error)
@@ -259,7 +259,7 @@ class _PageCopy:
         self._visit = show.visit
         self._digests = dict(show.have)
         self._html: dict[str, str] = {}
-        self._rest: object = None
+        self._memory_and_title: object = None
 
     def catch_up(self, panes: dict[str, _Pane]) -> list[PagePatch]:
         """The patch that brings the page up to date, if it needs one."""
@@ -278,7 +278,7 @@ class _PageCopy:
             del self._digests[name]
         memory = {name: dict(panes[name].screen.memory) for name in ready}
         title = panes["main"].screen.title if "main" in ready else ""
-        if not ready or not (changed or gone or (memory, title) != self._rest):
+        if not ready or not (changed or gone or (memory, title) != self._memory_and_title):
             return []
-        self._rest = memory, title
+        self._memory_and_title = memory, title
         return [PagePatch(self._visit, changed, tuple(gone), memory, title)]

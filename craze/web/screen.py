@@ -138,7 +138,7 @@ class WebScreen(ABC):
         self.revision.publish(self.revision.value + 1)
 
     def machine_named(self, name: str) -> Machine:
-        """Only a machine of the config: a link must not make craze log in to some other host."""
+        """Find a machine of the config. A link must not make craze log in to any other host."""
         if (machine := self.listing.machines.get(name)) is None:
             raise Failure(f"the config has no machine {name}")
         return machine

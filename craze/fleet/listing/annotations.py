@@ -36,7 +36,7 @@ class _Facts:
 
 
 class Annotations:
-    """Reads them from this machine's stores while the list is shown. No host announces them."""
+    """Polls the stores for those facts while the list is shown, since no host announces them."""
 
     def __init__(self, feed: Feed, selected: Callable[[], ListItem | None]) -> None:
         self._feed, self._selected = feed, selected
@@ -130,7 +130,7 @@ class Annotations:
         return [with_remote_step(item) if item.machine else annotated(item) for item in items]
 
     async def _wait_for_new_states(self, seen: Sequence[ListItem]) -> None:
-        """A working row changes with each tool call, which has no bearing on its next step."""
+        """Wait until a row's state changes. Its other changes have no bearing on its next step."""
 
         def states(items: Sequence[ListItem]) -> list[tuple[str, str]]:
             return [(item.key, item.state) for item in items]

@@ -121,7 +121,8 @@ class Feed:
                 await trio.sleep(LOOK_SECONDS)
             elif machine.is_local:
                 # A host that is killed leaves the index as it was, and its session interrupted.
-                while index_stamp() == stamp and not (seen := seen | running.value) - running.value:
+                while index_stamp() == stamp and seen <= running.value:
+                    seen = running.value
                     with trio.move_on_after(LOOK_SECONDS):
                         await running.wait_past(running.value)
             else:

@@ -129,10 +129,6 @@ class ListGroup(NamedTuple):
     items: Sequence[ListItem]
 
 
-def directory_name(machine: str, workspace: str) -> str:
-    return f"{machine}:{workspace}" if machine else display_path(workspace)
-
-
 def running_item(
     machine: str, row: RosterRow, origin: WorktreeOrigin | None, *, delegated: bool
 ) -> ListItem:
@@ -225,4 +221,4 @@ class DirectoryChoice(NamedTuple):
 
     @property
     def name(self) -> str:
-        return directory_name(self.machine, self.workspace)
+        return f"{self.machine}:{self.workspace}" if self.machine else display_path(self.workspace)

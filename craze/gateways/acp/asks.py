@@ -66,8 +66,9 @@ class AskRelay:
 
     def ask_again(self) -> None:
         """Repeat the requests, for an editor that has loaded the session afresh."""
-        while self._open:
-            self._open.popitem()[1][1].cancel()
+        for _, scope in self._open.values():
+            scope.cancel()
+        self._open.clear()
         self.catch_up()
 
     def on_end(self, end: AskEnd, *, is_own: bool) -> None:

@@ -134,7 +134,7 @@ class LocalHosts(_Hosts):
 
 
 async def _spawn(request: HostRequest, opening: SessionOpening) -> ReachedHost:
-    """The host is no descendant of this process, since editors kill their agent's whole tree."""
+    """Start a host outside this process's tree, since editors kill their agent's whole tree."""
     variable, notes = servers_variable(opening.mcp_servers)
     host = spawn_host(request, env=caller_environment() | variable, reparent=True)
     line = await host.ready(keep_if_cancelled=bool(request.load))

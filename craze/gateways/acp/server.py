@@ -84,7 +84,7 @@ class _Gateway:
             self.peer.receive_line(line)
 
     def _on_noise(self, line: bytes) -> None:
-        """A stray reply gets no error, or two peers could trade errors for ever."""
+        """Refuse a line that is no JSON-RPC. A stray reply is ignored, or errors could loop."""
         try:
             jsonrpc.parse(line)
         except DecodeError as error:
@@ -162,7 +162,7 @@ class _Gateway:
         self._open(host.address.session_id, show.opening, host).submit(show)
 
     async def _list(self, request_id: RequestId, query: SessionListQuery) -> None:
-        """A cursor is the id of the next page's first session."""
+        """Reply with a page of sessions. A cursor is the id of the next page's first."""
         sessions = await self._hosts.listed(query.cwd and _checked_cwd(query.cwd))
         session_ids = [each.session_id for each in sessions]
         if query.cursor and query.cursor not in session_ids:

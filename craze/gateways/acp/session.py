@@ -179,7 +179,7 @@ class _Attachment:
         self._remote.mirror.observer = self._on_update
 
     async def show(self, request: ShowSession) -> None:
-        """Nothing waits between the history and `begin`, so no event is missed or sent twice."""
+        """Send the history and reply. No `await` follows its reading, so no event is missed."""
         hold = (await self._remote.call(ListSessions())).sessions[0].hold
         self._updates = UpdateWriter(self._remote.row.workspace)
         history = list(self._updates.of_history(self._remote.mirror.model))

@@ -100,7 +100,8 @@ async def _risks(request: ActionRequest) -> str:
 
 
 async def _children_line(request: ActionRequest) -> list[str]:
-    _, (*children, _) = await _chosen(request)
+    _, sessions = await _chosen(request)
+    children = sessions[:-1]
     return [f"The same goes for its children: {described(children)}."] if children else []
 
 

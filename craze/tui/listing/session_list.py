@@ -87,16 +87,15 @@ class SessionList:
             controller.opening.cancel()
         hit, controller.arrival_hit = controller.arrival_hit, None
         if hit and self._switcher.current:
-            _go_to_hit(self._switcher.current.controller, hit)
+            opened = self._switcher.current.controller
+            opened.spawn(partial(_show_hit, opened, hit))
         assert exit_reason
         return exit_reason
 
     def _refresh_items(self) -> None:
         view, attached = self._controller.view, self._switcher.current
-        view.items, view.machine_errors = (
-            self._annotations.apply_to(self._feed.items.value),
-            self._feed.machine_errors,
-        )
+        view.items = self._annotations.apply_to(self._feed.items.value)
+        view.machine_errors = self._feed.machine_errors
         view.is_loading = self._feed.is_loading.value
         view.here_ended = attached is None or attached.is_over or attached.view.phase == "unstarted"
         self._controller.screens.invalidate()
@@ -153,10 +152,6 @@ async def _follow_query(controller: ListController, queries: Latest[str]) -> Non
         async with open_tasks() as tasks:
             tasks.start_soon(_search, controller, query)
             await queries.wait_past(query)
-
-
-def _go_to_hit(controller: SessionController, hit: TranscriptHit) -> None:
-    controller.spawn(partial(_show_hit, controller, hit))
 
 
 async def _search(controller: ListController, text: str) -> None:

@@ -14,10 +14,8 @@ class Herdr:
     """Reports the pane's state, provider and model, each only when it changes."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
-        self._exchange, self._pane = (
-            SocketExchange(environ["HERDR_SOCKET_PATH"]),
-            environ["HERDR_PANE_ID"],
-        )
+        self._exchange = SocketExchange(environ["HERDR_SOCKET_PATH"])
+        self._pane = environ["HERDR_PANE_ID"]
         self._last_state: dict[str, object] = {}
         self._tokens = _NO_TOKENS
 

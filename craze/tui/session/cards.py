@@ -24,11 +24,8 @@ from protocol.errors import ExpectedError
 
 def shown_card(view: SessionView) -> CardState | None:
     """Return the open card's state once it has been drawn, so that nobody answers it unseen."""
-    return (
-        view.card_state
-        if view.card and view.card_state and view.card_state.ask == view.card.body.ask
-        else None
-    )
+    card, state = view.card, view.card_state
+    return state if card and state and state.ask == card.body.ask else None
 
 
 def clear_choice(view: SessionView) -> None:
@@ -77,10 +74,8 @@ def _enter(controller: SessionController, card_state: CardState) -> bool:
     if has_words and (card_state.cursor is None or card_state.item.allow_multiple):
         return _send_words(controller, card_state)
     if card_state.cursor is not None:
-        is_rejecting = card_state.rows and card_state.rows[card_state.cursor].answer == rejection(
-            card_state.ask
-        )
-        if has_words and is_rejecting:
+        rows, no = card_state.rows, rejection(card_state.ask)
+        if has_words and rows and rows[card_state.cursor].answer == no:
             return _send_words(controller, card_state)
         _send(controller, card_state, card_state.confirm())
     elif controller.view.draft.text.strip():
@@ -104,12 +99,8 @@ def _send_words(controller: SessionController, card_state: CardState) -> bool:
     controller.remember(text)
     view.draft, card_state.takes_draft = Draft(), True
     is_question = isinstance(card_state.ask, Question)
-    _send(
-        controller,
-        card_state,
-        card_state.confirm(text) if is_question else rejection(card_state.ask, text),
-        draft,
-    )
+    answer = card_state.confirm(text) if is_question else rejection(card_state.ask, text)
+    _send(controller, card_state, answer, draft)
     return True
 
 

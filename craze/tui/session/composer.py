@@ -37,6 +37,7 @@ from protocol.control.limits import QUEUED_TEXT
 from protocol.text import MIB, size
 
 _MOST_IMAGES, _MOST_IMAGE_BYTES = 10, 15 * MIB
+_NOT_TEXT = "that paste is not text"
 
 
 def press(controller: SessionController, key: Key) -> None:
@@ -198,9 +199,8 @@ def _open_editor(controller: SessionController) -> None:
         finally:
             controller.is_in_editor = False
 
-    if (
-        controller.screens.display and not controller.is_in_editor
-    ):  # One read can bring the key twice.
+    # One read can bring the key twice.
+    if controller.screens.display and not controller.is_in_editor:
         controller.is_in_editor = True
         controller.spawn(partial(edit, controller.screens.display))
 
@@ -210,7 +210,7 @@ def paste(controller: SessionController, raw: str) -> None:
     view, text = controller.view, pasted_text(raw)
     takes_files = controller.shares_files and not view.in_shell_mode
     if not is_text(raw):
-        controller.flash("that paste is not text")
+        controller.flash(_NOT_TEXT)
     elif not text and takes_files and not over_ssh():  # An image pastes as no text.
         controller.spawn(partial(_from_clipboard, controller))
     elif takes_files and (paths := image_paths(text)):
@@ -238,8 +238,12 @@ async def _from_clipboard(controller: SessionController) -> None:
     takes_images = controller.shares_files and not controller.view.in_shell_mode
     if takes_images and (image := await clipboard_image()):
         _attach(controller, [image], "")
-    elif text := pasted_text((data := await clipboard_text() or b"").decode("utf-8", "replace")):
-        paste(controller, "\0" if b"\0" in data else text)
+        return
+    data = await clipboard_text() or b""
+    if b"\0" in data:
+        controller.flash(_NOT_TEXT)
+    elif text := pasted_text(data.decode("utf-8", "replace")):
+        paste(controller, text)
     else:
         controller.flash("nothing to paste")
 

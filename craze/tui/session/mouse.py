@@ -102,8 +102,8 @@ class MouseHandler:
             if self._anchor is not anchor or self._drag is None:
                 return
             row = self._drag.y - viewport.screen_row
-            if step := -1 if row <= 0 else 1 if row >= viewport.height - 1 else 0:
-                viewport.scroll(step)
+            if not 0 < row < viewport.height - 1:
+                viewport.scroll(-1 if row <= 0 else 1)
                 self._extend(self._drag)
                 self._controller.invalidate()
 

@@ -80,18 +80,13 @@ def handle_search_input(
 
 def focusable_rows(controller: SessionController, kind: str) -> list[ClickTarget]:
     """Return the rows of one `kind` that can take the focus: `queue`, `agent` or `plan`."""
+    view = controller.view
     if kind == "plan":
-        return (
-            [ClickTarget(kind)]
-            if controller.view.offers_plan and not controller.view.draft.text
-            else []
-        )
+        return [ClickTarget(kind)] if view.offers_plan and not view.draft.text else []
     if kind == "queue":
-        return [ClickTarget(kind, row.id) for row in controller.view.model.queue]
-    return [
-        ClickTarget(kind, info.id)
-        for info in listed_agents(controller.view, RenderContext(0, 0, controller.screens.now()))
-    ]
+        return [ClickTarget(kind, row.id) for row in view.model.queue]
+    agents = listed_agents(view, RenderContext(0, 0, controller.screens.now()))
+    return [ClickTarget(kind, info.id) for info in agents]
 
 
 def move_focus(controller: SessionController, step: int) -> None:
@@ -110,12 +105,8 @@ def move_focus(controller: SessionController, step: int) -> None:
 def view_agent(controller: SessionController, agent_id: str) -> None:
     """Show a sub-agent's transcript, or the session's own if `agent_id` is empty."""
     view = controller.view
-    view.viewed_agent, view.agent_viewport, view.focus, view.search = (
-        agent_id,
-        Viewport(),
-        None,
-        None,
-    )
+    view.viewed_agent, view.agent_viewport = agent_id, Viewport()
+    view.focus = view.search = None
 
 
 def stop_agent(controller: SessionController, agent_id: str) -> None:

@@ -42,11 +42,8 @@ def queue_row_actions(
 
 def unsent_actions(controller: SessionController) -> dict[str, Callable[[], object]]:
     """Return the key handlers for the oldest unsent prompt. Only the mouse reaches the others."""
-    return (
-        queue_row_actions(controller, controller.view.unsent[0].id)
-        if controller.view.unsent
-        else {}
-    )
+    unsent = controller.view.unsent
+    return queue_row_actions(controller, unsent[0].id) if unsent else {}
 
 
 def save_edit(controller: SessionController, *, then_send: bool = False) -> None:

@@ -50,10 +50,8 @@ class SessionScreen:
 
     def _forget_what_is_gone(self) -> None:
         """Drop the focus from a row, or the view of a sub-agent, that no longer exists."""
-        view = self.controller.view
-        if view.focus and view.focus not in navigation.focusable_rows(
-            self.controller, view.focus.kind
-        ):
+        view, focus = self.controller.view, self.controller.view.focus
+        if focus and focus not in navigation.focusable_rows(self.controller, focus.kind):
             view.focus = None
         if view.viewed_agent not in view.model.agents:
             view.viewed_agent = ""
@@ -70,13 +68,12 @@ class SessionScreen:
 
     def _press(self, key: Key) -> None:
         """Offer `key` to the card, half-typed text, the exit keys, and then what has the focus."""
-        if not self._press_on_card(key):
-            cards.clear_choice(self.controller.view)
-            if not (
-                self._edit_draft(key)
-                or self.controller.keys.dispatch(key, self._quitting_actions())
-            ):
-                self._press_on_focus(key)
+        if self._press_on_card(key):
+            return
+        cards.clear_choice(self.controller.view)
+        keys = self.controller.keys
+        if not (self._edit_draft(key) or keys.dispatch(key, self._quitting_actions())):
+            self._press_on_focus(key)
 
     def _press_on_card(self, key: Key) -> bool:
         """Offer `key` to the open card, and return whether it was used.

@@ -55,10 +55,8 @@ def change(controller: SessionController, job: Job) -> None:
 
 def next_mode(controller: SessionController) -> None:
     async def step() -> None:
-        ids, current = (
-            [mode.id for mode in controller.view.modes],
-            controller.view.model.settings.mode,
-        )
+        ids = [mode.id for mode in controller.view.modes]
+        current = controller.view.model.settings.mode
         after = ids.index(current) + 1 if current in ids else 0
         await controller.call(Set(Setting("mode", ids[after % len(ids)])))
 
@@ -73,14 +71,11 @@ def implement_plan(controller: SessionController) -> None:
         await controller.call(Set(Setting("mode", mode_id)))
         await send_ahead(controller, _IMPLEMENT)
 
-    rows = (
-        controller.view.model.settings.slash.items if controller.view.model.settings.slash else ()
-    )
+    view = controller.view
+    rows = view.model.settings.slash.items if view.model.settings.slash else ()
     named = [r.run.setting.value for r in rows if r.name == "agent" and r.run and r.run.setting]
-    modes = named or [
-        mode.id for mode in controller.view.modes if mode_kind(mode.id) == "implement"
-    ]
-    controller.view.offers_plan = False
+    modes = named or [mode.id for mode in view.modes if mode_kind(mode.id) == "implement"]
+    view.offers_plan = False
     if not modes:
         raise Failure("the agent has no mode to implement a plan in")
     change(controller, partial(switch_and_send, modes[0]))
@@ -230,8 +225,6 @@ async def _refresh_models(controller: SessionController) -> str:
         refreshed = await controller.call(RefreshModels(str(native_dir())))
     except Refusal:
         return _NEW_SESSIONS_ONLY
-    return (
-        _ELSEWHERE
-        if refreshed.same_dir is False
-        else _REFRESH_MESSAGES.get(refreshed.status, _NEW_SESSIONS_ONLY)
-    )
+    if refreshed.same_dir is False:
+        return _ELSEWHERE
+    return _REFRESH_MESSAGES.get(refreshed.status, _NEW_SESSIONS_ONLY)

@@ -191,13 +191,11 @@ def answer_confirmation(controller: SessionController, key: Key) -> None:
 
 def cancel_turn(controller: SessionController) -> None:
     """Cancel the running turn. The queue is kept, so its first prompt runs next."""
-    controller.view.cancelling = controller.view.model.running
+    view = controller.view
+    view.cancelling = view.model.running
     # The call names the turn, so that it cannot cancel the next one if this one ends first.
-    controller.enqueue(
-        partial(
-            _cancel, controller, "" if controller.pending_prompts else controller.view.model.turn.id
-        )
-    )
+    turn_id = "" if controller.pending_prompts else view.model.turn.id
+    controller.enqueue(partial(_cancel, controller, turn_id))
 
 
 def interrupt(controller: SessionController) -> None:

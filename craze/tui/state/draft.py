@@ -63,7 +63,8 @@ class Draft:
     def move_line(self, step: int) -> bool:
         """Move to the same column one line up or down. Return False if there is no such line."""
         start, end = self._line_start(), self._line_end()
-        if start == 0 if step < 0 else end == len(self.text):
+        is_at_edge = start == 0 if step < 0 else end == len(self.text)
+        if is_at_edge:
             return False
         column = cells(self.text[start : self.cursor].replace("\t", " "))
         self.cursor = start - 1 if step < 0 else end + 1

@@ -76,10 +76,8 @@ def file_popup(word: Word, index: FileIndex | None) -> Popup:
 @lru_cache(maxsize=4)
 def _choices(index: FileIndex, query: str) -> tuple[list[MenuItem], int]:
     """Return the best matches for `query`, and how many more there are."""
-    folder, name = (
-        query[: query.rfind("/") + 1].removeprefix("./"),
-        query.rpartition("/")[2].lower(),
-    )
+    folder = query[: query.rfind("/") + 1].removeprefix("./")
+    name = query.rpartition("/")[2].lower()
     steps = "".join(rf"[^{re.escape(char)}\n]*+{re.escape(char)}" for char in name[:256])
     found = re.findall(rf"(?im)^{re.escape(folder)}(?=.){steps}.*", index.lines)
     shortlist = set(found[:_SCORED])

@@ -1,5 +1,6 @@
 """Drawing one entry of the transcript, as parts that are rendered when they come into view."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache, partial
 
@@ -28,7 +29,8 @@ def entry_parts(entry: Entry, row_style: ToolRowStyle, context: RenderContext) -
     if entry.kind == "thought":
         return [partial(_thought, entry, row_style, context)]
     if entry.kind == "note" and entry.end != entry.at and context.before(instant(entry.end)):
-        left = elapsed(instant(entry.end) - context.now + 0.999)
+        # The note counts down to its end, so it needs a redraw as each second runs out.
+        left = elapsed(math.ceil(instant(entry.end) - context.now))
         context.since(instant(entry.end) % 1)
         return [partial(_prose, f"{entry.text} · {left}", DIM, row_style.width)]
     return [partial(_lines, entry, row_style)]

@@ -92,8 +92,7 @@ def _header(view: ListView, width: int) -> Line:
     parts = [
         (mark, PLAIN(f" {count} {state.replace('needs', 'need') if count > 1 else state} "))
         for state, mark in MARKS.items()
-        for counted, count in counts.items()
-        if counted == state
+        if (count := counts[state])
     ]
     if width_of(left) + width_of(joined(parts, PLAIN("  "))) + 2 > width:
         parts[1:] = [(mark, PLAIN(f" {words.text.split()[0]} ")) for mark, words in parts[1:]]

@@ -111,7 +111,7 @@ def _command(tool: Tool, row_style: ToolRowStyle) -> list[Line]:
     header = _header(shown, "bash", command, suffix, row_style)
     if row_style.detail == "folded":
         streams = [output.stdout_head or stdout, output.stderr_head or output.stderr]
-        first = next(filter(str.strip, streams[:: -1 if failed else 1]), "")
+        first = next(filter(str.strip, reversed(streams) if failed else streams), "")
         return [header, *_first_line(first, ERR if failed else DIM, row_style)]
     whole = _wrapped(command, row_style) if header[2].text.endswith("…") else []
     return [

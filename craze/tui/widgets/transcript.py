@@ -52,7 +52,9 @@ def _document(view: SessionView, context: RenderContext) -> Document:
     if view.viewed_agent:
         stream = view.model.subs.get(view.viewed_agent)
         has_stream = view.can.subagent_transcript and stream and stream.entries
-        return Document(_sources(stream) if stream and has_stream else [_receipt(view)], parts)
+        return Document(
+            _sources(stream) if stream and has_stream else [_entries_from_summary(view)], parts
+        )
     _pin(view)
     if not context.is_echo:
         main = view.model.main
@@ -87,7 +89,7 @@ def _parts(view: SessionView, context: RenderContext, entry: Entry) -> Sequence[
     return entry_parts(entry, row_style, context)
 
 
-def _receipt(view: SessionView) -> list[Entry]:
+def _entries_from_summary(view: SessionView) -> list[Entry]:
     """Make entries from the little that is known of a sub-agent that streams no transcript."""
     if (agent := view.model.agents.get(view.viewed_agent)) is None:
         return []

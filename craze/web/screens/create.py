@@ -101,7 +101,7 @@ class CreateScreen(WebScreen):
         return ActionDone(go=session_url(session_id, self.address.machine))
 
     async def _call_for(self, machine: Machine, form: PageAction) -> Create:
-        """The same form gives the same request id, so sending it again starts no second session."""
+        """Build the call. The same form gives the same request id, so it starts one session."""
         if not form.get("provider"):
             raise Failure("choose an agent")
         spec = LaunchSpec(
@@ -117,7 +117,7 @@ class CreateScreen(WebScreen):
 
 
 async def _absolute(machine: Machine, typed: str) -> str:
-    """A browser has no working directory, so a relative path starts at home."""
+    """Make a typed path absolute. A browser has no working directory, so it starts at home."""
     if not typed:
         raise Failure("choose a directory, or type one")
     if not machine.is_local:

@@ -137,10 +137,10 @@ class ChangesScreen(WebScreen):
                 self.listing.finisher.dismiss(self._id)
             case _:
                 async with self._one_at_a_time:
-                    return await self._act_in_turn(action)
+                    return await self._act_on_review(action)
         return None
 
-    async def _act_in_turn(self, action: PageAction) -> ActionDone | None:
+    async def _act_on_review(self, action: PageAction) -> ActionDone | None:
         match action.name:
             case "scope":
                 self.memory["scope"] = action.get("scope")
@@ -214,7 +214,7 @@ class ChangesScreen(WebScreen):
         return (await trio.to_thread.run_sync(ResultStore(self._id).state)).count
 
     async def _count_turns_there(self) -> int:
-        """The copy learns of no turn by itself. Its machine is asked when its row has changed."""
+        """Count the turns of another machine's session. It is asked only if the row has changed."""
         item = self.listing.find(self.address.machine, self._id)
         if item is None or item.is_busy or item.since == self._counted_at:
             return self._turns_ended

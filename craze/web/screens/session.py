@@ -166,7 +166,7 @@ class LiveSessionScreen(WebScreen):
         return (item.host_id, item.state, item.detail) if item else ()
 
     async def _until_listed_anew(self, listed: tuple[str, ...]) -> None:
-        """A session with no host tells nothing itself, so its row in the list stands in."""
+        """Wait until the session's row in the list changes. With no host, it sends no events."""
         self.changed()
         async with move_on_when(self._look_again.wait):
             await self.listing.sessions.wait_for(lambda _: self._listed_as() != listed)
@@ -195,8 +195,9 @@ class LiveSessionScreen(WebScreen):
         self.title = model.settings.title or (item.title if item else "") or "New session"
         hold, awaited = _hold_of(item, mirror), list[ListItem]()
         if self._unstarted:
-            where = self._unstarted.reason, self.address.machine, self.listing.sessions.value.items
-            hold, awaited = Hold(self._unstarted.state, with_titles(*where)), awaited_in(*where)
+            reason, items = self._unstarted.reason, self.listing.sessions.value.items
+            hold = Hold(self._unstarted.state, with_titles(reason, self.address.machine, items))
+            awaited = awaited_in(reason, self.address.machine, items)
         asks = model.asks.values() if mirror else ()
         return render(
             "session.html",
@@ -308,7 +309,7 @@ async def _call_unless_late(session: RemoteSession, call: Call[Any]) -> None:
 
 
 def _call_for(action: PageAction) -> Call[Any]:
-    """The call of an action that is only a call."""
+    """Return the call to the host, for an action that needs nothing else."""
     match action.name:
         case "set":
             return setting_call(*map(action.get, ("kind", "value", "option", "model")))
@@ -326,7 +327,7 @@ def _call_for(action: PageAction) -> Call[Any]:
 
 
 def _hold_of(item: ListItem | None, mirror: Mirror | None) -> Hold | None:
-    """The list can be a moment behind a recovery that has begun."""
+    """Why the session waits, by its row. It can be a moment behind a recovery that has begun."""
     if item is None or (item.state == "interrupted" and mirror and mirror.model.running):
         return None
     return Hold(item.state, item.detail) if item.state in ("limited", "interrupted") else None

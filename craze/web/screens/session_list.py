@@ -64,7 +64,7 @@ class SessionListScreen(WebScreen):
             raise unknown_action(action)
 
     def _found(self, hit: TranscriptHit) -> ListItem:
-        """The hit may be in the copy of another machine's session."""
+        """Return a hit's row. Its session may be another machine's, which has a copy here."""
         items = self.listing.sessions.value.items
         return found_item(hit, next((i for i in items if i.session_id == hit.session_id), None))
 

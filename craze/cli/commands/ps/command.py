@@ -216,7 +216,7 @@ def _uses_pools() -> bool:
 
 
 async def _running_here(no_hub: bool, machine: Machine) -> Roster:
-    """The hosts are read if the hub does not answer."""
+    """Ask this machine's hub for its roster, or read each host if it does not answer."""
     why = "--no-hub:"
     try:
         if not no_hub:
