@@ -21,7 +21,7 @@ from craze.client.machines.link import relay_craze, terminal_command
 from craze.client.machines.machine import Machine
 from craze.errors import Failure
 from craze.store.copies import SessionCopy, all_copies
-from craze.system.files import os_error_text
+from craze.system.files import os_errors_as
 from craze.system.stdio import read_all, write_stdout
 from craze.system.terminal_text import ControlStripper, spell_escapes
 from protocol.text import MIB
@@ -109,10 +109,8 @@ async def _run_there(machine: Machine, words: Sequence[str]) -> int:
 def _run_on_terminal(machine: Machine, words: Sequence[str]) -> None:
     assert machine.route
     argv = terminal_command(machine.route, words)
-    try:
+    with os_errors_as(f"cannot run {argv[0]}"):
         os.execvp(argv[0], argv)
-    except OSError as error:
-        raise Failure(f"cannot run {argv[0]}: {os_error_text(error)}") from None
 
 
 async def _run_on_copies(machine: Machine, words: Sequence[str], call: partial[Any]) -> object:

@@ -16,7 +16,7 @@ from craze.client.hub_finder import NoHubRunning, reach_hub
 from craze.errors import Failure, UsageError
 from craze.store.ssh_agent import repair_ssh_links
 from craze.system.environment import BRIDGE_ENDS_VARIABLE
-from craze.system.files import os_error_text
+from craze.system.files import os_errors_as
 from craze.system.sockets import can_hang_up, dial, has_hung_up
 from craze.system.stdio import STDOUT, read_some, write_stdout
 
@@ -47,10 +47,8 @@ async def bridge(
         raise UsageError("--no-start needs --hub")
     name, path = ("the hub", await _hub_socket(not no_start)) if hub else _session_socket(session)
     repair_ssh_links()
-    try:
+    with os_errors_as(f"{name} is unreachable"):
         stream = await dial(path)
-    except OSError as error:
-        raise Failure(f"{name} is unreachable: {os_error_text(error)}") from None
     async with stream, open_tasks() as tasks:
         tasks.start_soon(_send_input, stream)
         await _print_output(stream)

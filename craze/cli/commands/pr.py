@@ -5,10 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from craze.cli.finishing import (
-    Interrupted,
-    print_work_result,
-)
+from craze.cli.finishing import Interrupted, print_work_result
 from craze.cli.flags.waiting import SessionId
 from craze.cli.output.json_lines import Json
 from craze.cli.session_command import failures_as_json

@@ -9,10 +9,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from actors import move_on_when
-from craze.cli.finishing import (
-    NOT_DONE,
-    print_work_result,
-)
+from craze.cli.finishing import NOT_DONE, print_work_result
 from craze.cli.flags.checks import checked_title, local_directory
 from craze.cli.flags.launch import NO_START_FLAGS, Directory, StartFlags, Title
 from craze.cli.flags.machine import PoolFlag, checked_pool, chosen_locator, say_what_is_not_carried

@@ -2,12 +2,7 @@
 
 from functools import partial
 
-from craze.cli.finishing import (
-    Interrupted,
-    Message,
-    checked_message,
-    print_work_result,
-)
+from craze.cli.finishing import Interrupted, Message, checked_message, print_work_result
 from craze.cli.flags.waiting import SessionId
 from craze.cli.output.json_lines import Json
 from craze.cli.session_command import failures_as_json

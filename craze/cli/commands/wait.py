@@ -9,12 +9,7 @@ from cyclopts import Parameter
 from craze.cli.any_machine import MachineFlag
 from craze.cli.flags.checks import exclusive
 from craze.cli.flags.machine import chosen_locator
-from craze.cli.flags.waiting import (
-    NO_CHECK_FLAGS,
-    NO_RESULT_FLAGS,
-    CheckFlags,
-    ResultFlags,
-)
+from craze.cli.flags.waiting import NO_CHECK_FLAGS, NO_RESULT_FLAGS, CheckFlags, ResultFlags
 from craze.cli.session_command import (
     failure_json,
     live_line,

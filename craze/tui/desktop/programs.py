@@ -13,7 +13,7 @@ import trio
 from actors import open_tasks
 from craze.errors import Failure
 from craze.system.child import end_group, open_group
-from craze.system.files import os_error_text, read_text
+from craze.system.files import os_errors_as, read_text
 from craze.system.user_programs import editor_command, shell_program
 from craze.workspace.worktrees.ports import port_variables_at
 from protocol.text import KIB, MIB, size, tail
@@ -50,18 +50,16 @@ async def edit_in_editor(text: str) -> str:
     The caller must have suspended the display. Raises `Failure`.
     """
     editor = editor_command()
-    try:
-        with tempfile.TemporaryDirectory(prefix="craze-") as folder:
-            path = Path(folder, "prompt.md")
-            await trio.Path(path).write_text(text, "utf-8")
-            done = await trio.run_process([*editor, path], stdin=None, check=False)
-            if done.returncode:
-                raise Failure(
-                    f"{editor[0]} exited with status {done.returncode}; the draft is kept"
-                )
-            return read_text(path).rstrip("\n")
-    except OSError as error:
-        raise Failure(f"could not run {editor[0]}: {os_error_text(error)}") from None
+    with (
+        os_errors_as(f"could not run {editor[0]}"),
+        tempfile.TemporaryDirectory(prefix="craze-") as folder,
+    ):
+        path = Path(folder, "prompt.md")
+        await trio.Path(path).write_text(text, "utf-8")
+        done = await trio.run_process([*editor, path], stdin=None, check=False)
+        if done.returncode:
+            raise Failure(f"{editor[0]} exited with status {done.returncode}; the draft is kept")
+        return read_text(path).rstrip("\n")
 
 
 async def run_shell(command: str, cwd: str, show: Callable[[str], None]) -> int | None:

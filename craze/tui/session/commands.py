@@ -15,7 +15,7 @@ from craze.errors import Failure
 from craze.fleet.run_transcript import journaled_entries
 from craze.store.earlier_runs import earlier_runs, session_runs
 from craze.store.paths import display_path
-from craze.system.files import os_error_text
+from craze.system.files import os_errors_as
 from craze.tui.dialogs.action import ActionDialog
 from craze.tui.dialogs.pager import HelpDialog
 from craze.tui.session import diff_rewind, settings
@@ -146,11 +146,11 @@ def _is_all_journaled(info: SessionInfo) -> bool:
 
 
 def _write_export(path: Path, document: Iterable[str]) -> None:
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.writelines(document)
-    except OSError as error:
-        raise Failure(f"could not write {display_path(path)}: {os_error_text(error)}") from None
+    with (
+        os_errors_as(f"could not write {display_path(path)}"),
+        path.open("x", encoding="utf-8") as file,
+    ):
+        file.writelines(document)
 
 
 def begin_side_question(controller: SessionController, question: str) -> None:

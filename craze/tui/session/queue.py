@@ -8,12 +8,7 @@ from craze.tui.session.turns import restore_draft
 from craze.tui.state.draft import Draft, prompt_of
 from craze.tui.state.session_view import RowEdit
 from craze.tui.text.spans import ClickTarget
-from protocol.control.commands import (
-    Prompt,
-    QueueEdit,
-    QueueMove,
-    QueueRemove,
-)
+from protocol.control.commands import Prompt, QueueEdit, QueueMove, QueueRemove
 from protocol.control.errors import Refusal
 from protocol.control.events import Row
 from protocol.transcript import shell_context

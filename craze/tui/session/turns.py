@@ -13,13 +13,7 @@ from craze.tui.state.draft import Draft, append_draft, prompt_of
 from craze.tui.state.slash import has_agents_commands, unknown_command
 from craze.tui.text.spans import ClickTarget
 from protocol.control import limits
-from protocol.control.commands import (
-    Cancel,
-    Disarm,
-    Prompt,
-    PromptMode,
-    QueueClear,
-)
+from protocol.control.commands import Cancel, Disarm, Prompt, PromptMode, QueueClear
 from protocol.control.errors import Refusal
 from protocol.errors import ExpectedError
 from protocol.text import size
