@@ -54,3 +54,20 @@ def _places(holder):
         yield holder, key
         if isinstance(holder[key], dict | list):
             yield from _places(holder[key])
+
+
+def edited(samples, data, words):
+    """One of `samples`, in which each further three bytes replace a few characters with a word."""
+    text = samples[sum(data[:1]) % len(samples)]
+    for place, length, word in groups(data[1:], 3):
+        start = place * (len(text) + 1) // 256
+        text = text[:start] + spelled([word], words) + text[start + length % 8 :]
+    return text
+
+
+def damaged_sample(samples, data):
+    """The index of one of `samples`, and that sample with up to three values damaged."""
+    sample = samples[index := sum(data[:1]) % len(samples)]
+    for place, how in islice(groups(data[1:], 2), 3):
+        sample = damaged(sample, place, how)
+    return index, sample
