@@ -86,7 +86,9 @@ def parse_remote(name: str, url: str) -> CloneRemote | None:
         return None
     parts = found.groupdict("")
     scheme, host, port = parts.get("scheme", ""), parts["host"].lower(), parts.get("port", "")
-    if int(port[1:] or 0) > 65535:
+    try:
+        _ = urlsplit(f"//{host}{port}").port
+    except ValueError:  # There is no such address or port.
         return None
     is_http = scheme.startswith("http")
     if not is_http or host in _GITHUB_HOSTS:

@@ -199,7 +199,7 @@ def read_machine(name: str, value: object) -> MachineConfig:
     if machine.command and (machine.ssh or machine.args):
         raise ValueError("command takes the place of ssh and args")
     if isinstance(value, dict) and "command" in value:
-        if not (machine.command and all(machine.command)) or "\0" in "".join(machine.command):
+        if not (machine.command and all(machine.command)):
             raise ValueError("command must be a list of words")
         return machine
     destination = machine.ssh or name
@@ -216,14 +216,14 @@ def read_pool(_name: str, value: object) -> PoolConfig:
     names = value.get("env", [])
     if not (isinstance(names, list) and all(str(each).isidentifier() for each in names)):
         raise ValueError("env must be a list of names of variables, without their values")
-    pool = from_json(PoolConfig, value)
+    _check_no_nul(pool := from_json(PoolConfig, value))
     if pool.engine == "kubernetes" and (pool.driver or not pool.image):
         raise ValueError("Kubernetes needs an image, and takes no driver")
     if not (pool.command and (pool.image or "command" in value)):
         raise ValueError("it needs an image, or in command the path of craze on the nodes")
     if pool.cpu < 1 or pool.memory < 1:
         raise ValueError("cpu and memory must be whole numbers above 0")
-    if any(re.match("--?(token|password)(=|$)|.*\0", each) for each in pool.args):
+    if any(re.match("--?(token|password)(=|$)", each) for each in pool.args):
         raise ValueError("args are stored and shown, so a token belongs in the environment")
     _check_paths("config", (pool.config,) if pool.config else ())
     try:
@@ -247,7 +247,18 @@ def _read_table(kind: type[_TableT], value: object) -> _TableT:
         pairs = value.get(key, {})
         if not isinstance(pairs, dict) or not all(isinstance(v, str) for v in pairs.values()):
             raise ValueError(f"{key} must be a table of strings")
-    return from_json(kind, value)
+    table = from_json(kind, value)
+    _check_no_nul(table)
+    return table
+
+
+def _check_no_nul(table: ConfigTable) -> None:
+    """No command line, variable or path can hold one."""
+    for key, value in vars(table).items():
+        is_pairs = isinstance(value, Mapping) and key != "unknown"
+        texts = (*value, *value.values()) if is_pairs else value
+        if isinstance(texts, str | tuple) and "\0" in "".join(texts):
+            raise ValueError(f"{key} holds a NUL character")
 
 
 def _check_paths(key: str, paths: tuple[str, ...]) -> None:

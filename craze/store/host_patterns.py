@@ -1,6 +1,7 @@
 """The hosts of `sandbox.network`: `example.org`, `*.example.org`, `localhost:5432` or `*`."""
 
 import re
+import socket
 
 from protocol.frozen import frozen
 
@@ -22,7 +23,7 @@ class HostPattern:
     def parse(cls, text: str) -> "HostPattern":
         """Parse one entry, or raise `ValueError`. Every loopback address becomes `localhost`."""
         found = _FORM.fullmatch(text.lower())
-        if found is None or not 0 < int(found["port"] or 1) < 65536:
+        if not (found and 0 < int(found["port"] or 1) < 65536 and _is_ipv6(found["v6"] or "::")):
             raise ValueError("a host is written as example.org, *.example.org or localhost:5432")
         name = found["v6"] or found["name"].removesuffix(".")
         return cls(LOCALHOST if name in _LOOPBACK else name, int(found["port"] or 0))
@@ -44,3 +45,10 @@ def host_of_url(url: str) -> HostPattern | None:
     except ValueError:
         return None
     return HostPattern(host.name, host.port or (443 if url.lower().startswith("https") else 80))
+
+
+def _is_ipv6(text: str) -> bool:
+    try:
+        return bool(socket.inet_pton(socket.AF_INET6, text))
+    except OSError:
+        return False

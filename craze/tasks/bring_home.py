@@ -335,7 +335,10 @@ def store_records(journals: Path, session_id: str, parts: Sequence[RecordPart]) 
             raise Failure(f"the other machine's {row_text(part.name)} is no record's name")
         kind, _, name = part.name.partition("/")
         make_directories(folders[kind])
-        path, data = folders[kind] / name, base64.b64decode(part.data)
+        try:
+            path, data = folders[kind] / name, base64.b64decode(part.data)
+        except ValueError:
+            raise Failure(f"the other machine's {part.name} is not in base64") from None
         is_journal = kind == "journal"
         if is_journal and _is_of_another(path, session_id):
             raise Failure(f"the other machine's {part.name} is another session's journal here")

@@ -55,6 +55,7 @@ _NO_BRANCH = "refs/heads/craze-has-no-checkout-here"
 async def answer(request: transfer.TransferRequest) -> object:
     """Raises `Failure`."""
     require_no_limit("answer another machine")
+    _check_names(request)
     match request:
         case transfer.GetRoom():
             return _room()
@@ -91,6 +92,13 @@ async def answer(request: transfer.TransferRequest) -> object:
         case _:
             assert_never(request)
     return {}
+
+
+def _check_names(request: transfer.TransferRequest) -> None:
+    """These go into paths and command lines."""
+    for name in ("session_id", "name", "folder", "repository", "workspace"):
+        if "\0" in getattr(request, name, ""):
+            raise Failure(f"the request's {name} holds a NUL character")
 
 
 def _save_image(data: str) -> transfer.SavedImage:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import h11
 from starlette.applications import Starlette
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.middleware.gzip import GZipMiddleware
@@ -68,12 +69,13 @@ async def _guard(
         await send(message)
 
     peer_of(scope).allow(GREETING_BYTES if scope["type"] == "websocket" else STRANGER_BYTES)
-    if not (refusal := _refusal(address, scope)):
-        await app(scope, receive, send_with_policy)
-    elif scope["type"] == "websocket":
-        await WebSocket(scope, receive, send).close()
-    else:
-        await PlainTextResponse(refusal, 403)(scope, receive, send_with_policy)
+    with suppress(h11.LocalProtocolError):  # hypercorn has refused the rest of the request already.
+        if not (refusal := _refusal(address, scope)):
+            await app(scope, receive, send_with_policy)
+        elif scope["type"] == "websocket":
+            await WebSocket(scope, receive, send).close()
+        else:
+            await PlainTextResponse(refusal, 403)(scope, receive, send_with_policy)
 
 
 def _refusal(address: WebAddress, scope: Scope) -> str | None:

@@ -48,6 +48,8 @@ MOST_CONNECTIONS = 128
 _HANDSHAKE_SECONDS = 10
 _SpeakHttp: TypeAlias = Callable[[PeerStream], Awaitable[None]]
 
+log = logging.getLogger(__name__)
+
 
 async def run_web_server(started: Started[WebAddress], address: WebAddress) -> None:
     """Serve until cancelled. `started` gets the address with its real port. Raises `Failure`."""
@@ -113,7 +115,7 @@ def _http_speaker(
     address: WebAddress, tls: ssl.SSLContext | None, shared: SharedByPages
 ) -> _SpeakHttp:
     config = Config()
-    config.errorlog = logging.getLogger(__name__)
+    config.errorlog = log
     config.include_server_header = False
     config.ssl_handshake_timeout = _HANDSHAKE_SECONDS
     config.websocket_max_message_size = MESSAGE_BYTES
@@ -124,7 +126,12 @@ def _http_speaker(
         stream = trio.SSLStream(peer, tls, server_side=True, https_compatible=True) if tls else peer
         # hypercorn's annotation says TLS, but it takes a plain stream too.
         as_annotated = cast("trio.SSLStream[trio.SocketStream]", stream)
-        await new_server(ConnectionState({STATE_KEY: peer}), as_annotated).run()
+        try:
+            await new_server(ConnectionState({STATE_KEY: peer}), as_annotated).run()
+        except Exception as error:
+            # hypercorn logs the app's errors itself. What it raises comes from parsing, and a
+            # stranger must not be able to fill the terminal with tracebacks.
+            log.debug("a malformed request ended its connection: %r", error)
 
     return speak_http
 

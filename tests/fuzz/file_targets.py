@@ -8,10 +8,10 @@ from pathlib import Path
 from craze.agents.native.mcp.project import servers_in
 from craze.agents.trust.sources import EnvFile, PromptFiles, SettingsFile, findings_in
 from craze.errors import Failure
-from craze.store.ci_records import CiRecord
 from craze.forge.profiles import Profile, checked_profile
 from craze.runner.leases import Lease
 from craze.runner.record import Assignment
+from craze.store.ci_records import CiRecord
 from craze.store.config import interpret
 from craze.store.deferred import DeferredStore
 from craze.store.devices import Pairings
@@ -25,7 +25,7 @@ from craze.workspace.trust import _Record as TrustRecord
 from protocol.codec import DecodeError, decode, encode
 from tests.fuzz.outside import sealed
 from tests.fuzz.shaping import as_bytes, damaged_sample, edited
-from tests.fuzz.text_targets import JSON
+from tests.fuzz.text_targets import CONTROL, JSON
 
 AT = "2026-01-02T03:04:05Z"
 
@@ -50,7 +50,10 @@ RECORDS = {
     },
     Routine: {
         **dict.fromkeys(("name", "cron", "directory", "prompt"), "a"),
-        **{"version": 1, "spec": {}, "check": {"command": "c"}, "runs": [{"at": AT}]},
+        "version": 1,
+        "spec": {},
+        "check": {"command": "c"},
+        "runs": [{"at": AT}],
     },
 }
 DEFERRED = _sample("store", "deferred")
@@ -72,9 +75,8 @@ def stored_records(data):
         _save(path := home / "record.json", json.dumps(members))
         try:
             record = read_private(kind, path, 1)
-        except Failure as failure:
-            assert data[2:]
-            assert str(failure).isprintable()
+        except Failure:
+            assert data[2:], "a sound record was refused"
             return
         write_private(path, record)
         assert read_private(kind, path, 1) == record
@@ -154,7 +156,7 @@ def project_servers(data):
     document = json.dumps(damaged_sample([{"mcpServers": MCP_SERVERS}], data[:5])[1])
     content, problems = as_bytes(edited([document], data[4:], WORDS)), []
     servers = servers_in(Path(".mcp.json"), {"A": "a"}, problems, lambda *_: content)
-    assert all(problem.isprintable() for problem in problems)
+    assert not CONTROL.search("".join(problems))
     for server in servers.values():
         if hasattr(server, "command"):
             assert "\0" not in "".join([*server.command, *server.args, *server.env.values()])

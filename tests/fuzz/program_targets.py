@@ -122,7 +122,9 @@ def mcp_arguments(data):
 
 STATE = {"tip": "a" * 40, "tree": "b" * 40, "unmerged": ["AAAA"]}
 SETTINGS = {"variables": {"A": "b"}, "config": 'theme = "dark"', "idle": "1m"}
-PARTS = [{"name": f"{kind}/1.json", "offset": 0, "data": "AAAA"} for kind in ("results", "journal")]
+PARTS = [
+    {"name": n, "offset": 0, "data": "AAAA"} for n in ("results/state.json", "journal/a.jsonl")
+]
 TRANSFERS = [
     {"type": kind, "sessionId": SESSION, **members}
     for kind, members in {
@@ -169,8 +171,8 @@ ENGINE_ANSWERS = (
     ("nomad", "status", [[{"Evaluations": [EVALUATION]}]]),
     ("nomad", "job_names", [[{"ID": "j"}]]),
     ("kubernetes", "status", [{"items": [POD, POD]}]),
-    ("kubernetes", "status", [{"items": []}, {"status": {"conditions": [WHY]}}]),
-    ("kubernetes", "status", [{"items": []}, {"status": {}}, {"items": [WHY]}]),
+    ("kubernetes", "status", [{"items": []}, {**POD, "status": {"conditions": [WHY]}}]),
+    ("kubernetes", "status", [{"items": []}, POD, {"items": [WHY]}]),
     ("kubernetes", "job_names", [{"items": [POD]}]),
     ("kubernetes", "pinned", [CONTEXTS, CONTEXTS]),
 )

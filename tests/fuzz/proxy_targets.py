@@ -63,14 +63,18 @@ def sandbox_proxy(data):
         assert host in (FAR_ADDRESS, OWN_PROXY) or looked_up == [f"localhost:{port}"]
         assert host != "127.0.0.1" or port == 5432
         if server.sent and (host == OWN_PROXY or not head.startswith("CONNECT")):
-            names = re.findall(rb"(?im)^host: (.*)\r", server.sent.partition(b"\r\n\r\n")[0] + b"\r")
-            assert looked_up[0].startswith(re.sub(r"[][]", "", names[0].decode()))
+            named = re.search(rb"(?i)\nhost: (.*)\r", server.sent)[1].decode()
+            assert looked_up[0].startswith(re.sub(r"[][]", "", named))
 
 
 BEARER = "the-bearer"
 BODY = {
     **dict.fromkeys(("title", "content", "summary", "integration", "query"), "t"),
-    **{"number": 1, "nextSteps": ["s"], "expectedVersion": 1, "status": "done", "before": 2},
+    "number": 1,
+    "nextSteps": ["s"],
+    "expectedVersion": 1,
+    "status": "done",
+    "before": 2,
 }
 
 

@@ -35,7 +35,8 @@ REQUESTS = (
     f'{UPGRADE}\r\n\udc81\udc8c\0\0\0\0{{"code":"A"}}',
     f"{UPGRADE}Sec-WebSocket-Extensions: permessage-deflate; client_max_window_bits=9\r\n\r\n",
     f"GET / HTTP/1.1\r\n{PLACE}Connection: Upgrade\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMA\r\n\r\n",
-    "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0\0\0\x06\x01\x05\0\0\0\x01\udc82\udc86\udc84A\x01a",
+    "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+    "\0\0\0\x04\0\0\0\0\0\0\0\x06\x01\x05\0\0\0\x01\udc82\udc86\udc84A\x01a",
 )
 URLS = ("/", "/new", f"/s/{SESSION}", f"/s/{SESSION}/review", f"/s/{SESSION}?agent=a&at=1", "/s/0")
 URL_WORDS = ("/", "?machine=", "&at=", "&agent=", "%00", "%ff", "..", "<script>", "*", *NUMBERS)

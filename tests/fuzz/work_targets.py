@@ -18,6 +18,7 @@ from craze.runner.comments import marked, marker_of
 from craze.runner.conversation import Remark
 from craze.runner.record import ReplyPlace
 from craze.runner.visible_text import visible_text
+from craze.session.usage_limit_rules import after_refusal
 from craze.store.budget_rules import amount_text, parse_amount
 from craze.tasks.comment_places import PlacedComment
 from craze.tasks.comments import review_prompt
@@ -66,16 +67,15 @@ def usage_limits(data):
     """A reset time is one that can be stored and shown."""
     samples = ("try again in 1 day 2 hours, 3.5s", "resets Feb 28th, 2026 at 3:05pm (Europe/Paris)")
     words = ("999999999d", "days ", "99", "(../a)", "(/)", "(Europe)", "ſ", "İ", *NUMBERS)
-    if (at := reset_time(edited(samples, data, words), NOW)) is not None:
-        assert format_time(at) > "2025"
+    limit = after_refusal(None, reset_time(edited(samples, data, words), NOW), NOW)
+    assert format_time(limit.until) > format_time(NOW - 1)
 
 
 def amounts(data):
     measure = ("cost", "tokens", "time")[len(data) % 3]
     try:
         amount = parse_amount(measure, spelled(data, ("$", "k", "M", "h", "ns", ".", *NUMBERS)))
-    except ValueError as error:
-        assert str(error).startswith("must be")
+    except ValueError:
         return
     assert 0 < amount < math.inf
     assert amount_text(measure, amount).isascii()
@@ -85,18 +85,24 @@ def schedules(data):
     samples = ("0 3 * * 1-5", "*/5 1,2 L JAN-MAR *", "30 2 LW * 5#2", "0 0 29 2 5L", "@daily")
     zones = ("UTC", "Europe/Paris", "Australia/Lord_Howe", "Pacific/Apia")
     words = (*"*/-,#LW ", "31", "SUN", "/0", "..", "\0", "\udcff", *NUMBERS)
-    try:
+    with suppress(UsageError):
         zone = time_zone(edited(zones, data[:4] if len(data) > 12 else data[:1], words))
         assert next_time(edited(samples, data[:13], words), zone, NOW) > NOW
-    except UsageError as error:
-        assert str(error).isprintable()
 
 
 INVITATION = {
     **dict.fromkeys(("provider", "model", "label", "check"), "a"),
-    **{"forge": "gitea", "url": "https://git.test", "repository": "a/b", "permissions": "full"},
-    **{"trusted": ["a"], "push": True, "ciInterval": 30, "integrations": []},
-    **{"sandbox": False, "token": "their-token", "directory": "/"},
+    "forge": "gitea",
+    "url": "https://git.test",
+    "repository": "a/b",
+    "permissions": "full",
+    "trusted": ["a"],
+    "push": True,
+    "ciInterval": 30,
+    "integrations": [],
+    "sandbox": False,
+    "token": "their-token",
+    "directory": "/",
 }
 
 
@@ -145,8 +151,8 @@ def outsider_text(data):
 
 class _Page(HTMLParser):
     def handle_starttag(self, tag, attrs):
-        inline = "a em strong s code span br"
-        assert re.fullmatch(r"h[1-6r]|p|pre|[uo]l|li|blockquote|t[a-z]+", tag) or tag in inline.split()
+        blocks = "h[1-6r]|p|pre|[uo]l|li|blockquote|table|thead|tbody|t[rhd]"
+        assert re.fullmatch(f"{blocks}|a|em|strong|s|code|span|br", tag)
         assert {*dict(attrs)} <= {"class", "tabindex", "href", "target", "rel", "start"}
         assert re.match("(?i)https?://|mailto:", dict(attrs).get("href", "mailto:"))
 

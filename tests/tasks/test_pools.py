@@ -138,7 +138,7 @@ def _allocation(index, status, **more):
     ],
 )
 def test_only_a_nomad_job_s_first_allocation_counts(allocations, status):
-    assert nomad.status_of({"Allocations": allocations}) == status
+    assert nomad.status_of(from_json(nomad.NomadJob, {"Allocations": allocations})) == status
 
 
 @pytest.mark.parametrize(
@@ -157,7 +157,7 @@ def test_only_a_nomad_job_s_first_allocation_counts(allocations, status):
 def test_a_pod_s_status(state, phase, status):
     containers = [{"name": "sidecar", "state": {"running": {}}}, {"name": "craze", "state": state}]
     pod = {"metadata": {"name": "pod"}, "status": {"phase": phase, "containerStatuses": containers}}
-    assert kubernetes.status_of_pod(pod) == status
+    assert kubernetes.status_of_pod(from_json(kubernetes.KubeObject, pod)) == status
 
 
 def test_a_job_s_record_opens_and_outlasts_the_stop_of_its_session():

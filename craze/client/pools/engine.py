@@ -39,6 +39,8 @@ class Engine(ABC):
     """One pool's engine. Each method raises `Failure`, and is safe to repeat."""
 
     PROGRAM: ClassVar[str]
+    NOTHING: ClassVar[bytes]
+    """The JSON that stands for an empty answer."""
 
     def __init__(self, pool: PoolConfig, env: Mapping[str, str]) -> None:
         self.pool, self.env = pool, env
@@ -95,7 +97,7 @@ class Engine(ABC):
 
     async def ask(self, answer: type[T], command: str, *words: str) -> T:
         try:
-            return decode(answer, await self.run(command, *words) or b"{}")
+            return decode(answer, await self.run(command, *words) or self.NOTHING)
         except DecodeError as error:
             raise Failure(f"the answer of {self.PROGRAM} cannot be read: {error}") from None
 

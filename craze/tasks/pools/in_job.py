@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from craze.client.reopen import ensure_host
+from craze.errors import Failure
 from craze.store.config import load_config, read_config_file
 from craze.store.config_tables import read_sandbox
 from craze.store.copies import carried_dir
@@ -72,7 +73,8 @@ async def resume_here(request: ResumeInJob) -> None:
 
 async def _restore(request: ResumeInJob) -> IndexRow:
     """Make the worktree and the index row that the session had in its last job."""
-    assert request.state
+    if request.state is None:
+        raise Failure("this job does not have the session, and was not sent its work")
     session_id, spec = request.session_id, request.spec
     if begun := worktree_of(session_id):
         await discard(begun)

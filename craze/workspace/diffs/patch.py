@@ -13,7 +13,7 @@ Side: TypeAlias = Literal["old", "new"]
 LINK_MODE, SUBMODULE_MODE = "120000", "160000"
 
 _FILE_START = re.compile(r"^diff --git ", re.M)
-_HUNK_HEADER = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@ ?(.*)")
+_HUNK_HEADER = re.compile(r"@@ -(\d{1,18})(?:,(\d{1,18}))? \+(\d{1,18})(?:,(\d{1,18}))? @@ ?(.*)")
 _FILE_HEADER = re.compile(
     r"^(new file mode|deleted file mode|old mode|new mode|rename from|rename to|Binary files) (.*)",
     re.M,

@@ -4,6 +4,7 @@ A name is looked up once, and the connection goes to the very address that was c
 """
 
 import base64
+import logging
 import re
 import socket
 from collections.abc import Awaitable, Callable, Mapping
@@ -30,6 +31,8 @@ _NEXT_ADDRESS_SECONDS = 0.25
 _READ_BYTES = 64 * KIB
 _REPLACED = (b"host", b"connection", b"proxy-connection", b"proxy-authorization", b"keep-alive")
 _ENDED = (OSError, trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError)
+
+log = logging.getLogger(__name__)
 
 
 @frozen
@@ -60,9 +63,13 @@ async def _accept(
     slots = trio.Semaphore(_CONNECTIONS)
 
     async def serve_one(client: trio.SocketStream) -> None:
-        with suppress(*_ENDED):
+        try:
             async with client:
                 await serve(client)
+        except _ENDED:
+            pass
+        except Exception:  # It costs this connection, and not the session.
+            log.exception("a connection to the sandbox's proxy crashed")
         slots.release()
 
     listener = trio.SocketListener(trio.socket.from_stdlib_socket(listening.dup()))
