@@ -94,6 +94,7 @@ def test_a_host_and_the_hub_refuse_their_clients_and_the_agent(world):
             assert cause in ending_of(host, session, number, json.dumps(value))
 
 
+@pytest.mark.long
 def test_a_host_refuses_a_models_stream(world):
     counted = '{"usage":{"prompt_tokens":'
     streams = (

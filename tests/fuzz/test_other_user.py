@@ -31,6 +31,7 @@ def greet_as(uid, path):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can become a second user")
+@pytest.mark.long
 def test_a_host_and_the_hub_refuse_another_user_even_with_their_files_open_to_all(world):
     assert world.run("craze", "new", "--provider", "demo").returncode == 0
     sockets = [live_hosts()[0].socket, read_hub_record().socket]

@@ -17,7 +17,7 @@ from craze.store.budget_rules import LedgerEntry
 from craze.store.config_tables import PoolConfig, read_pool
 from craze.store.deferred import Condition, Deferred, DeferredStore, StartSession
 from craze.tasks.pools.start import job_settings, start_in_pool
-from protocol.codec import decode
+from protocol.codec import decode, from_json
 from protocol.control.launch import LaunchSpec
 from protocol.control.settings import Spend
 
