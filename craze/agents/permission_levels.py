@@ -1,7 +1,7 @@
 """How far an agent may go, and how each known agent is held to that.
 
 craze puts the agent in the mode in which it asks, and answers its requests within the limit. Where
-nothing may change and the agent might not ask, `sandbox.confined_launch` adds a read-only sandbox.
+nothing may change and the agent might not ask, `confined_launch` adds a read-only sandbox.
 """
 
 from collections.abc import Mapping

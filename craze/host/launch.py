@@ -10,13 +10,13 @@ import trio
 
 from actors import ActorGone, StopRequest, open_tasks
 from craze import __version__
-from craze.agents.providers import find_provider
 from craze.client.auto_purge import purge_expired_if_due
 from craze.client.transport import Dialer, Unreachable
 from craze.errors import Failure
 from craze.host.actor import HostConfig, HostHandle, open_host
 from craze.host.endpoint import HostEndpoint
 from craze.host.index_row import RequestRefused, record_parent_and_labels, row_for
+from craze.host.provider_defaults import save_provider_defaults
 from craze.host.session_setup import configure_session
 from craze.host.stop import HostResources
 from craze.host.workspace_setup import follow_moved_repository, make_worktree, prepare_worktree
@@ -25,10 +25,8 @@ from craze.session.actor import SessionHandle
 from craze.session.messages import AppendEvent
 from craze.store.claims import Claim, SessionHeld, Unclaimable, claim_session
 from craze.store.config import Config, load_config
-from craze.store.config_writer import save_setting
 from craze.store.editor_servers import with_editor_servers
 from craze.store.host_logs import record_log_owner
-from craze.store.model_catalogs import CatalogModel, save_catalog
 from craze.store.process_groups import reap_dead_hosts
 from craze.store.ssh_agent import ssh_agent_through_link
 from craze.system.ids import uuid7
@@ -198,15 +196,3 @@ async def _save_defaults_once_started(
             log.warning("%s", failure)
             notice = Notice(str(failure), "config_not_saved")
             await session.ref.tell(AppendEvent(NoticeEvent(notice)))
-
-
-def save_provider_defaults(request: HostRequest, config: Config, info: SessionInfo) -> None:
-    """Save a started provider's models for the pickers, and it as the default. Raises `Failure`."""
-    name = info.provider.name
-    if models := [CatalogModel(id=model.id, name=model.name) for model in info.catalogs.models]:
-        save_catalog(name, models)
-    is_users_choice = request.remember_provider and not request.spec.parent
-    if is_users_choice and config.provider != name:
-        provider = find_provider(name, config)
-        if provider and provider.remembered:
-            save_setting("provider", name)

@@ -12,7 +12,7 @@ import trio
 from actors import ActorGone, StopStep, open_supervisor, stop_in_order
 from craze.errors import Failure
 from craze.host.index_row import record_parent_and_labels
-from craze.host.launch import save_provider_defaults
+from craze.host.provider_defaults import save_provider_defaults
 from craze.host.session_setup import configure_session
 from craze.session.actor import SessionHandle, run_session
 from craze.session.event_log import Logged, LogSubscription

@@ -22,6 +22,7 @@ from craze.agents.acp.start_settings import apply_start_settings
 from craze.agents.acp.turns import QUIRKS, AcpTurn, Quirks
 from craze.agents.acp.updates import UpdateReader
 from craze.agents.availability import start_warning
+from craze.agents.confined_launch import confined_launch
 from craze.agents.interface import (
     Agent,
     AgentFailed,
@@ -44,7 +45,6 @@ from craze.agents.permission_levels import (
 from craze.agents.process import AgentProcess, locate, open_agent_process
 from craze.agents.provider import Provider
 from craze.agents.report_batch import ReportBatch
-from craze.agents.sandbox import confined_launch
 from craze.agents.trust.gate import NOTE_KIND, TrustTerms, check_greeting, start_terms
 from craze.store.config import Config
 from craze.system.rpc_peer import Incoming

@@ -12,6 +12,7 @@ from craze.agents.adapters.claude import ClaudeAdapter
 from craze.agents.adapters.codex import CodexAdapter
 from craze.agents.adapters.pi import PiAdapter
 from craze.agents.adapters.settings import AdapterSettings
+from craze.agents.confined_launch import confined_launch
 from craze.agents.interface import (
     Agent,
     AgentFailed,
@@ -27,7 +28,6 @@ from craze.agents.permission_levels import NEVER_ASKS, known_obstacle
 from craze.agents.process import AgentProcess, locate, open_agent_process
 from craze.agents.provider import Provider
 from craze.agents.report_batch import ReportBatch
-from craze.agents.sandbox import confined_launch
 from craze.agents.slash.catalog import slash_section
 from craze.agents.trust.gate import NOTE_KIND, start_terms
 from craze.agents.trust.table import ConfigSwitch
