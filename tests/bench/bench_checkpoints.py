@@ -1,4 +1,8 @@
-"""What checkpoints add to a turn, in a repository of 20,000 files."""
+"""What checkpoints add to a turn, in a repository of 20,000 files.
+
+A turn takes two snapshots, and each reads every folder and every file's times, as `git status`
+does once. So twice `git status` is the floor, unless a free core runs the two readings together.
+"""
 
 import itertools
 import os
@@ -35,7 +39,7 @@ def measure(world):
         )
         [effort] = paired_medians(lambda: processor_seconds(lambda: trio.run(turn)))
     name = "checkpoints: a later turn, 20,000 files"
-    yield Figure(name, later, "s", baseline=status, against="git status", under=0.2)
+    yield Figure(name, later, "s", baseline=status, against="git status", ratio_under=2)
     yield Figure(f"{name}, processor time", effort, "s")
 
 

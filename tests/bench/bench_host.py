@@ -7,12 +7,21 @@ import psutil
 
 from tests.bench.bench_fake_agent import drain_flood
 from tests.bench.figures import Figure
-from tests.bench.hosted import chunk_latency, counted, have_hosts, new_host
+from tests.bench.hosted import chunk_latency, counted, end_hosts, have_hosts, new_host
 from tests.bench.measuring import paired_medians, pss_mib, seconds, watching_pss
-from tests.bench.peers import shared_agent
+from tests.bench.peers import RELEASE, WANTED, in_release, shared_agent
 from tests.fake_agent.client import Client
 
 HOSTS, CHUNKS = 20, 100_000
+ALTERNATE_IN_RELEASE = f"""
+from tests.bench.hosted import counted, new_host
+from tests.bench.peers import shared_agent
+from tests.bench.worlds import temporary_world
+
+with temporary_world() as world:
+    shared_agent(world)
+    print(counted(new_host(world), "alternate", {CHUNKS}))
+"""
 
 
 def measure(world):
@@ -39,3 +48,17 @@ def measure(world):
     host.terminate()
     host.wait()
     yield Figure(f"host: idle, each of {HOSTS}", pss_mib(idle) / HOSTS, "MiB", under=25)
+    if WANTED:
+        yield beside_release(world)
+
+
+def beside_release(world):
+    """Each run has a new host, and the release brings its own client, host and agent."""
+    end_hosts(world)
+    ours, theirs = paired_medians(
+        lambda: counted(new_host(world), "alternate", CHUNKS),
+        lambda: float(in_release(ALTERNATE_IN_RELEASE)),
+        runs=3,
+    )
+    name = f"host: alternate {CHUNKS}, beside the release"
+    return Figure(name, ours, "s", baseline=theirs, against=RELEASE, ratio_under=0.5)

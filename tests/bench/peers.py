@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 from tests.lab import bench_agent
@@ -18,6 +19,9 @@ WANTED = os.environ.get("BENCH_PEERS") == "1"
 ACPX, TOAD = "acpx@0.19.1", "batrachian-toad==0.6.20"
 _ACPX_FOLDER, _TOAD_FOLDER = CACHE / ACPX, CACHE / TOAD.replace("==", "@")
 ACPX_COMMAND = (CACHE / "node/bin/node", _ACPX_FOLDER / "node_modules/.bin/acpx")
+RELEASE = "c4057f2"
+"""The commit of craze's last release."""
+_RELEASE_FOLDER = CACHE / f"craze@{RELEASE}"
 TOAD_COMMAND = (_TOAD_FOLDER / "bin/toad",)
 
 
@@ -29,6 +33,12 @@ def shared_agent(world) -> Path:
     return agent
 
 
+def in_release(source):
+    """What the released craze prints for this Python source, which may use its own `tests`."""
+    command = [_RELEASE_FOLDER / ".venv/bin/python", "-c", source]
+    return subprocess.check_output(command, cwd=_RELEASE_FOLDER, text=True)
+
+
 def install_peers():
     with installing():
         install_node()
@@ -36,6 +46,19 @@ def install_peers():
             install_packages(_ACPX_FOLDER, [ACPX])
         if not (_TOAD_FOLDER / "installed").exists():
             _install_toad()
+        install_release()
+
+
+def install_release():
+    if (_RELEASE_FOLDER / "installed").exists():
+        return
+    _RELEASE_FOLDER.mkdir(exist_ok=True)
+    files = subprocess.check_output(["git", "archive", RELEASE], cwd=Path(__file__).parents[2])
+    run = partial(subprocess.run, cwd=_RELEASE_FOLDER, check=True, stdout=sys.stderr)
+    run(["tar", "-x"], input=files)
+    run([sys.executable, "-m", "venv", ".venv"])
+    run([".venv/bin/python", "-m", "pip", "install", "-q", "-e", ".", "pytest"])
+    (_RELEASE_FOLDER / "installed").touch()
 
 
 def _install_toad():
