@@ -5,7 +5,8 @@ that a snapshot left out: it keeps the entry's weight, so a client drops what th
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import overload
+from functools import cache
+from typing import Any, overload
 
 from protocol.control.snapshot import Compacting, Entry
 from protocol.control.tools import Tool
@@ -16,27 +17,41 @@ from protocol.transcript.retention import Bounds, weigh
 
 
 class Slot:
-    """Holds one entry and its weight. Without the entry, it is a placeholder."""
+    """Holds one entry and its weight. Without the entry, it is a placeholder.
 
-    __slots__ = ("_chunk_bytes", "_chunks", "_cut_to", "_end", "_entry", "tool_id", "weight")
+    A run's chunks and changes wait here until someone reads the entry. So folding a chunk copies
+    nothing, and a run that is dropped unread was never built.
+    """
 
-    def __init__(self, entry: Entry | None, weight: int, tool_id: str = "") -> None:
+    __slots__ = ("_changes", "_chunk_bytes", "_chunks", "_cut_to", "_entry", "tool_id", "weight")
+
+    def __init__(
+        self,
+        entry: Entry | None,
+        weight: int,
+        tool_id: str = "",
+        changes: dict[str, Any] | None = None,
+    ) -> None:
         self.weight = weight
         self.tool_id = tool_id
         self._entry = entry
-        # Chunks wait here until someone reads the entry, so that folding one copies nothing.
+        self._changes = changes or {}
         self._chunks: list[str] = []
         self._chunk_bytes = 0
-        self._end: Time = ""
         self._cut_to = 0
 
     @property
     def entry(self) -> Entry | None:
-        if self._chunks:
-            self._join_chunks()
+        if self._changes:
+            self._apply_changes()
         return self._entry
 
+    @property
+    def is_placeholder(self) -> bool:
+        return self._entry is None
+
     def put(self, entry: Entry) -> None:
+        """Replace the entry, which the caller has just read."""
         self._entry = entry
 
     def extend(self, text: str, at: Time, limit: int) -> None:
@@ -48,16 +63,29 @@ class Slot:
         if self._entry is not None:
             self._chunks.append(text)
             self._chunk_bytes += added
-            self._end = at
+            self._changes["end"] = at
             if self._chunk_bytes > limit:
-                self._join_chunks()
+                self._apply_changes()
 
-    def _join_chunks(self) -> None:
+    def close(self, at: Time) -> None:
+        """End the run. A thought lasts until whatever ends it."""
+        if self._entry is None:
+            return
+        if self._entry.open and at:
+            self._changes["end"] = at
+        self._changes["open"] = self._changes["streaming"] = False
+        if len(self._chunks) > 1:  # Many small strings take far more memory than their weight.
+            self._apply_changes()
+
+    def _apply_changes(self) -> None:
         assert self._entry is not None
-        text = "".join((self._entry.text, *self._chunks))
-        if self._cut_to:
-            text = ELLIPSIS + tail(text, self._cut_to - size(ELLIPSIS))
-        self._entry = replace(self._entry, text=text, end=self._end, cut=bool(self._cut_to))
+        if self._chunks:
+            text = "".join((self._entry.text, *self._chunks))
+            if self._cut_to:
+                text = ELLIPSIS + tail(text, self._cut_to - size(ELLIPSIS))
+            self._changes.update(text=text, cut=bool(self._cut_to))
+        self._entry = replace(self._entry, **self._changes)
+        self._changes.clear()
         self._chunks.clear()
         self._chunk_bytes = 0
 
@@ -78,7 +106,7 @@ class Slots(Sequence[Entry]):
     def push(self, slot: Slot) -> None:
         self._slots.append(slot)
         self.total += 1
-        if slot.entry is None:
+        if slot.is_placeholder:
             self.placeholders += 1
 
     def drop_oldest(self) -> Slot:
@@ -119,6 +147,11 @@ class Slots(Sequence[Entry]):
         entry = slot.entry if slot else None
         assert entry is not None
         return entry
+
+
+@cache
+def _blank_run(kind: str) -> Entry:
+    return Entry("", kind, open=kind == "thought", streaming=True)
 
 
 class Transcript:
@@ -170,27 +203,14 @@ class Transcript:
         """Extend the open run if it is of this kind, else begin one."""
         if not text:
             return
-        if kind == self.open_kind:
-            self._extend(text, at)
-        else:
-            self._begin_run(kind, text, at)
-        self._grew()
-
-    def _begin_run(self, kind: str, text: str, at: Time) -> None:
-        self.close(at)
-        self.open_kind = kind
-        first = text if (weight := size(text)) <= self._bounds.run else ""
-        entry = Entry(
-            self._new_id(), kind, first, at=at, end=at, open=kind == "thought", streaming=True
-        )
-        self.push(Slot(entry, weight if first else 0))
-        if not first:
-            self._extend(text, at)  # This cuts a text that is too long.
-
-    def _extend(self, text: str, at: Time) -> None:
+        if kind != self.open_kind:
+            self.close(at)
+            self.push(Slot(_blank_run(kind), 0, "", {"id": self._new_id(), "at": at}))
+            self.open_kind = kind
         self._weight -= self._last.weight
         self._last.extend(text, at, self._bounds.run)
         self._weight += self._last.weight
+        self._grew()
 
     def retract(self, count: int) -> None:
         """Take the last `count` bytes off the open reply. One that is at its limit goes whole."""
@@ -205,14 +225,11 @@ class Transcript:
         self.revision += 1
 
     def close(self, at: Time) -> None:
-        """End the open run. A thought lasts until whatever ends it."""
-        if not self.open_kind:
-            return
-        if entry := self._last.entry:
-            end = at if entry.open and at else entry.end
-            self._last.put(replace(entry, end=end, open=False, streaming=False))
-        self.open_kind = ""
-        self.revision += 1
+        """End the open run."""
+        if self.open_kind:
+            self._last.close(at)
+            self.open_kind = ""
+            self.revision += 1
 
     def append(self, draft: Entry, at: Time) -> None:
         """Close the run, and add `draft` with its id and times filled in."""

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from protocol.frozen import frozen
+from protocol.frozen import replace as quick_replace
 
 
 def classes(decorate):
@@ -70,3 +71,14 @@ def test_it_behaves_as_a_frozen_dataclass(use):
 def test_a_hook_that_it_would_not_call_is_refused():
     with pytest.raises(TypeError, match="__post_init__"):
         frozen(type("Checked", (), {"__post_init__": print}))
+
+
+def test_the_quick_replace_gives_what_the_standard_one_does():
+    @frozen
+    class Pair:
+        left: int
+        right: int = 0
+
+    pair = Pair(1)
+    assert quick_replace(pair, right=2) == replace(pair, right=2)
+    assert pair == Pair(1, 0)

@@ -3,6 +3,7 @@ import pytest
 from protocol.json_text import MAX_DEPTH, dumps, loads
 
 REFUSED = {
+    "a second value": b'{"a": 1} {}',
     "empty": b"",
     "two values": b"{} {}",
     "NaN": b"NaN",
