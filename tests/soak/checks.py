@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import psutil
 
+from craze.store.deferred import DeferredStore
 from craze.store.journal_reader import read_journal
 from craze.system.locks import is_held
 from tests.soak.machine import TAG
@@ -18,8 +19,8 @@ from tests.support.world import command_line
 def check_all(machine):
     """A session that the fault has added is stopped again, so that every round costs the same."""
     no_command_hangs(machine)
-    wait_until(lambda: not _unlisted_hosts(machine), "each host to be listed, or to leave")
-    wait_until(lambda: not any(e.get("stopping") for e in machine.hosts()), "stopping hosts to go")
+    no_stored_work_is_left()
+    hosts_settle(machine)
     running = {entry["crazeSessionId"] for entry in machine.hosts()}
     sessions_work(machine, {machine.fake, machine.native} | running)
     for added in running - {machine.fake, machine.native}:
@@ -43,6 +44,19 @@ def no_command_hangs(machine, within=DEADLINE):
         done = command.finish()
         assert "Traceback" not in done.stderr, f"{done.args} crashed: {done.stderr}"
         assert done.returncode <= 0 or done.stderr or done.stdout, f"{done.args} failed silently"
+
+
+def hosts_settle(machine):
+    wait_until(lambda: not _unlisted_hosts(machine), "each host to be listed, or to leave")
+    wait_until(lambda: not any(e.get("stopping") for e in machine.hosts()), "stopping hosts to go")
+
+
+def no_stored_work_is_left(within=DEADLINE):
+    def left():
+        listing = DeferredStore().listing()
+        return listing.records + listing.problems
+
+    wait_until(lambda: not left(), lambda: f"this stored work to go: {left()}", within=within)
 
 
 def sessions_work(machine, sessions):
@@ -90,11 +104,11 @@ def no_prompt_ran_twice(machine):
 
 
 def no_orphan(machine, within=DEADLINE):
-    """What is left is one hub, one listed host for each session, and their agents."""
+    """What is left is one hub, one listed host for each session, their agents and the web server."""
 
     def orphans():
         hosts = {entry["crazeSessionId"]: entry["pid"] for entry in machine.hosts()}.values()
-        kept = {machine.hub_record().pid, *hosts}
+        kept = {machine.hub_record().pid, *hosts, machine.web.server and machine.web.server.pid}
         for pid in hosts:
             with suppress(psutil.Error):
                 kept |= {child.pid for child in psutil.Process(pid).children(recursive=True)}
@@ -122,6 +136,8 @@ def no_crash_was_logged(machine):
     for log in machine.world.home.glob(".cache/craze/host-logs/*.log"):
         text = log.read_text(errors="replace")
         assert "Traceback" not in text, f"{log.name} tells of a crash: {text[-3000:]}"
+    if server := machine.web.server:
+        assert "Traceback" not in server.stderr, f"the web server crashed: {server.stderr[-3000:]}"
 
 
 def _unlisted_hosts(machine):

@@ -11,3 +11,4 @@ def machine(world):
         machine = Machine(world, server)
         yield machine
         machine.observer.close()
+        machine.web.close()

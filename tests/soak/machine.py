@@ -11,6 +11,7 @@ from craze.store.hub_record import read_hub_record
 from craze.store.index import read_index
 from craze.system.processes import is_running
 from tests.soak.observer import Observer, entries
+from tests.soak.web_client import Web
 from tests.support.model_server import Call, Reply
 from tests.support.repository import repository
 from tests.support.socket_client import SocketClient
@@ -24,7 +25,8 @@ command = ["craze-fake-agent"]
 [notifications]
 enabled = false
 """
-TAG = re.compile(r"tag-\d+-")
+TAG = re.compile(r"(?:\"|\\n)(tag-\d+-)")
+"""A prompt's own tag, in the agent's log. One that is quoted or echoed does not begin its line."""
 
 
 def model(seen):
@@ -37,7 +39,7 @@ def model(seen):
 
 class Machine:
     def __init__(self, world, server):
-        self.world, self.observer = world, Observer(world.home)
+        self.world, self.observer, self.web = world, Observer(world.home), Web(world)
         self.prompt_log = world.root / "prompts"
         self.commands = []
         """Those that the checks have not yet looked at."""
@@ -53,6 +55,14 @@ class Machine:
     def tagged(self, verb=""):
         """A prompt like no other."""
         return f"tag-{next(self._tags)}-\n{verb}".strip()
+
+    def times_heard(self, prompt):
+        """How often the fake agent has had it, itself or as a quotation."""
+        return self.prompt_log.read_text().count(prompt.split()[0])
+
+    def times_quoted(self, prompt):
+        """How often the fake agent has been told to go on with it."""
+        return self.prompt_log.read_text().count(f"> {prompt.split()[0]}")
 
     def start(self, *words, under=()):
         """Run craze in the background, perhaps as the last words of another command."""
@@ -88,6 +98,18 @@ class Machine:
                     found.append((process.create_time(), process.pid, process))
         return [process for *_, process in sorted(found)]
 
+    def family_of(self, session):
+        """Its host and all below that."""
+        with suppress(psutil.Error):
+            if entry := self.entry(session):
+                return [host := psutil.Process(entry["pid"]), *host.children(recursive=True)]
+        return []
+
+    def forked_for(self, caller):
+        """The process that the starter has forked for a command, if there is one."""
+        found = self.world.processes(" ".join(caller.args))
+        return [each for each in found if each.pid != caller.pid][:1]
+
     def sessions(self):
         return {row.craze_id for row in read_index()}
 
@@ -103,6 +125,11 @@ class Machine:
             events = self.take_turn(host, session, text := self.tagged())
         said = "".join(event["text"] for event in events if event["type"] == "text")
         assert text in said, f"session {session} did not answer: {events}"
+
+    def prompt(self, session, text):
+        with SocketClient(self.entry(session)["socket"]) as host:
+            command = {"sessionId": session, "commandId": self._command_id()}
+            host.call("session.prompt", **command, mode="queue", text=text)
 
     def take_turn(self, host, session, text):
         """The events of a turn, however it ends."""
@@ -128,6 +155,14 @@ class Machine:
         assert done.returncode == 0, done.stderr
         self.world.config(CONFIG)  # `new` has made the provider the default.
         return json.loads(done.stdout)["session"]["sessionId"]
+
+
+def killed(process):
+    """The signal takes a moment, in which the checks would take the victim for alive."""
+    with suppress(psutil.NoSuchProcess):
+        process.kill()
+        wait_until(lambda: not is_running(process.pid), "the victim to die")
+        return True
 
 
 def role_of(process):
