@@ -83,8 +83,7 @@ SEEDS ?= 100000
 ROUNDS ?= 1000
 soak: $(VENV)/installed-test
 	$(BIN)/python -m tests.simulation $(FIRST) $(SEEDS)
-	SOAK_FIRST=$(FIRST) SOAK_ROUNDS=$(ROUNDS) $(BIN)/pytest --timeout=1800 --numprocesses=auto \
-		--maxprocesses=8 --dist=worksteal tests/soak $(ARGS)
+	$(BIN)/python -m tests.soak $(FIRST) $(ROUNDS) $(ARGS)
 
 FUZZ_SECONDS ?= 60
 fuzz: $(VENV)/installed-test $(VENV)/installed-fuzz

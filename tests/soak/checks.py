@@ -104,7 +104,7 @@ def no_prompt_ran_twice(machine):
 
 
 def no_orphan(machine, within=DEADLINE):
-    """What is left is one hub, one listed host for each session, their agents and the web server."""
+    """What is left is one hub, a listed host for each session, their agents and the web server."""
 
     def orphans():
         hosts = {entry["crazeSessionId"]: entry["pid"] for entry in machine.hosts()}.values()

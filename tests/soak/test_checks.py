@@ -4,6 +4,9 @@ import pytest
 
 from craze.store.claims import claim_session
 from tests.soak import checks
+from tests.soak.work.landing import Landing
+from tests.soak.work.stored import runs_once
+from tests.support.repository import git, write
 
 
 def test_each_check_can_fail(machine):
@@ -38,3 +41,55 @@ def test_each_check_can_fail(machine):
         transcript.write_text("damaged\n" * 2)
     with pytest.raises(AssertionError, match=r"session\.reopen was refused"):
         checks.every_saved_session_loads(machine)
+
+
+def test_each_check_of_a_landing_can_fail(machine):
+    landing = Landing(machine)
+    assert not landing.has_landed()
+    landing.check_checkout()
+
+    write(landing.root, {"untracked": "theirs\n"})
+    with pytest.raises(AssertionError, match="an edit was lost"):
+        landing.check_checkout()
+
+    write(landing.root, {"a": "landed\n", "new": "landed\n", "gone": None})
+    with pytest.raises(AssertionError, match="the checkout differs"):
+        landing.check_checkout()
+
+    git(landing.root, "commit", "-m", "A part", "a", "gone")
+    with pytest.raises(AssertionError, match="a part landed"):
+        landing.has_landed()
+
+    git(landing.root, "add", "new")
+    git(landing.root, "commit", "-m", "The rest", "new")
+    with pytest.raises(AssertionError, match="more than one step"):
+        landing.has_landed()
+
+
+def test_each_check_of_stored_work_can_fail(machine):
+    session, prompt = machine.fake, machine.tagged()
+
+    def check():
+        runs_once(machine, session, lambda: machine.times_heard(prompt), "hub", False, within=0.1)
+
+    def take_turn(text):
+        machine.run("send", session, "--wait", text)
+
+    take_turn(machine.tagged())
+    with pytest.raises(AssertionError, match="given it 0 times"):
+        check()
+    take_turn(prompt)
+    check()
+    take_turn(prompt)
+    with pytest.raises(AssertionError, match="given it 2 times"):
+        check()
+    take_turn("run turnfail")
+    with pytest.raises(AssertionError, match="did not complete"):
+        check()
+
+    machine.prompt(session, "sleep 600")
+    assert machine.run("new", "--after", session, "later").returncode == 0
+    with pytest.raises(AssertionError, match="the stored work to end"):
+        check()
+    with pytest.raises(AssertionError, match="this stored work to go"):
+        checks.no_stored_work_is_left(within=0.1)

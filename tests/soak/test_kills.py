@@ -9,7 +9,6 @@ import pytest
 from tests.soak import checks
 from tests.soak.machine import killed
 from tests.soak.work import landing, sessions, stored, web
-from tests.support.waiting import wait_until
 
 FIRST, ROUNDS = int(os.environ.get("SOAK_FIRST", 0)), int(os.environ.get("SOAK_ROUNDS", 1000))
 ROUNDS_IN_A_WORLD = 25
@@ -52,19 +51,22 @@ def victims(machine, role, session):
     return found[-1:]
 
 
+def await_moment(machine, work, dice):
+    """It looks more often than `wait_until`, which could miss a whole step of the work."""
+    commands = [each.process for each in machine.commands[-1:] if each.process.returncode is None]
+    give_up = time.monotonic() + stored.PATIENCE
+    while not (work.has_begun() or any(each.poll() is not None for each in commands)):
+        assert time.monotonic() < give_up, "the work did not begin"
+        time.sleep(0.005)
+    time.sleep(0.001 * (1000 * work.longest_delay) ** dice.random())
+
+
 def play(machine, seed):
     dice = random.Random(seed)
     [(_, begin, roles)] = dice.choices(WORK, [weight for weight, *_ in WORK])
-    role, delay = dice.choice(roles), 0.001 * 600 ** dice.random()
-    print(f"seed {seed}: {begin.__name__}; the {role} is killed {delay:.3f} s into it")
-    work = begin(machine, dice, role)
-    commands = [each.process for each in machine.commands[-1:] if each.process.returncode is None]
-    wait_until(
-        lambda: work.has_begun() or any(each.poll() is not None for each in commands),
-        "the work to begin",
-        within=stored.PATIENCE,
-    )
-    time.sleep(delay)
+    role = dice.choice(roles)
+    print(f"seed {seed}: {begin.__name__}; the {role} is killed")
+    await_moment(machine, work := begin(machine, dice, role), dice)
     if not any(map(killed, victims(machine, role, work.session))):
         print("  it had gone by then, so the hub is killed")
         killed(machine.hub())

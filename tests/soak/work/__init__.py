@@ -1,7 +1,7 @@
 """The kinds of work that a kill round cuts into.
 
-Each is a function of the machine, the dice and the role that will be killed. It sets the work going,
-and returns a `Work`.
+Each is a function of the machine, the dice and the role that will be killed. It sets the work
+going, and returns a `Work`.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,8 @@ class Work:
     session: str | None = None
     """The session whose host or agent is the victim. Without one, the youngest is."""
     finish: Callable[[str], None] = lambda _role: None
-    """Given the role that was killed, it does what the user would do next, and checks the outcome."""
+    """Given the role that was killed, it takes the user's next step, and checks the outcome."""
+    longest_delay: float = 0.6
 
 
 def a_new_host(machine, dice):

@@ -33,7 +33,7 @@ class Landing:
         if (tip := git(self.root, "rev-parse", "main")) == self.old:
             return False
         assert git(self.root, "diff", "--name-status", self.old, tip) == WHOLE, "a part landed"
-        assert git(self.root, "rev-parse", f"{tip}~") == self.old, "it landed twice"
+        assert git(self.root, "rev-parse", f"{tip}~") == self.old, "it took more than one step"
         return True
 
     def check_checkout(self):
@@ -58,9 +58,6 @@ def land(machine, dice, _role):
         assert landing.has_landed(), "the second landing only claimed to land"
         landing.check_checkout()
 
-    stages = (
-        lambda: command.stderr,
-        lambda: "checking" in command.stderr,
-        lambda: intended_landing(session),
-    )
-    return Work(dice.choice(stages), session, finish)
+    step = dice.choice(("committing", "merging", "checking"))
+    stages = (lambda: step in command.stderr, lambda: intended_landing(session))
+    return Work(dice.choice(stages), session, finish, longest_delay=0.1)
