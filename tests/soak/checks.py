@@ -13,7 +13,7 @@ from craze.system.locks import is_held
 from tests.soak.machine import TAG
 from tests.soak.observer import entries
 from tests.support.waiting import DEADLINE, wait_until
-from tests.support.world import command_line
+from tests.support.world import STARTER, command_line
 
 
 def check_all(machine):
@@ -104,7 +104,7 @@ def no_prompt_ran_twice(machine):
 
 
 def no_orphan(machine, within=DEADLINE):
-    """What is left is one hub, a listed host for each session, their agents and the web server."""
+    """What is left is a hub, a starter, a web server, and each session's listed host and agent."""
 
     def orphans():
         hosts = {entry["crazeSessionId"]: entry["pid"] for entry in machine.hosts()}.values()
@@ -112,7 +112,8 @@ def no_orphan(machine, within=DEADLINE):
         for pid in hosts:
             with suppress(psutil.Error):
                 kept |= {child.pid for child in psutil.Process(pid).children(recursive=True)}
-        return [command_line(p) for p in machine.world.processes() if p.pid not in kept]
+        found = [p for p in machine.world.processes() if p.pid not in kept]
+        return [*map(command_line, found + machine.world.processes(STARTER)[1:])]
 
     wait_until(lambda: not orphans(), lambda: f"these orphans to end: {orphans()}", within=within)
 

@@ -46,10 +46,12 @@ class Machine:
         self._tags = itertools.count(1)
         server.otherwise = model
         world.config(CONFIG)
+        world.use_own_starter()
         world.env |= server.configure(world.craze_home, "anthropic")
         world.env["CRAZE_FAKE_DUMP_PROMPTS"] = str(self.prompt_log)
         repository(world.workspace, {"notes": "first\n"})
         self.prompt_log.touch()
+        self.starter()
         self.fake, self.native = self._create("fake"), self._create("native")
 
     def tagged(self, verb=""):
@@ -83,6 +85,11 @@ class Machine:
 
     def hub(self):
         return psutil.Process(self.hub_record().pid)
+
+    def starter(self):
+        if not self.world.starter():
+            assert self.run("ps").returncode == 0
+        return wait_until(self.world.starter, "a warm starter")
 
     def hub_record(self):
         if not ((record := read_hub_record()) and is_running(record.pid)):

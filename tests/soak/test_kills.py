@@ -41,7 +41,7 @@ def victims(machine, role, session):
         case "landing":
             return victims(machine, "forked", session) or callers
         case "starter":
-            return filter(None, [machine.world.starter()])
+            return [machine.world.starter()]
         case "web":
             return [machine.web.server.process]
     found = machine.processes(role)
@@ -73,6 +73,7 @@ def play(machine, seed):
         role = "hub"
     work.finish(role)
     checks.check_all(machine)
+    machine.starter()  # If it was killed, the next command must bring another.
 
 
 @pytest.mark.parametrize("first", SEEDS[::ROUNDS_IN_A_WORLD])
