@@ -41,7 +41,7 @@ def victims(machine, role, session):
         case "landing":
             return victims(machine, "forked", session) or callers
         case "starter":
-            return [machine.world.starter()]
+            return filter(None, [machine.world.starter()])
         case "web":
             return [machine.web.server.process]
     found = machine.processes(role)
@@ -71,8 +71,11 @@ def play(machine, seed):
         print("  it had gone by then, so the hub is killed")
         killed(machine.hub())
         role = "hub"
+    commands = [*machine.commands]
     work.finish(role)
     checks.check_all(machine)
+    for done in (each.finish() for each in commands if role == "starter"):
+        assert done.returncode == 0, f"the starter's death failed a command: {done}"
     machine.starter()  # If it was killed, the next command must bring another.
 
 
