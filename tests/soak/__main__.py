@@ -5,11 +5,12 @@ can reach another process, and nothing outlives the batch.
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,9 +18,9 @@ ROUNDS_IN_A_BATCH = 50
 FOLDER = Path(__file__).parent
 UNSHARE = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
 AS_USER = ["--map-current-user"] if os.geteuid() else []
-# The shell stays as pid 1. It reaps the orphans, so their CPU time is counted too.
+# The shell stays as pid 1. It reaps the orphans, which would else stay as zombies.
 INIT = ["sh", "-c", '"$@"; exit', "sh"]
-PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--timeout=3600"]
+PYTEST = [sys.executable, "-m", "pytest", "-qraP", "-p", "no:cacheprovider", "--timeout=3600"]
 
 
 def batches(first, rounds, names):
@@ -31,23 +32,22 @@ def batches(first, rounds, names):
 
 
 def run_batch(name, seeds):
-    """Print its result, and return whether it passed. A failed batch leaves its files."""
-    folder, began = Path(tempfile.mkdtemp(prefix="soak-")), time.monotonic()
-    pytest = [*PYTEST, f"--basetemp={folder / 'tests'}", FOLDER / f"test_{name}.py"]
-    env = os.environ | {"SOAK_FIRST": str(seeds.start), "SOAK_ROUNDS": str(len(seeds))}
-    with (folder / "output").open("w") as output:
-        command = [*UNSHARE, *AS_USER, *INIT, *pytest]
-        batch = subprocess.Popen(command, env=env, stdout=output, stderr=output)
-        _, batch.returncode, usage = os.wait4(batch.pid, 0)
-    said, cpu = (folder / "output").read_text(errors="replace"), usage.ru_utime + usage.ru_stime
+    """Print its result, and return its exit code and output. A failed batch leaves its files."""
+    folder = tempfile.mkdtemp(prefix="soak-")
+    done = subprocess.run(
+        [*UNSHARE, *AS_USER, *INIT, *PYTEST, f"--basetemp={folder}", FOLDER / f"test_{name}.py"],
+        env=os.environ | {"SOAK_FIRST": str(seeds.start), "SOAK_ROUNDS": str(len(seeds))},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+    )
     title = f"{name} {seeds[0]} to {seeds[-1]}" if seeds else name
-    cost = f"{cpu / len(seeds):.2f} s of CPU a round" if seeds else f"{cpu:.0f} s of CPU"
-    if batch.returncode:
-        print(f"{said}{title}: FAILED after {time.monotonic() - began:.0f} s; see {folder}")
+    if done.returncode:
+        print(f"{done.stdout}{title}: FAILED; its files are in {folder}")
     else:
-        print(f"{title}: {said.splitlines()[-1]}; {cost}")
+        print(f"{title}: {done.stdout.splitlines()[-1]}")
         shutil.rmtree(folder)
-    return not batch.returncode
+    return done
 
 
 def main(first, rounds, *names):
@@ -55,9 +55,15 @@ def main(first, rounds, *names):
     names = names or sorted(path.stem.removeprefix("test_") for path in FOLDER.glob("test_*.py"))
     # A round spends about half of its time waiting.
     with ThreadPoolExecutor(min(2 * os.cpu_count(), 8)) as pool:
-        passed = [*pool.map(lambda each: run_batch(*each), batches(int(first), int(rounds), names))]
-    print(f"{sum(passed)} of {len(passed)} batches passed")
-    return not all(passed)
+        results = [
+            *pool.map(lambda each: run_batch(*each), batches(int(first), int(rounds), names))
+        ]
+    passed = [each.stdout for each in results if not each.returncode]
+    print(f"{len(passed)} of {len(results)} batches passed")
+    for label in ("work", "victim"):
+        if counts := Counter(re.findall(rf"^  {label}: (\w+)$", "".join(passed), re.M)):
+            print(f"{counts.total()} rounds, by {label}: {dict(counts.most_common())}")
+    return len(passed) < len(results)
 
 
 if __name__ == "__main__":

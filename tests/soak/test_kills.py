@@ -65,12 +65,13 @@ def play(machine, seed):
     dice = random.Random(seed)
     [(_, begin, roles)] = dice.choices(WORK, [weight for weight, *_ in WORK])
     role = dice.choice(roles)
-    print(f"seed {seed}: {begin.__name__}; the {role} is killed")
+    print(f"seed {seed}\n  work: {begin.__name__}")
     await_moment(machine, work := begin(machine, dice, role), dice)
     if not any(map(killed, victims(machine, role, work.session))):
-        print("  it had gone by then, so the hub is killed")
+        print(f"  there was no {role} by then")
         killed(machine.hub())
         role = "hub"
+    print(f"  victim: {role}")
     commands = [*machine.commands]
     work.finish(role)
     checks.check_all(machine)
