@@ -102,7 +102,12 @@ def test_a_budget_outlasts_a_job_and_a_sandbox_lets_the_listed_variables_in(clus
     cluster.craze("stop", session)
     cluster.until(lambda: not cluster.jobs(), "the job to end")
     assert "length 18 in 1" in cluster.craze("logs", session)
-    assert "is used up" in cluster.craze("send", session, "--wait", "true", code=4)
+    said = cluster.craze("send", session, "--wait", "true", code=4)
+    assert ("is waiting: pool farm: " in said, "is used up" in said) == (True, True)
+    inside = {"CRAZE_SESSION_ID": cluster.new("--max-time=1h", "--wait", "hi")}
+    assert "cannot cover a session in a pool" in cluster.craze(
+        "new", *FARM, "x", env=inside, code=1
+    )
 
 
 def test_a_race_runs_in_a_pool_with_room_for_one(cluster):

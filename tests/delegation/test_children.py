@@ -147,3 +147,14 @@ def test_tightening_a_session_tightens_its_descendants_and_loosening_does_not(se
     wait_until(lambda: permissions() == {"prompt"}, "the host to pass its limits down")
     sessions.craze("update", parent, "--permissions", "bypass")
     assert permissions() == {"prompt"}
+
+
+@pytest.mark.long
+def test_a_child_that_cannot_be_tightened_is_stopped(sessions):
+    with (sessions.world.craze_home / "config.toml").open("a") as config:
+        config.write('[agents.text]\nprotocol = "text"\ncommand = ["echo", "{prompt}"]\n')
+    parent = sessions.start("hi")
+    child = sessions.start("--provider=text", "hi", inside=parent)
+    done = sessions.world.run("craze", "update", parent, "--permissions", "prompt")
+    assert f"session {child[-8:]} is stopped, since it cannot be held to prompt" in done.stderr
+    assert [each.craze_session_id for each in live_hosts()] == [parent]

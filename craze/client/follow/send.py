@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import trio
 
-from actors import move_on_when
+from actors import move_on_when, open_tasks
 from craze.client.connection import HostBusy
 from craze.client.find import NoSession
 from craze.client.follow.context import (
@@ -22,6 +22,7 @@ from craze.client.follow.context import (
 from craze.client.follow.live_follower import LiveFollower
 from craze.client.follow.results import FollowedSession, Receipt, Result, bare_result
 from craze.client.follow.wait_for_result import follow_to_result
+from craze.client.follow.wait_for_task import show_wait_for_job
 from craze.client.locator import HostAddress, NotRunning
 from craze.client.session import OutcomeUnknown, SessionOver, open_session
 from craze.client.transport import Unreachable
@@ -150,7 +151,9 @@ async def _locate(context: FollowContext, wanted: str) -> HostAddress:
     except NotRunning as saved:
         context.note_session(saved.session_id)
         context.has_loaded = True
-        return await context.locator.load(saved.session_id)
+        async with open_tasks() as tasks:
+            tasks.start_soon(show_wait_for_job, context)
+            return await context.locator.load(saved.session_id)
 
 
 async def _reload_after_failed_start(context: FollowContext, error: Exception) -> bool:

@@ -10,7 +10,7 @@ from craze.client.follow.context import FollowContext, TimedOutOrInterrupted
 from craze.client.follow.results import Result, bare_result
 from craze.client.waiting import NotStarted
 from craze.errors import Failure
-from craze.store.deferred import DeferredStore, limit_id, recovery_id, task_id
+from craze.store.deferred import DeferredStore, limit_id, recovery_id, resume_id, task_id
 from craze.store.holds import saved_hold
 from craze.store.landings import Landing, landing_of
 from craze.store.turn_results import ResultStore
@@ -32,10 +32,7 @@ async def wait_for_start(context: FollowContext, waiting: NotStarted) -> Result 
             if waiting.hold.state != "blocked" and not context.is_remote:
                 await _start_hub()
             while waiting.hold.state != "blocked":
-                words = f"Waiting: {waiting.hold.reason}"
-                if context.on_hold and words != context.waits_for:
-                    context.on_hold(str(waiting))
-                context.waits_for = words
+                _show_hold(context, waiting)
                 await trio.sleep(_REMOTE_POLL_SECONDS if context.is_remote else _POLL_SECONDS)
                 try:
                     await context.locator.find(waiting.session_id)
@@ -50,6 +47,26 @@ async def wait_for_start(context: FollowContext, waiting: NotStarted) -> Result 
     finally:
         context.waits_for = ""
     return bare_result(context.followed, "blocked", waiting.hold.reason)
+
+
+async def show_wait_for_job(context: FollowContext) -> None:
+    """Say why a session of a pool has no new job yet, until this is cancelled."""
+    session_id = context.followed.session
+    try:
+        while True:
+            await trio.sleep(_POLL_SECONDS)
+            with suppress(Failure):  # The load reports a record that cannot be read.
+                if (record := DeferredStore().find(resume_id(session_id))) and record.job_pending:
+                    _show_hold(context, NotStarted(session_id, Hold("waiting", record.job_pending)))
+    finally:
+        context.waits_for = ""
+
+
+def _show_hold(context: FollowContext, waiting: NotStarted) -> None:
+    words = f"Waiting: {waiting.hold.reason}"
+    if context.on_hold and words != context.waits_for:
+        context.on_hold(str(waiting))
+    context.waits_for = words
 
 
 @frozen
