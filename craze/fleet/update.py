@@ -1,5 +1,6 @@
 """Changes a session's title, labels, star, parent and permissions, whether it runs or not."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import trio
@@ -23,7 +24,7 @@ from craze.store.index_selection import row_to_load
 from craze.store.metadata_rules import SessionMetadata, relabelled
 from craze.store.paths import cache_dir
 from craze.store.session_metadata import change_metadata
-from craze.store.session_rights import FOLDER
+from craze.store.session_rights import FOLDER, read_record
 from craze.system.ids import host_id
 from craze.system.locks import take_lock
 from protocol.control.commands import SetPermissions, SetTitle
@@ -86,7 +87,7 @@ async def tighten_descendants(session_id: str) -> list[str]:
         limit, troubles = Rights(level=current_rights(session_id).level), []
         permissions = held_to(LaunchSpec(), limit).permissions
         for child in (await trio.to_thread.run_sync(read_fleet)).descendants_of(session_id):
-            if child.is_deleted or current_rights(child.id).within(limit):
+            if not _can_work(child) or current_rights(child.id).within(limit):
                 continue
             try:
                 if waiting := find_waiting(child.id):
@@ -101,13 +102,18 @@ async def tighten_descendants(session_id: str) -> list[str]:
         return troubles
 
 
+def _can_work(session: KnownSession) -> bool:
+    """Whether it runs or may run again, as a `craze prompt` that has ended never does."""
+    is_saved = session.rows or session.copy or find_waiting(session.id)
+    return not session.is_deleted and bool(is_saved or read_record(session.id))
+
+
 async def _stop(session: KnownSession) -> str:
     """Stop a session if that can be done, and return the words for how it went."""
-    try:
-        with await stopped_and_claimed(session):
-            return "is stopped"
-    except ExpectedError:
-        return "goes on as it was"
+    if session.host or session.copy:
+        with suppress(ExpectedError), await stopped_and_claimed(session):
+            pass
+    return "goes on as it was" if read_record(session.id) else "is stopped"
 
 
 def _change_start(waiting: WaitingSession, changes: SessionChanges) -> None:

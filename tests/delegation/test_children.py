@@ -139,6 +139,7 @@ def test_tightening_a_session_tightens_its_descendants_and_loosening_does_not(se
     child, saved = (sessions.start("hi", inside=parent) for _ in range(2))
     grandchild = sessions.start("hi", inside=child)
     sessions.craze("stop", saved)
+    sessions.craze("prompt", "hi", inside=parent)
     sessions.craze("update", parent, "--permissions", "standard")
     assert permissions() == {"standard"}
 
