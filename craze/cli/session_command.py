@@ -1,14 +1,14 @@
 """What the commands that follow one session share: signals, the deadline and the output."""
 
-import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 import trio
 
-from actors import open_tasks
 from craze.cli.output.json_lines import json_line
+from craze.cli.output.live_block import can_redraw
+from craze.cli.output.live_line import live_line
 from craze.cli.signals import count_signals
 from craze.cli.stderr import say
 from craze.client.follow.context import (
@@ -23,16 +23,10 @@ from craze.client.follow.text import plain_receipt, plain_result, truncate_resul
 from craze.client.locator import SessionLocator
 from craze.errors import UsageError
 from craze.store.read_marks import mark_read
-from craze.system.processes import is_foreground
-from craze.system.stdio import STDERR, write_all, write_stdout
+from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
-from craze.system.units import duration
 from protocol.errors import ExpectedError
 from protocol.frozen import frozen
-
-_TICK_SECONDS = 0.25
-_ERASE = "\r\x1b[K"
-_ERASE_SECONDS = 0.5
 
 
 @frozen
@@ -102,7 +96,7 @@ async def print_result(
     prefix: str,
 ) -> int:
     """Wait for `outcome`, print it, and return its exit code."""
-    if not (json or _can_draw()):  # A log or a pipe would show nothing for as long as it waits.
+    if not (json or can_redraw()):  # A log or a pipe would show nothing for as long as it waits.
         context.on_hold = lambda why: say(why, prefix)
     async with live_line(lambda: activity_of(context)):
         whole = await outcome()
@@ -156,42 +150,3 @@ async def print_out(context: FollowContext, text: str) -> None:
             await write_stdout(text)
     except TimedOutOrInterrupted:
         raise InterruptedError(0, "interrupted while writing the result") from None
-
-
-@asynccontextmanager
-async def live_line(activity: Callable[[], str]) -> AsyncIterator["LiveLine"]:
-    """Show the time waited and the `activity` on one line of a terminal, until the block ends."""
-    line = LiveLine(activity)
-    try:
-        async with open_tasks() as tasks:
-            if _can_draw():
-                tasks.start_soon(line.keep_drawn)
-            yield line
-    finally:
-        with trio.move_on_after(_ERASE_SECONDS, shield=True), suppress(OSError):
-            await line.show("")
-
-
-def _can_draw() -> bool:
-    return os.isatty(STDERR) and os.environ.get("TERM") != "dumb"
-
-
-class LiveLine:
-    def __init__(self, activity: Callable[[], str]) -> None:
-        self._activity = activity
-        self._shown = ""
-
-    async def keep_drawn(self) -> None:
-        start = trio.current_time()
-        with suppress(OSError):  # The terminal has gone, or is not ours.
-            while True:
-                await trio.sleep(_TICK_SECONDS)
-                elapsed = int(trio.current_time() - start)
-                text = f"{duration(elapsed) if elapsed else '0s'} · {self._activity()}"
-                await self.show(row_text(text, (os.get_terminal_size(STDERR).columns or 80) - 1))
-
-    async def show(self, text: str) -> None:
-        """Replace the line. A background job draws nothing, to spare the shell's prompt."""
-        if text != self._shown and is_foreground(STDERR):
-            self._shown = text
-            await write_all(STDERR, _ERASE + text)

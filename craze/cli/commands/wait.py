@@ -10,9 +10,9 @@ from craze.cli.any_machine import MachineFlag
 from craze.cli.flags.checks import exclusive
 from craze.cli.flags.machine import chosen_locator
 from craze.cli.flags.waiting import NO_CHECK_FLAGS, NO_RESULT_FLAGS, CheckFlags, ResultFlags
+from craze.cli.output.live_line import live_line
 from craze.cli.session_command import (
     failure_json,
-    live_line,
     open_follow_context,
     print_known_result,
     print_out,

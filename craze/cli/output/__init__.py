@@ -1,1 +1,1 @@
-"""The output that several commands share: tables, JSON lines and a progress bar."""
+"""The output that several commands share: tables, JSON lines and progress on a terminal."""

@@ -1,18 +1,14 @@
 """A progress bar on stderr. It appears only if the job is slow, and is erased at its end."""
 
-import os
-import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
+from craze.cli.output.live_block import LiveBlock, can_redraw
 from craze.cli.stderr import say
-from craze.system.processes import is_foreground
 
 DELAY_SECONDS = 0.5
-_STDERR = 2
 _CELLS = 24
-_ERASE = "\r\x1b[K"
 
 
 @contextmanager
@@ -23,7 +19,7 @@ def progress_bar(label: str, prefix: str) -> Iterator[Callable[[int, int], None]
     printed in place of the bar.
     """
     began, shown = time.monotonic(), False
-    can_draw = os.isatty(_STDERR) and os.environ.get("TERM") != "dumb"
+    block, can_draw = LiveBlock(), can_redraw()
 
     def update(done: int, total: int) -> None:
         nonlocal shown
@@ -31,7 +27,7 @@ def progress_bar(label: str, prefix: str) -> Iterator[Callable[[int, int], None]
             return
         waiting = f"{label}: waiting for another craze"
         if can_draw:
-            _draw(f"{label} {bar(done, total)}" if total else waiting)
+            block.draw(f"{label} {bar(done, total)}" if total else waiting)
         elif not shown:
             say(f"{label} {total / 1e6:,.0f} MB" if total else waiting, prefix)
         shown = True
@@ -39,18 +35,10 @@ def progress_bar(label: str, prefix: str) -> Iterator[Callable[[int, int], None]
     try:
         yield update
     finally:
-        if shown and can_draw:
-            _draw("")
+        block.draw("")
 
 
 def bar(done: int, total: int) -> str:
     filled = _CELLS * done // total
     cells = "█" * filled + "░" * (_CELLS - filled)
     return f"{cells} {done / total:4.0%} of {total / 1e6:,.0f} MB"
-
-
-def _draw(text: str) -> None:
-    with suppress(OSError):
-        if is_foreground(_STDERR):  # A background job leaves the prompt alone.
-            width = (os.get_terminal_size(_STDERR).columns or 80) - 1
-            print(_ERASE + text[:width], end="", file=sys.stderr, flush=True)
