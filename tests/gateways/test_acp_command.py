@@ -13,6 +13,7 @@ from PIL import Image
 from tests.gateways.editor import Editor, hold_to_schema
 from tests.hub.conftest import CONFIG
 from tests.hub.sshd import start_sshd
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.long
 DONE = {"stopReason": "end_turn"}
@@ -132,3 +133,14 @@ async def test_another_machines_read_only_default_is_not_loosened(world):
         await editor.new(world.workspace)
         assert await editor.turn("run permission") == DONE
         assert "reject" in editor.text()
+
+
+@pytest.mark.long
+async def test_a_turn_that_the_editor_shows_is_read_on_its_machine(world):
+    (home := world.root / "far").joinpath(".craze").mkdir(0o700, parents=True)
+    (home / ".craze/config.toml").write_text(CONFIG)
+    world.config(CONFIG + f"[machines.box]\ncommand = {json.dumps(['env', f'HOME={home}'])}\n")
+    async with open_editor(world, "--machine", "box") as editor:
+        await editor.new(world.workspace)
+        assert await editor.turn("hello") == DONE
+        wait_until(lambda: any(home.rglob("read.json")), "the read mark")
