@@ -1,25 +1,87 @@
-"""`python -m tests.simulation FIRST COUNT` runs that range of seeds on every core."""
+"""`python -m tests.simulation FIRST COUNT` runs one simulation for each seed of that range."""
 
+import argparse
+import gc
 import os
 import sys
 import tempfile
+import time
+import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
-from tests.simulation.run import FAILED, outcome
+from tests.simulation.harness import MEMORY
+from tests.simulation.pools import simulate_pool
+from tests.simulation.races import simulate_race
+from tests.simulation.routines import simulate_routine
+from tests.simulation.run import simulate
 from tests.simulation.scheduler import simulate_night
 from tests.simulation.unattended import simulate_unattended
 
+SIMULATIONS = {
+    "host": (simulate, 40),
+    "unattended": (simulate_unattended, 10),
+    "scheduler": (simulate_night, 35),
+    "races": (simulate_race, 5),
+    "routines": (simulate_routine, 5),
+    "pools": (simulate_pool, 5),
+}
+"""Each has its share of every hundred seeds."""
+_NAME_OF_SEED = [name for name, (_, share) in SIMULATIONS.items() for _ in range(share)]
+_BATCH = 500
+
+
+def run_batch(only, seeds):
+    """Returns the runs and the CPU seconds of each simulation, and the seeds that failed."""
+    runs, seconds, failed = Counter(), Counter(), []
+    gc.collect()
+    gc.freeze()  # Otherwise each full collection walks every imported module.
+    gc.set_threshold(50_000)
+    for seed in seeds:
+        name, began = only or _NAME_OF_SEED[seed % len(_NAME_OF_SEED)], time.process_time()
+        try:
+            SIMULATIONS[name][0](seed)
+        except Exception:
+            traceback.print_exc()
+            failed.append(seed)
+        runs[name] += 1
+        seconds[name] += time.process_time() - began
+    return runs, seconds, failed
+
+
+def run_range(seeds, only, workers):
+    """Returns the seeds that failed. Each line of progress counts all the seeds up to there."""
+    batches = [seeds[start : start + _BATCH] for start in range(0, len(seeds), _BATCH)]
+    runs, seconds, failed = Counter(), Counter(), []
+    with ProcessPoolExecutor(workers) as pool:
+        for batch, done in zip(batches, pool.map(partial(run_batch, only), batches), strict=True):
+            runs, seconds, failed = runs + done[0], seconds + done[1], failed + done[2]
+            print(
+                f"seeds {seeds[0]} to {batch[-1]}: {runs.total() - len(failed)} passed, "
+                f"{len(failed)} failed, {1000 * seconds.total() / runs.total():.1f} ms of CPU each",
+                flush=True,
+            )
+    for name, count in runs.items():
+        print(f"{name}: {count} seeds, {1000 * seconds[name] / count:.1f} ms of CPU each")
+    return failed
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m tests.simulation")
+    parser.add_argument("first", type=int)
+    parser.add_argument("count", type=int)
+    parser.add_argument("--only", choices=SIMULATIONS, help="run this simulation for every seed")
+    parser.add_argument("--workers", type=int, help="processes; by default, one for each core")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=MEMORY) as home:
+        for name in [name for name in os.environ if name.startswith(("CRAZE_", "XDG_"))]:
+            del os.environ[name]
+        os.environ["HOME"] = home
+        failed = run_range(range(given.first, given.first + given.count), given.only, given.workers)
+    if failed:
+        sys.exit(f"these seeds failed: {' '.join(map(str, failed))}")
+
+
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    with tempfile.TemporaryDirectory() as home:
-        os.environ["CRAZE_HOME"] = home
-        with ProcessPoolExecutor() as pool:
-            causes = Counter(pool.map(outcome, range(first, first + count), chunksize=50))
-            tasks = sum(pool.map(simulate_night, range(first, first + count), chunksize=50))
-            nights = [*pool.map(simulate_unattended, range(first, first + count), chunksize=50)]
-    print(f"the unattended sessions were seen as: {dict(Counter(s for n in nights for s in n))}")
-    print(f"the scheduler ran {tasks} tasks, each once")
-    failed = causes.pop(FAILED, 0)
-    print(f"{count - failed} of {count} seeds passed; the hosts stopped for: {dict(causes)}")
-    sys.exit(bool(failed))
+    main()

@@ -7,7 +7,7 @@ import trio
 from actors import Reply, open_tasks
 from craze.agents.interface import AskOpened, AskWithdrawn, TurnEnded
 from craze.session.permission_limits import GO_ON, IMPLEMENT
-from protocol.control.asks import Permission, Plan
+from protocol.control.asks import Permission, Plan, Question, QuestionItem
 from protocol.control.errors import Refusal
 from protocol.control.events import (
     Err,
@@ -25,10 +25,18 @@ from protocol.control.tools import Subagent, Tool
 from tests.simulation.checks import WildChecks
 from tests.support.scripted_agent import ALLOW_OR_DENY, Script, ScriptedAgent
 
+_ASKS = (
+    *[Permission(tool="Shell", options=ALLOW_OR_DENY)] * 2,
+    Question(questions=(QuestionItem("which", "Which?"),)),
+)
+
 
 class WildScript(Script):
     def __init__(self, rng, disk):
-        super().__init__(Capabilities(interject=True, ask_cards=True, plan_cards=True))
+        super().__init__(Capabilities(interject=rng.chance(0.7), ask_cards=True, plan_cards=True))
+        self.heard = []
+        """Each prompt and interjection that the agent took in."""
+        self.ask_odds = rng.choice([0, 0, 0.6])
         self.rng, self.disk, self.checks = rng, disk, WildChecks(rng)
         self.during_check, self.refused = 0, Counter()
         self.overlaps = self.unrecorded = self.misapplied = 0
@@ -72,6 +80,7 @@ class WildAgent(ScriptedAgent):
         if self._foreign:
             self.script.refused[prompt.text] += 1
             return await self.report(TurnEnded(error=Err("in a turn of its own", "foreign_turn")))
+        self.script.heard.append(prompt.text)
         self.script.overlaps += self._work is not None
         self.script.unrecorded += bool(self.script.disk and not self.script.disk.has_a_record_open)
         if not prompt.text.startswith((GO_ON, IMPLEMENT)):  # Those go on with the same turn.
@@ -95,8 +104,7 @@ class WildAgent(ScriptedAgent):
     async def interject(self, text):
         if self._work is None or self._foreign:
             raise Refusal("not_in_turn", "too late")
-        if self._rng.chance(0.5):
-            self._unused.append(text)
+        (self._unused if self._rng.chance(0.5) else self.script.heard).append(text)
         await self.report(UserEvent(text, interjection=True))
 
     async def _turn(self, text, scope):
@@ -106,9 +114,9 @@ class WildAgent(ScriptedAgent):
             "cancelled" if scope.cancel_called else "end_turn",
             unused_interjections=tuple(self._unused),
         )
-        self._work, self._unused = None, []
         if self._rng.chance(0.1):
-            ending = TurnEnded(error=Err("no", "rpc"))
+            ending = TurnEnded(error=Err("no", "rpc"), unused_interjections=tuple(self._unused))
+        self._work, self._unused = None, []
         self.script.endings[text] = ending
         await self.report(ending)
         await self._rng.pause()
@@ -131,6 +139,8 @@ class WildAgent(ScriptedAgent):
 
     async def _busy(self):
         rng = self._rng
+        if rng.chance(self.script.ask_odds):
+            await self._ask()
         for _ in range(rng.randrange(5)):
             await rng.pause()
             match rng.randrange(20):
@@ -164,11 +174,11 @@ class WildAgent(ScriptedAgent):
     async def _ask(self):
         answer, in_wake = Reply(), self._foreign
         try:
-            ask = Plan() if self.mode == "plan" else Permission(tool="Shell", options=ALLOW_OR_DENY)
-            await self.report(AskOpened(ask, answer))
+            ask = Plan() if self.mode == "plan" else self._rng.choice(_ASKS)
+            await self.report(AskOpened(ask, answer, rejection_ends_turn=self._rng.chance(0.2)))
             if self._rng.chance(0.2) and not in_wake:  # The turn's end must close it.
                 return None
-            with trio.move_on_after(self._rng.choice([0, 1, 5])):
+            with trio.move_on_after(self._rng.choice([0, 1, 5, 5])):
                 return await answer.wait()
             await self.report(AskWithdrawn(answer))
         except trio.Cancelled:

@@ -11,6 +11,7 @@ from protocol.control.events import (
     MetaEvent,
     PermissionEvent,
     PlanEvent,
+    QuestionEvent,
     QueueEvent,
     SubagentEvent,
     TurnEvent,
@@ -113,6 +114,7 @@ def _check_turns(events, script):
 def _check_asks(events):
     opened = [event.permission.id for event in events if isinstance(event, PermissionEvent)]
     opened += [event.plan.id for event in events if isinstance(event, PlanEvent)]
+    opened += [event.question.id for event in events if isinstance(event, QuestionEvent)]
     ended = [
         event.ask.id for event in events if isinstance(event, AskEndEvent) and not event.ask.body
     ]

@@ -1,9 +1,10 @@
 """What must hold of checks, stored results and unsent prompts after every run."""
 
+import re
 from collections import Counter
 
 from craze.store.journal_lines import PromptNote
-from protocol.control.events import MetaEvent, QueueEvent, TurnEvent
+from protocol.control.events import AskEndEvent, MetaEvent, QueueEvent, TurnEvent
 from protocol.control.results import ResultQuery
 from protocol.transcript.results import status_of
 from tests.simulation.user import ROUNDS
@@ -68,10 +69,25 @@ def check_unsent(lines, events, observed, script, store):
     safe = {*script.prompts, *handed_over, *ran, *withdrawn, *kept.values()}
     assert set(observed.accepted) <= safe, f"{set(observed.accepted) - safe} vanished unsent"
     assert not set(kept.values()) & set(script.prompts), "a prompt that ran is kept as unsent"
+    _check_words(events, script, safe)
     if store:
         prompts = store.prompts()
         assert {each.id: each.row.text for each in prompts.unsent} == kept, "unsent, and not stored"
         assert not prompts.waiting, "a prompt is stored as waiting for a host that has gone"
+
+
+def _check_words(events, script, safe):
+    """What a person typed with an answer reaches the agent once, or is kept like any prompt."""
+    endings = [event.ask for event in events if isinstance(event, AskEndEvent)]
+    typed = {words for each in endings for words in (each.reason, *(each.texts or {}).values())}
+    heard = Counter(_words_in(script.heard))
+    lost = {*_words_in(typed)} - {*heard, *_words_in(safe)}
+    assert not lost, f"the answer {lost} never reached the agent"
+    assert max(heard.values(), default=0) <= 1, f"the agent heard an answer twice: {heard}"
+
+
+def _words_in(texts):
+    return re.findall(r"words-\d+", " ".join(texts))
 
 
 def _had_its_turn(started, ended):

@@ -5,7 +5,6 @@ scheduler stands for `kill -9`, since none of its code is shielded. Hosts outliv
 prompt that is already on its way to one.
 """
 
-import random
 from collections import Counter
 from dataclasses import dataclass, replace
 
@@ -22,6 +21,8 @@ from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
 from protocol.control.results import ResultSummary
 from protocol.times import format_time
+from tests.simulation.harness import simulation
+from tests.simulation.seeded_random import SeededRandom
 from tests.support.scheduling import run_seeded
 
 EPOCH = 1_800_000_000
@@ -95,7 +96,7 @@ class _Task:
 class _Night(ModelWork):
     def __init__(self, seed, hosts):
         super().__init__()
-        self.random, self.hosts = random.Random(seed), hosts
+        self.random, self.hosts = SeededRandom(seed), hosts
         self.max_working = self.random.randint(1, 3)
         self.tasks, self.prompts = {}, Counter()
 
@@ -215,9 +216,9 @@ class _Steps:
 async def _run_night(seed):
     async with trio.open_nursery() as hosts:
         night = _Night(seed, hosts)
-        for _ in range(night.random.randint(3, 8)):
+        for _ in range(night.random.few(2, 8)):
             night.submit()
-        for _ in range(night.random.randint(0, 20)):
+        for _ in range(night.random.few(0, 20)):
             with trio.move_on_after(night.random.uniform(0, 3)):
                 await night.run()
         hosts.start_soon(night.run)
@@ -238,11 +239,6 @@ def _is_over(night):
 
 
 def simulate_night(seed):
-    """Return how many tasks ran. Raises `AssertionError`, with the seed as a note."""
-    try:
+    """Return how many tasks ran."""
+    with simulation("scheduler", seed):
         return run_seeded(seed, _run_night, seed)
-    except (AssertionError, ExceptionGroup) as error:
-        while isinstance(error, ExceptionGroup):
-            error = error.exceptions[0]
-        error.add_note(f"seed {seed}")
-        raise error from None

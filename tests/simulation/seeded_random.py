@@ -1,6 +1,7 @@
 """The one source of chance in a run."""
 
 import itertools
+import math
 import random
 
 import trio
@@ -10,6 +11,11 @@ class SeededRandom(random.Random):
     def __init__(self, seed):
         super().__init__(seed)
         self._numbers = itertools.count(1)
+        self._scale = self.choice([0.25] * 7 + [0.5] * 2 + [1])
+
+    def few(self, least, most):
+        """How many of something. Most runs are small throughout, since most faults need little."""
+        return self.randint(least, least + math.ceil((most - least) * self._scale))
 
     def chance(self, odds):
         return self.random() < odds

@@ -13,9 +13,9 @@ from tests.simulation import scheduler
 from tests.simulation.scheduler import EPOCH, ModelWork, simulate_night
 
 
-@pytest.mark.parametrize("seeds", [range(8), pytest.param(range(8, 60), marks=pytest.mark.long)])
+@pytest.mark.parametrize("seeds", [range(30), pytest.param(range(30, 200), marks=pytest.mark.long)])
 def test_each_task_runs_once_and_in_order_however_often_the_hub_is_killed(seeds):
-    assert sum(map(simulate_night, seeds)) > 3 * len(seeds)
+    assert sum(map(simulate_night, seeds)) > 2 * len(seeds)
 
 
 @pytest.mark.long
@@ -40,7 +40,7 @@ def test_a_fault_that_is_put_in_is_caught(owner, name, fault, complaint, monkeyp
         monkeypatch.setattr(scheduler._Night, "is_done", lambda n, each: real(n.tasks[each].turns))
     monkeypatch.setattr(owner, name, fault)
     with pytest.raises(AssertionError, match=complaint):
-        list(map(simulate_night, range(100)))
+        list(map(simulate_night, range(500)))
 
 
 class Loads(ModelWork):

@@ -5,16 +5,14 @@ from actors import Fence, Ticket
 from craze.host.command_dispatcher import Receipts
 from craze.session import turns
 from craze.session.event_log import LogSubscription
+from craze.session.turn_runner import TurnRunner
 from craze.session.unsent import UnsentPrompts
 from tests.simulation.run import simulate
 
 
-@pytest.mark.parametrize(
-    "first", [0, 50, *(pytest.param(n, marks=pytest.mark.long) for n in (100, 150))]
-)
-def test_the_invariants_hold(first):
-    causes = {simulate(seed) for seed in range(first, first + 50)}
-    assert {"idle", "session.stop"} <= causes
+@pytest.mark.parametrize("seeds", [range(40), pytest.param(range(40, 300), marks=pytest.mark.long)])
+def test_the_invariants_hold(seeds):
+    assert {"idle", "session.stop"} <= {*map(simulate, seeds)}
 
 
 async def admit_unseen(fence, wait=trio.lowlevel.checkpoint):
@@ -38,6 +36,11 @@ def forget(unsent, rows, why):
     """The prompts behind a failed turn vanish."""
 
 
+async def drop_words(runner, text, cause, *, turn_is_over):
+    """The agent gets the rejection, and not its reason."""
+
+
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("owner", "name", "fault", "complaint"),
     [
@@ -51,11 +54,12 @@ def forget(unsent, rows, why):
         (LogSubscription, "end", end_at_once, "before the last event"),
         (UnsentPrompts, "keep", forget, "vanished unsent"),
         (turns, "is_check_due", lambda state: False, "its check has not passed"),
+        (TurnRunner, "send_answer_text", drop_words, "never reached the agent"),
     ],
-    ids=["no fence", "no receipt", "early reset", "nothing kept", "no check"],
+    ids=["no fence", "no receipt", "early reset", "nothing kept", "no check", "no words"],
 )
 def test_a_race_that_is_put_in_is_caught(owner, name, fault, complaint, monkeypatch):
     monkeypatch.setattr(owner, name, fault)
     with pytest.raises(AssertionError, match=complaint) as caught:
-        list(map(simulate, range(300)))
+        list(map(simulate, range(1000)))
     assert caught.value.__notes__[-1].startswith("seed ")

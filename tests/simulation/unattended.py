@@ -5,11 +5,8 @@ agent or the person. The kill may come between any two of its writes.
 """
 
 import re
-import tempfile
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-from unittest.mock import patch
 
 import trio
 
@@ -18,29 +15,29 @@ from craze.agents.interface import TurnEnded, UsageLimit
 from craze.session.messages import ReadRow
 from craze.session.usage_limit_rules import SHORTEST_PAUSE
 from craze.store.budget_rules import Allowance, with_entry
-from craze.store.turn_results import ResultStore, sync_files
+from craze.store.earlier_runs import earlier_runs
+from craze.store.runs import read_runs
+from craze.store.turn_results import ResultStore
 from craze.store.usage_limits import UsageLimitStore
 from craze.system.ids import uuid7
 from protocol.control import commands
 from protocol.control.asks import Answer
 from protocol.control.errors import Refusal
-from protocol.control.events import Err, MetaEvent
+from protocol.control.events import Err, MetaEvent, TextEvent
+from protocol.control.queries import GetSnapshot
 from protocol.control.results import Check
 from protocol.control.session_info import ProviderName, status_of_row
 from protocol.control.settings import PICO_PER_USD as USD
 from protocol.control.settings import Delta, Spend, Usage
 from protocol.control.workspace import Checked
 from tests.simulation.disk import WildDisk
+from tests.simulation.harness import empty_home, simulation
 from tests.simulation.seeded_random import SeededRandom
 from tests.support.scheduling import run_seeded
 from tests.support.scripted_agent import Script, ScriptedAgent
 from tests.support.scripted_host import INFO, NEW_YEAR, scripted_host
 
 _NIGHT_SECONDS = 20_000
-
-
-def _now():
-    return NEW_YEAR + trio.current_time()
 
 
 class _Night:
@@ -52,9 +49,15 @@ class _Night:
         self.allowed = rng.randint(1, 8)
         """The most dollars that the person has allowed."""
         self.budget = Allowance(self.session_id, "cost", 0, self.allowed * USD, self.allowed * USD)
-        self.to_send = [rng.name("task-") for _ in range(rng.randint(2, 5))]
-        self.accepted, self.given, self.complaints = [], [], []
+        self.to_send = [rng.name("task-") for _ in range(rng.few(1, 5))]
+        self.accepted, self.given, self.replies, self.complaints = [], [], [], []
         self.checked, self.finished, self.passed, self.met = set(), set(), set(), set()
+        self.slept = 0
+        self.is_journaled, self.journals, self.shown = rng.chance(0.4), [], []
+
+    def now(self):
+        """The wall clock, which goes on while the machine sleeps."""
+        return NEW_YEAR + trio.current_time() + self.slept
 
     def require(self, condition, complaint):
         """The session would take an error here for a crash of its agent, so it is only noted."""
@@ -127,7 +130,8 @@ class _Agent(ScriptedAgent):
         if life.killed.is_set():
             return
         night.require(life.spent < night.allowed, "the agent got a prompt past its budget")
-        night.require(_now() >= life.no_try_before.get(account, 0), "a try came before the reset")
+        reset = life.no_try_before.get(account, 0)
+        night.require(night.now() >= reset, "a try came before the reset")
         life.task = (re.findall(r"task-\d+", prompt.text) or [life.task])[0]
         if prompt.text == life.task:
             night.given.append(life.task)
@@ -140,20 +144,26 @@ class _Agent(ScriptedAgent):
 
     async def _turn(self, task, account, work):
         life, rng = self.script, self.script.rng
+        await self._reply()
         for _ in range(rng.randint(1, 2)):
             life.spent, self._dollars = life.spent + 1, self._dollars + 1
             spend = Spend(output=self._dollars, cost_pico_usd=self._dollars * USD)
             await self.report(MetaEvent(Delta(usage=Usage(0, 0, spend, spend))))
             await rng.pause()
         if rng.chance(0.25):
-            resets_at = rng.choice([None, _now() + 30, _now() + 100])
-            life.no_try_before[account] = resets_at or _now() + SHORTEST_PAUSE
+            now = life.night.now()
+            resets_at = rng.choice([None, now + 10, now + 100])
+            life.no_try_before[account] = resets_at or now + SHORTEST_PAUSE
             await self.report(TurnEnded(error=Err("no more"), limit=UsageLimit(resets_at)))
         elif work.cancel_called:
             await self.end("cancelled")
         elif not life.killed.is_set():
             life.night.finished.add(task)
             await self.end()
+
+    async def _reply(self):
+        self.script.night.replies.append(text := self.script.rng.name("reply-"))
+        await self.report(TextEvent(f"{text} "))
 
 
 async def _be_the_person(session, life):
@@ -179,7 +189,11 @@ async def _be_the_person(session, life):
                 night.checked |= {task} if check else set()
         elif row.activity != "working":
             return
-        await trio.sleep(20 if status == "limited" else 0)
+        elif status == "limited":
+            await trio.sleep(8)
+            night.slept += rng.choice([0, 60, 1000])
+        else:
+            await trio.sleep(1)
         await rng.pause()
 
 
@@ -190,9 +204,13 @@ def _for_fallback(old, spec):
 
 async def _run_host(life, seconds):
     night, provider = life.night, ProviderName("one", "")
+    runs = read_runs(night.journals)
     async with scripted_host(
         life,
         info=replace(INFO, session_id=night.session_id, incarnation=uuid7(), provider=provider),
+        journal=night.is_journaled,
+        replay=not runs,
+        earlier=earlier_runs(runs, runs[-1].incarnation if runs else ""),
         results=_Results(life),
         checks=life,
         checkpointer=WildDisk(life.rng) if life.rng.chance(0.5) else None,
@@ -201,17 +219,30 @@ async def _run_host(life, seconds):
         usage_limits=night.limits,
         fallbacks=night.fallbacks,
         for_fallback=_for_fallback,
-        clock=_now,
+        clock=night.now,
     ) as host:
+        session = host.resources.session.value
         with trio.move_on_after(seconds), suppress(ActorGone):
             async with move_on_when(life.killed.wait):
-                await _be_the_person(host.resources.session.value, life)
+                await _be_the_person(session, life)
+        if night.is_journaled:
+            await _check_transcript(session, night)
         if life.kill_odds and life.rng.chance(0.5):
             life.killed.set()
+    night.journals += [host.config.journal_sync.journal.path] if night.is_journaled else []
+
+
+async def _check_transcript(session, night):
+    """Each host shows all that the earlier ones did, once and in order."""
+    shown = re.findall(r"reply-\d+", repr((await session.call(GetSnapshot(), "")).snapshot))
+    night.require(shown[: len(night.shown)] == night.shown, "a load lost some of the transcript")
+    in_order = [each for each in night.replies if each in shown]
+    night.require(shown == in_order, f"a load repeated or reordered replies: {shown}")
+    night.shown = shown
 
 
 async def _run_night(night):
-    for _ in range(night.rng.randint(1, 4)):
+    for _ in range(night.rng.few(1, 4)):
         await _run_host(_Life(night, is_last=False), night.rng.choice([1, 2, 5, 20, 60]))
     await _run_host(last := _Life(night, is_last=True), _NIGHT_SECONDS)
     assert not night.complaints, night.complaints[0]
@@ -223,24 +254,8 @@ async def _run_night(night):
     assert night.budget.used == last.spent * USD, "the ledger has missed some of the cost"
 
 
-async def _without_thread(function, *arguments, **_):
-    """Virtual time would jump past a thread."""
-    await trio.lowlevel.checkpoint()
-    return None if function is sync_files else function(*arguments)
-
-
 def simulate_unattended(seed):
-    """Return the states that the person saw. Needs a temporary HOME."""
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        patch.object(trio.to_thread, "run_sync", _without_thread),
-    ):
-        night = _Night(SeededRandom(seed), Path(folder))
-        try:
-            run_seeded(seed, _run_night, night)
-        except BaseException as error:
-            error.add_note(f"seed {seed}: python -m tests.simulation {seed} 1")
-            raise
-        finally:
-            ResultStore(night.session_id).remove()
+    """Return the states that the person saw."""
+    with simulation("unattended", seed), empty_home() as home:
+        run_seeded(seed, _run_night, night := _Night(SeededRandom(seed), home / "limits"))
     return night.met

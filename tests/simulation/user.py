@@ -11,13 +11,14 @@ from craze.client.session import OutcomeUnknown, SessionOver, open_session
 from craze.client.transport import Unreachable
 from craze.host.command_dispatcher import Submit
 from protocol.control import commands
-from protocol.control.asks import Answer
+from protocol.control.asks import Answer, Plan, Question, rejection
 from protocol.control.errors import Refusal
 from protocol.control.launch import PERMISSIONS
 from protocol.control.notifications import EventArrived
 from protocol.control.results import Check
-from protocol.control.settings import Setting, UnsentRow, UnsentSection
+from protocol.control.settings import Setting, UnsentSection
 from protocol.control.workspace import Rewind
+from tests.simulation.link import linked_streams
 from tests.support.cut_stream import CutStream
 
 ROUNDS = 3
@@ -43,10 +44,14 @@ class Observations:
 async def be_a_user(host, rng, observed):
     @asynccontextmanager
     async def dial():
-        async with CutStream(await host.stream(), rng.choice([8, 15, 30, 10**6])) as stream:
+        if host.stopped.is_set():
+            raise Unreachable("no such socket")
+        ours, theirs = linked_streams()
+        await host.handle.accept(theirs)
+        async with CutStream(ours, rng.choice([8, 15, 30, 10**6])) as stream:
             yield stream
 
-    for _ in range(rng.randrange(1, 4)):
+    for _ in range(rng.few(1, 3)):
         await trio.sleep(rng.randrange(4))
         with suppress(Unreachable, Refusal, SessionOver):
             async with open_session(dial, "test") as session:
@@ -70,7 +75,7 @@ async def _visit(session, rng, observed):
         await session.attach(heard.append, when=rng.choice(["now", "ready"]))
     try:
         async with open_tasks() as tasks:
-            for _ in range(rng.randrange(12)):
+            for _ in range(rng.few(1, 11)):
                 await rng.pause()
                 if rng.chance(0.2):
                     tasks.start_soon(_act, session, rng, observed, None)
@@ -113,33 +118,52 @@ async def _act(session, rng, observed, heard):
 
 
 def _choose(model, rng):
-    row = rng.choice([*(row.id for row in model.queue), "q-1"])
-    ask = rng.choice([*model.asks, "perm-1"])
-    if ask.startswith("plan"):
-        return commands.AnswerAsk(ask, Answer(accept=True))
+    """Mostly something that fits what the user sees, and now and then anything at all."""
+    rows = [row.id for row in model.queue]
+    unsent = [row.id for row in (model.settings.unsent or UnsentSection()).rows]
     text, check = rng.name("p"), Check(rng.name("c"), ROUNDS)
-    unsent = rng.choice([*(model.settings.unsent or UnsentSection()).rows, UnsentRow("u-1", "")]).id
-    return rng.choice(
-        [
-            *[commands.Prompt("queue", text)] * 4,
-            *[commands.Prompt("queue", text, check=check)] * 3,
-            commands.Prompt("queue", rng.name("check"), check=replace(check, alone=True)),
+    is_blind = rng.chance(0.25)
+    if model.asks and rng.chance(0.6):
+        return _answer(rng.choice([*model.asks.values()]).body.ask, rng)
+    calls = [
+        *[commands.Prompt("queue", text)] * 4,
+        *[commands.Prompt("queue", text, check=check)] * 3,
+        commands.Prompt("queue", rng.name("check"), check=replace(check, alone=True)),
+        commands.Prompt("send_now", text),
+        commands.Set(Setting("model", rng.name("m"))),
+        commands.Set(Setting("mode", rng.choice(["agent", "plan", "ask"]))),
+        commands.SetPermissions(rng.choice([*PERMISSIONS, "prompt"])),
+    ]
+    if is_blind:
+        calls += [commands.AnswerAsk("perm-1", Answer(option_id="allow")), Rewind(turn=1)] * 2
+    if model.turn.id or is_blind:
+        calls += [
             commands.AddCheck(check, model.turn.id or "turn-1"),
-            commands.AddCheck(check, row_id=row),
-            commands.Prompt("queue", from_row=unsent),
-            commands.QueueRemove(unsent),
-            *[commands.AnswerAsk(ask, Answer(option_id="allow"))] * 2,
-            commands.Prompt("send_now", text),
             commands.Prompt("interject", rng.name("i")),
-            commands.Prompt(rng.choice(["queue", "send_now"]), from_row=row),
             commands.Cancel(rng.choice(["", model.turn.id])),
             commands.Disarm(),
-            Rewind(turn=1),
+        ]
+    if rows or is_blind:
+        row = rng.choice(rows or ["q-1"])
+        calls += [
+            commands.AddCheck(check, row_id=row),
+            commands.Prompt(rng.choice(["queue", "send_now"]), from_row=row),
             commands.QueueEdit(row, rng.name("e")),
             commands.QueueMove(row, rng.randrange(3)),
             commands.QueueRemove(row),
-            commands.Set(Setting("model", rng.name("m"))),
-            commands.Set(Setting("mode", rng.choice(["agent", "plan", "ask"]))),
-            commands.SetPermissions(rng.choice([*PERMISSIONS, "prompt"])),
         ]
-    )
+    if unsent or is_blind:
+        row = rng.choice(unsent or ["u-1"])
+        calls += [commands.Prompt("queue", from_row=row), commands.QueueRemove(row)]
+    return rng.choice(calls)
+
+
+def _answer(ask, rng):
+    words = rng.name("words-")
+    if rng.chance(0.5):
+        answer = rejection(ask, words)
+    elif isinstance(ask, Question):
+        answer = Answer(texts={ask.questions[0].id: words})
+    else:
+        answer = Answer(accept=True) if isinstance(ask, Plan) else Answer(option_id="allow")
+    return commands.AnswerAsk(ask.id, answer)

@@ -95,6 +95,7 @@ async def scripted_host(
     info=INFO,
     spec=ASKING,
     resume="",
+    replay=True,
     journal=False,
     idle_limit=None,
     claim=None,
@@ -107,7 +108,11 @@ async def scripted_host(
         enabled=journal,
     )
     launch = AgentLaunch(
-        spec=spec, workspace=Path(info.workspace), craze_session_id=info.session_id, resume=resume
+        spec=spec,
+        workspace=Path(info.workspace),
+        craze_session_id=info.session_id,
+        resume=resume,
+        replay=replay,
     )
     session.setdefault("clock", lambda: NEW_YEAR + int(trio.current_time()))
     session = SessionConfig(

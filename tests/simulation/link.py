@@ -1,0 +1,42 @@
+"""A connection in memory. Like a socket, and unlike Trio's memory streams, a call takes one step."""
+
+import trio
+
+
+class _End(trio.abc.Stream):
+    def __init__(self):
+        self.peer, self.unread, self.is_closed = None, b"", False
+        self.reader = trio.lowlevel.ParkingLot()
+
+    async def send_all(self, data):
+        await trio.lowlevel.checkpoint()
+        if self.is_closed:
+            raise trio.ClosedResourceError
+        if self.peer.is_closed:
+            raise trio.BrokenResourceError
+        self.peer.unread += data
+        self.peer.reader.unpark_all()
+
+    async def receive_some(self, max_bytes=None):
+        has_news = self.unread or self.is_closed or self.peer.is_closed
+        await (trio.lowlevel.checkpoint() if has_news else self.reader.park())
+        if self.is_closed:
+            raise trio.ClosedResourceError
+        data = self.unread[:max_bytes]
+        self.unread = self.unread[len(data) :]
+        return data
+
+    async def wait_send_all_might_not_block(self):
+        await trio.lowlevel.checkpoint()
+
+    async def aclose(self):
+        self.is_closed = True
+        self.reader.unpark_all()
+        self.peer.reader.unpark_all()
+        await trio.lowlevel.checkpoint()
+
+
+def linked_streams():
+    one, other = _End(), _End()
+    one.peer, other.peer = other, one
+    return one, other
