@@ -1,4 +1,4 @@
-"""A connection in memory. Like a socket, and unlike Trio's memory streams, a call takes one step."""
+"""A connection in memory. As on a socket, each call takes one step, where Trio's take several."""
 
 import trio
 
@@ -18,8 +18,10 @@ class _End(trio.abc.Stream):
         self.peer.reader.unpark_all()
 
     async def receive_some(self, max_bytes=None):
-        has_news = self.unread or self.is_closed or self.peer.is_closed
-        await (trio.lowlevel.checkpoint() if has_news else self.reader.park())
+        if self.unread or self.is_closed or self.peer.is_closed:
+            await trio.lowlevel.checkpoint()
+        else:
+            await self.reader.park()
         if self.is_closed:
             raise trio.ClosedResourceError
         data = self.unread[:max_bytes]

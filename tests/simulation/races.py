@@ -22,7 +22,14 @@ from tests.simulation.harness import empty_home, simulation
 from tests.simulation.seeded_random import SeededRandom
 from tests.support.scheduling import run_seeded
 
-_STAND_INS = ["submit_task", "follow_submitted", "read_result", "saved_hold", "worktree_of", "open_own_work"]
+_STAND_INS = [
+    "submit_task",
+    "follow_submitted",
+    "read_result",
+    "saved_hold",
+    "worktree_of",
+    "open_own_work",
+]
 
 
 @dataclass
