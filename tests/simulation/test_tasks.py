@@ -1,10 +1,12 @@
 """Races, routines and pools, over random nights."""
 
 import pytest
+import trio
 
 from craze.tasks import race
 from craze.tasks.pools import follow, start
 from craze.tasks.routines import occurrence
+from tests.simulation import pools
 from tests.simulation.pools import simulate_pool
 from tests.simulation.races import simulate_race
 from tests.simulation.routines import simulate_routine
@@ -14,6 +16,17 @@ from tests.simulation.routines import simulate_routine
 @pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 100), marks=pytest.mark.long)])
 def test_the_invariants_hold_and_most_runs_get_work_done(simulate, seeds):
     assert sum(map(bool, map(simulate, seeds))) > len(seeds) / 2
+
+
+def test_a_job_is_removed_if_its_session_is_called_off_during_the_submission(monkeypatch):
+    async def submit_slowly(hub, name, submit=pools._Hub.submit):
+        await hub.call_off()
+        await trio.sleep(10)
+        await submit(hub, name)
+
+    monkeypatch.setattr(pools._Hub, "submit", submit_slowly)
+    monkeypatch.setattr(pools._Hub, "live_and_die", do_nothing)
+    assert not any(map(simulate_pool, range(3)))
 
 
 def any_pass_decides(entrants, *, is_decided=race.is_decided, **terms):

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
+from pathlib import Path
 
 import trio
 
@@ -30,6 +31,7 @@ from craze.store.private_records import write_private
 from craze.store.turn_results import ResultStore, with_journaled_output
 from craze.system.desktop_notifications import UserNotification
 from craze.system.ids import short_id
+from craze.system.locks import Lock, take_lock
 from craze.tasks.bring_home import exchange_with_copy, lock_copy
 from protocol.control.hub import RosterRow
 from protocol.errors import ExpectedError
@@ -43,6 +45,15 @@ _STATUS_SECONDS = 60
 _EXCHANGE_SECONDS = 1800
 
 log = logging.getLogger(__name__)
+
+
+async def lock_submission(job: str) -> Lock:
+    """A removal waits for this lock, or it could overtake the submission and leave the job."""
+    return await take_lock(_submission_lock(job))
+
+
+def _submission_lock(job: str) -> Path:
+    return cache_dir("jobs") / f"{job}.lock"
 
 
 class JobFollower:
@@ -61,6 +72,8 @@ class JobFollower:
                     if copy := self._copy():
                         await self._follow(copy)
                 seen_row_path(self._job.name).unlink(missing_ok=True)
+                with await lock_submission(self._job.name):
+                    _submission_lock(self._job.name).unlink(missing_ok=True)
                 await self._engine.remove(self._job.name)
                 return
             except ExpectedError as error:

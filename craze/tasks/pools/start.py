@@ -42,6 +42,7 @@ from craze.system.units import listed
 from craze.tasks.bring_home import bring_home
 from craze.tasks.deferred.handoff import combined_files, with_last_messages
 from craze.tasks.deferred.rules import FinalFailure
+from craze.tasks.pools.follow import lock_submission
 from craze.tasks.transfer_server import new_records, open_state_shell
 from craze.workspace.landing.check_files import check_files
 from craze.workspace.landing.work_state import keep_state, read_state
@@ -160,8 +161,11 @@ async def _engine_for(
 async def _next_status(record: Deferred, pool: str, engine: Engine) -> JobStatus | None:
     """Wait until the job runs or has a new reason not to. None if the record was called off."""
     if not record.job_pending:
-        if (await engine.status(record.job)).state == "missing":
-            await engine.submit(record.job)
+        with await lock_submission(record.job):
+            if _is_called_off(record):
+                return None
+            if (await engine.status(record.job)).state == "missing":
+                await engine.submit(record.job)
         return JobStatus("pending", "its job has been submitted")
     pause: float = _FIRST_PAUSE
     while not _is_called_off(record):
