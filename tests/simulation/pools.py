@@ -4,7 +4,6 @@ The engine, the job and the link to it are models. Each call takes time, and may
 after it has had its effect. The job's node may be lost, and a person may call the session off.
 """
 
-import math
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
@@ -189,7 +188,7 @@ async def _run(rng):
             await hub.live_and_die(rng.few(1, 10), 5)
             cluster.start_soon(hub.run)
             while trio.current_time() < _NIGHT_SECONDS and hub.any_pending():  # noqa: ASYNC110
-                await trio.sleep(5 * math.ceil(trio.current_time() / 30))
+                await trio.sleep(3 + trio.current_time() / 10)
             cluster.cancel_scope.cancel()
     assert not hub.any_pending(), f"work is stuck: {hub.store.listing().records}"
     assert all(job.is_removed for job in hub.jobs.values()), "a job was left behind"
