@@ -173,7 +173,7 @@ class _Hub(MortalHub):
 
     async def call_off(self):
         await self.pause(10)
-        self.is_called_off = self.store.withdraw(_SESSION)
+        self.is_called_off |= self.store.withdraw(_SESSION)
 
 
 async def _run(rng):
