@@ -20,7 +20,16 @@ UNSHARE = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
 AS_USER = ["--map-current-user"] if os.geteuid() else []
 # The shell stays as pid 1. It reaps the orphans, which would else stay as zombies.
 INIT = ["sh", "-c", '"$@"; exit', "sh"]
-PYTEST = [sys.executable, "-m", "pytest", "-qraP", "-p", "no:cacheprovider", "--timeout=3600"]
+PYTEST = [
+    sys.executable,
+    "-m",
+    "pytest",
+    "-qraP",
+    "--tb=short",
+    "-p",
+    "no:cacheprovider",
+    "--timeout=3600",
+]
 
 
 def batches(first, rounds, names):

@@ -168,8 +168,15 @@ def killed(process):
     """The signal takes a moment, in which the checks would take the victim for alive."""
     with suppress(psutil.NoSuchProcess):
         process.kill()
-        wait_until(lambda: not is_running(process.pid), "the victim to die")
+        wait_until(lambda: _has_died(process.pid), "the victim to die")
         return True
+
+
+def _has_died(pid):
+    """A process shows as a zombie while its other threads still hold its sockets and locks."""
+    with suppress(psutil.NoSuchProcess):
+        return not is_running(pid) and psutil.Process(pid).num_threads() == 1
+    return True
 
 
 def role_of(process):
