@@ -5,6 +5,7 @@ import json
 import re
 import socket
 import time
+from contextlib import ExitStack
 
 from wsproto import ConnectionType, WSConnection, events
 
@@ -17,31 +18,34 @@ class Web:
 
     def __init__(self, world):
         self._world, self.server, self._token = world, None, ""
+        self._sockets = ExitStack()
         # This socket never listens. It keeps the port from others while the server is down.
-        self._reservation = socket.socket()
-        self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self._reservation.bind(("127.0.0.1", 0))
-        self._port = self._reservation.getsockname()[1]
+        reservation = self._sockets.enter_context(socket.socket())
+        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reservation.bind(("127.0.0.1", 0))
+        self._port = reservation.getsockname()[1]
 
     def open(self, session):
         if not self.server or self.server.process.poll() is not None:
             self.server = self._world.start("craze", "web", "--port", self._port)
             self.server.wait_for("#pair=")
         code = wait_until(lambda: LINK.search(self.server.stdout), "the whole link")[2]
-        page = Page(self._port, {"token": self._token} if self._token else {"code": code}, session)
+        link = socket.create_connection(("127.0.0.1", self._port), DEADLINE)
+        self._sockets.enter_context(link)
+        page = Page(link, {"token": self._token} if self._token else {"code": code}, session)
         self._token = self._token or page.latest["paired"]["token"]
         return page
 
     def close(self):
-        self._reservation.close()
+        self._sockets.close()
 
 
 class Page:
     """One connection, which shows one session."""
 
-    def __init__(self, port, greeting, session):
+    def __init__(self, link, greeting, session):
         self.url, self.latest, self.parts = f"/s/{session}", {}, {}
-        self._socket = socket.create_connection(("127.0.0.1", port), DEADLINE)
+        self._socket, (_, port) = link, link.getpeername()
         self._protocol, self._text = WSConnection(ConnectionType.CLIENT), ""
         origin = [("origin", f"http://127.0.0.1:{port}")]
         self._send(events.Request(f"127.0.0.1:{port}", "/ws", extra_headers=origin))
