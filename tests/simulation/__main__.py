@@ -20,12 +20,12 @@ from tests.simulation.scheduler import simulate_night
 from tests.simulation.unattended import simulate_unattended
 
 SIMULATIONS = {
-    "host": (simulate, 40),
-    "unattended": (simulate_unattended, 10),
-    "scheduler": (simulate_night, 35),
-    "races": (simulate_race, 5),
-    "routines": (simulate_routine, 5),
-    "pools": (simulate_pool, 5),
+    "host": (simulate, 20),
+    "unattended": (simulate_unattended, 5),
+    "scheduler": (simulate_night, 49),
+    "races": (simulate_race, 20),
+    "routines": (simulate_routine, 3),
+    "pools": (simulate_pool, 3),
 }
 """Each has its share of every hundred seeds."""
 _NAME_OF_SEED = [name for name, (_, share) in SIMULATIONS.items() for _ in range(share)]

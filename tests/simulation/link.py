@@ -1,15 +1,17 @@
-"""A connection in memory. As on a socket, each call takes one step, where Trio's take several."""
+"""A connection in memory. It costs fewer steps than Trio's own, unless it is meant to be slow."""
 
 import trio
 
 
 class _End(trio.abc.Stream):
-    def __init__(self):
+    def __init__(self, steps):
+        self._steps = steps
         self.peer, self.unread, self.is_closed = None, b"", False
         self.reader = trio.lowlevel.ParkingLot()
 
     async def send_all(self, data):
-        await trio.lowlevel.checkpoint()
+        for _ in range(self._steps):
+            await trio.lowlevel.checkpoint()
         if self.is_closed:
             raise trio.ClosedResourceError
         if self.peer.is_closed:
@@ -38,7 +40,7 @@ class _End(trio.abc.Stream):
         await trio.lowlevel.checkpoint()
 
 
-def linked_streams():
-    one, other = _End(), _End()
+def linked_streams(steps_to_send):
+    one, other = _End(steps_to_send), _End(steps_to_send)
     one.peer, other.peer = other, one
     return one, other

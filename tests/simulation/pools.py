@@ -117,7 +117,7 @@ class _Hub(MortalHub):
     # The job.
 
     async def _lose_node(self, job):
-        await self.pause(15)
+        await self.pause(10)
         job.is_lost = True
         self._rosters.publish((replace(self._rosters.value[0], trouble="no route"),))
 
@@ -127,7 +127,7 @@ class _Hub(MortalHub):
                 return
             job.session, job.work = state, job.work + more_work
             self._rosters.publish((MachineRoster(None, _ROWS.get(state, ()), loaded=True),))
-            await self.pause(4)
+            await self.pause(2)
 
     async def _reach_job(self):
         await self._travel()
@@ -185,7 +185,7 @@ async def _run(rng):
             hub.store.save(Deferred(**task, created_at=format_time(hub.now()), when=Condition()))
             if rng.chance(0.2):
                 cluster.start_soon(hub.call_off)
-            await hub.live_and_die(rng.few(1, 10), 5)
+            await hub.live_and_die(rng.few(1, 16), 5)
             cluster.start_soon(hub.run)
             while trio.current_time() < _NIGHT_SECONDS and hub.any_pending():  # noqa: ASYNC110
                 await trio.sleep(3 + trio.current_time() / 10)

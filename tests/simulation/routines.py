@@ -78,7 +78,7 @@ class _Hub(MortalHub):
 
 
 async def _be_the_person(hub, commands):
-    for _ in range(hub.rng.few(2, 10)):
+    for _ in range(hub.rng.few(2, 14)):
         await hub.pause(3)
         match hub.rng.randrange(8):
             case 0:
@@ -110,7 +110,7 @@ async def _run(rng):
         hub.slept += 60
         async with trio.open_nursery() as commands:
             commands.start_soon(_be_the_person, hub, commands)
-            await hub.live_and_die(rng.few(1, 8), 6)
+            await hub.live_and_die(rng.few(1, 12), 6)
         await _check_that_it_catches_up(hub)
     return len(hub.ends_at)
 

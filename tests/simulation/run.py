@@ -74,7 +74,7 @@ async def _be_used(host, rng, observed):
         for _ in range(rng.few(1, 3)):
             users.start_soon(be_a_user, host, rng, observed)
         if rng.chance(0.15):
-            await trio.sleep(rng.randrange(10))
+            await trio.sleep(rng.few(2, 15))
             await rng.pause()
             host.stop.make("SIGTERM")
     with trio.move_on_after(3000):

@@ -26,9 +26,9 @@ from tests.simulation.seeded_random import SeededRandom
 from tests.support.scheduling import run_seeded
 
 EPOCH = 1_800_000_000
-_NIGHT_SECONDS = 2000
+_NIGHT_SECONDS = 500
 _AGENT_START_SECONDS = 0.5
-_DELIVERY_SECONDS = 4
+_DELIVERY_SECONDS = 3
 
 
 class ModelWork:
@@ -129,7 +129,7 @@ class _Night(ModelWork):
         if isinstance(record.action, StartSession):
             return await start_session(record, record.action, _Steps(self, record.session_id))
         self.require(task.turns.has_passed, "a task landed that had not passed")
-        await self.pause(2)
+        await self.pause(1)
         task.has_landed = True
         return None
 
@@ -168,7 +168,7 @@ class _Night(ModelWork):
         back = sum(self.tasks[each] in at_work for each in parents)
         assert len(at_work) - back <= self.max_working, "too many work at once"
         self.hosts_changed()
-        await self.pause(5)
+        await self.pause(2)
         if not task.parent and self.random.random() < 0.3:
             child, task.is_waiting_for_child = self.submit(parent=name), True
             while not child.turns.last:
@@ -216,14 +216,15 @@ class _Steps:
 async def _run_night(seed):
     async with trio.open_nursery() as hosts:
         night = _Night(seed, hosts)
-        for _ in range(night.random.few(2, 8)):
+        for _ in range(night.random.few(2, 10)):
             night.submit()
         for _ in range(night.random.few(0, 20)):
             with trio.move_on_after(night.random.uniform(0, 3)):
                 await night.run()
         hosts.start_soon(night.run)
-        while trio.current_time() < _NIGHT_SECONDS and not _is_over(night):  # noqa: ASYNC110
-            await trio.sleep(5)
+        while trio.current_time() < _NIGHT_SECONDS and not _is_over(night):
+            await trio.sleep(3)
+            night.slept += 15  # A retry is then due sooner, and fewer idle ticks are run.
         hosts.cancel_scope.cancel()
     assert _is_over(night), f"work is stuck: {[*night.records]}"
     for name, task in night.tasks.items():

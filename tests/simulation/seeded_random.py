@@ -1,7 +1,6 @@
 """The one source of chance in a run."""
 
 import itertools
-import math
 import random
 
 import trio
@@ -11,11 +10,11 @@ class SeededRandom(random.Random):
     def __init__(self, seed):
         super().__init__(seed)
         self._numbers = itertools.count(1)
-        self._scale = self.choice([0.25] * 7 + [0.5] * 2 + [1])
+        self._scale = self.choice([0.15] * 16 + [0.5] * 3 + [1])
 
     def few(self, least, most):
         """How many of something. Most runs are small throughout, since most faults need little."""
-        return self.randint(least, least + math.ceil((most - least) * self._scale))
+        return least + int(self.random() * (most - least + 1) * self._scale)
 
     def chance(self, odds):
         return self.random() < odds

@@ -49,7 +49,7 @@ class _Night:
         self.allowed = rng.randint(1, 8)
         """The most dollars that the person has allowed."""
         self.budget = Allowance(self.session_id, "cost", 0, self.allowed * USD, self.allowed * USD)
-        self.to_send = [rng.name("task-") for _ in range(rng.few(1, 5))]
+        self.to_send = [rng.name("task-") for _ in range(rng.few(1, 8))]
         self.accepted, self.given, self.replies, self.complaints = [], [], [], []
         self.checked, self.finished, self.passed, self.met = set(), set(), set(), set()
         self.slept = 0
@@ -243,7 +243,7 @@ async def _check_transcript(session, night):
 
 async def _run_night(night):
     for _ in range(night.rng.few(1, 4)):
-        await _run_host(_Life(night, is_last=False), night.rng.choice([1, 2, 5, 20, 60]))
+        await _run_host(_Life(night, is_last=False), night.rng.choice([1, 2, 5, 10, 30]))
     await _run_host(last := _Life(night, is_last=True), _NIGHT_SECONDS)
     assert not night.complaints, night.complaints[0]
     assert trio.current_time() < _NIGHT_SECONDS, "the session is stuck"

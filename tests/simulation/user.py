@@ -46,7 +46,7 @@ async def be_a_user(host, rng, observed):
     async def dial():
         if host.stopped.is_set():
             raise Unreachable("no such socket")
-        ours, theirs = linked_streams()
+        ours, theirs = linked_streams(rng.choice([1, 1, 4]))
         await host.handle.accept(theirs)
         async with CutStream(ours, rng.choice([8, 15, 30, 10**6])) as stream:
             yield stream
@@ -75,13 +75,13 @@ async def _visit(session, rng, observed):
         await session.attach(heard.append, when=rng.choice(["now", "ready"]))
     try:
         async with open_tasks() as tasks:
-            for _ in range(rng.few(1, 11)):
+            for _ in range(rng.few(2, 15)):
                 await rng.pause()
                 if rng.chance(0.2):
                     tasks.start_soon(_act, session, rng, observed, None)
                 else:
                     await _act(session, rng, observed, heard if attached else None)
-            if rng.chance(0.05):
+            if rng.chance(0.25):
                 with suppress(OutcomeUnknown):
                     await session.call(commands.Stop())
                 await session.over()
