@@ -3,6 +3,7 @@
 import argparse
 import gc
 import os
+import signal
 import sys
 import tempfile
 import time
@@ -30,6 +31,12 @@ SIMULATIONS = {
 """Each has its share of every hundred seeds."""
 _NAME_OF_SEED = [name for name, (_, share) in SIMULATIONS.items() for _ in range(share)]
 _BATCH = 500
+_LONGEST_SEED_SECONDS = 30
+"""Of CPU. A loop that never waits would stop the virtual clock, and so the whole run."""
+
+
+def _give_up(*_):
+    raise TimeoutError("the run spins")
 
 
 def run_batch(only, seeds):
@@ -38,7 +45,9 @@ def run_batch(only, seeds):
     gc.collect()
     gc.freeze()  # Otherwise each full collection walks every imported module.
     gc.set_threshold(50_000)
+    signal.signal(signal.SIGPROF, _give_up)
     for seed in seeds:
+        signal.setitimer(signal.ITIMER_PROF, _LONGEST_SEED_SECONDS, _LONGEST_SEED_SECONDS)
         name, began = only or _NAME_OF_SEED[seed % len(_NAME_OF_SEED)], time.process_time()
         try:
             SIMULATIONS[name][0](seed)

@@ -49,7 +49,7 @@ class _Night:
         self.allowed = rng.randint(1, 8)
         """The most dollars that the person has allowed."""
         self.budget = Allowance(self.session_id, "cost", 0, self.allowed * USD, self.allowed * USD)
-        self.to_send = [rng.name("task-") for _ in range(rng.few(1, 8))]
+        self.to_send = [rng.name("task-") for _ in range(rng.few(2, 8))]
         self.accepted, self.given, self.replies, self.complaints = [], [], [], []
         self.checked, self.finished, self.passed, self.met = set(), set(), set(), set()
         self.slept = 0
@@ -150,7 +150,7 @@ class _Agent(ScriptedAgent):
             spend = Spend(output=self._dollars, cost_pico_usd=self._dollars * USD)
             await self.report(MetaEvent(Delta(usage=Usage(0, 0, spend, spend))))
             await rng.pause()
-        if rng.chance(0.25):
+        if rng.chance(0.3):
             now = life.night.now()
             resets_at = rng.choice([None, now + 10, now + 100])
             life.no_try_before[account] = resets_at or now + SHORTEST_PAUSE
