@@ -75,6 +75,7 @@ PART = {"name": "results/state.json", "offset": 0, "data": "A"}
         ({"type": "turn", "sessionId": "\0", "turn": 1}, "session_id holds a NUL"),
         ({"type": "open", "name": "a", "folder": "\0"}, "folder holds a NUL"),
         ({"type": "records", "parts": [PART]}, "is not in base64"),
+        ({"type": "resume", "settings": {**SETTINGS, "config": "a"}}, "is not valid TOML"),
         ({"type": "resume", "settings": SETTINGS}, "was not sent its work"),
     ],
 )

@@ -40,10 +40,13 @@ REQUESTS = (
 )
 URLS = ("/", "/new", f"/s/{SESSION}", f"/s/{SESSION}/review", f"/s/{SESSION}?agent=a&at=1", "/s/0")
 URL_WORDS = ("/", "?machine=", "&at=", "&agent=", "%00", "%ff", "..", "<script>", "*", *NUMBERS)
-ACTIONS = """search saved create retry answer prompt send cancel stop earlier fold line open_comment
-    scope reload viewed comment remove_comment land pull dismiss_run""".split()  # noqa: SIM905
-FIELDS = "query provider directory prompt text file at comment scope mode id".split()  # noqa: SIM905
-MEMORY = {"side": {"query": "title"}, "main": {"lines": "k new 1 2", "scope": "1", "first": "1"}}
+ACTIONS = """
+    search saved create retry answer prompt send cancel stop earlier fold line open_comment scope
+    reload viewed comment edit remove land pull dismiss_run load recover rename set
+""".split()  # noqa: SIM905
+FIELDS = ("query", "provider", "directory", "prompt", "text", "title", "file", "at", "comment")
+FIELDS += ("scope", "mode", "entry", "turn", "bookmark")
+MEMORY = {"side": {"query": "title"}, "main": {"lines": "k new 1 2", "scope": "1", "editing": "1"}}
 GREETINGS = ({"token": "t"}, {"code": "AAAA"}, {"challenge": "c", "claim": "c"})
 
 

@@ -122,7 +122,10 @@ def _set_up(settings: JobSettings) -> dict[str, str]:
     import tomlkit
 
     path = config_path()
-    config = tomllib.loads(settings.config) if settings.config else dict(read_config_file(path)[1])
+    try:
+        config = tomllib.loads(settings.config) if settings.config else read_config_file(path)[1]
+    except tomllib.TOMLDecodeError as error:
+        raise Failure(f"the pool's config is not valid TOML: {error}") from None
     config |= dict.fromkeys(("host_idle_exit", "host_idle_exit_unattended"), settings.idle)
     if not (sandbox := read_sandbox(table := config.get("sandbox", {}))).fault:
         config["sandbox"] = {**table, "env": sorted({*sandbox.env, *settings.variables})}
