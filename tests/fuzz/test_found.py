@@ -4,15 +4,19 @@ import socket
 
 import pytest
 import trio
+from mcp.server.mcpserver.exceptions import ToolError
 
 from actors import open_tasks
+from craze.client.machines.machine import LOCAL
 from craze.client.pools.engine import engine_of
 from craze.errors import Failure
 from craze.forge.clone_remotes import parse_remote
+from craze.gateways.mcp import tools
 from craze.store.config import interpret
 from craze.store.config_tables import PoolConfig
 from craze.store.host_patterns import host_of_url
 from craze.tasks.transfer_server import answer
+from craze.web.screens.create import _absolute
 from craze.workspace.diffs.patch import parse_patch
 from craze.workspace.sandbox.proxy import _accept
 from protocol.codec import from_json
@@ -95,3 +99,10 @@ async def test_an_engine_s_odd_answer_is_named(tmp_path, engine, printed):
     program.chmod(0o700)
     with pytest.raises(Failure, match=f"the answer of {engine.PROGRAM} cannot be read"):
         await engine.status("job")
+
+
+async def test_a_nul_in_a_user_s_name_is_refused():
+    with pytest.raises(ToolError, match="NUL"):
+        await tools.start("p", directory="~a\0")
+    with pytest.raises(Failure, match="choose a directory"):
+        await _absolute(LOCAL, "~a\0")

@@ -39,7 +39,7 @@ REQUESTS = (
     "\0\0\0\x04\0\0\0\0\0\0\0\x06\x01\x05\0\0\0\x01\udc82\udc86\udc84A\x01a",
 )
 URLS = ("/", "/new", f"/s/{SESSION}", f"/s/{SESSION}/review", f"/s/{SESSION}?agent=a&at=1", "/s/0")
-URL_WORDS = ("/", "?machine=", "&at=", "&agent=", "%00", "%ff", "..", "<script>", "*", *NUMBERS)
+URL_WORDS = ("/", "?machine=", "&at=", "&agent=", "%00", "%ff", "..", "<script>", "~\0", *NUMBERS)
 ACTIONS = """
     search saved create retry answer prompt send cancel stop earlier fold line open_comment scope
     reload viewed comment edit remove land pull dismiss_run load recover rename set

@@ -115,6 +115,8 @@ async def list_sessions(
 
 def _path(given: str) -> str:
     """Expand `~`, since no shell has seen the argument."""
+    if "\0" in given:  # `run_command` refuses it.
+        return given
     return expanduser(given)  # noqa: PTH111 - `Path` would turn "" into "."
 
 

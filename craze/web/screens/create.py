@@ -118,7 +118,7 @@ class CreateScreen(WebScreen):
 
 async def _absolute(machine: Machine, typed: str) -> str:
     """Make a typed path absolute. A browser has no working directory, so it starts at home."""
-    if not typed:
+    if not typed or "\0" in typed:
         raise Failure("choose a directory, or type one")
     if not machine.is_local:
         return await machine.remote_path(typed)
