@@ -23,7 +23,7 @@ class MortalHub(DeferredWork):
     def __init__(self, rng):
         super().__init__()
         self.rng, self.store, self.slept = rng, DeferredStore(), 0
-        self.given_up, self.complaints = [], []
+        self.given_up, self.complaints, self._actions = [], [], 0
         self._folder = str(self.store.folder)
         self.store.folder.mkdir(0o700)
 
@@ -35,7 +35,15 @@ class MortalHub(DeferredWork):
         return {(each.inode(), each.stat().st_mtime_ns) for each in os.scandir(self._folder)}
 
     async def carry_out(self, record):
-        return await carry_out(record, Unstored(_no_variables))
+        self._actions += 1
+        try:
+            return await carry_out(record, Unstored(_no_variables))
+        finally:
+            self._actions -= 1
+
+    def has_work(self):
+        """The action of a withdrawn record may still be under way."""
+        return self._actions or self.any_pending()
 
     async def report_failure(self, record):
         self.given_up.append(record.session_id)

@@ -187,7 +187,7 @@ async def _run(rng):
                 cluster.start_soon(hub.call_off)
             await hub.live_and_die(rng.few(1, 16), 5)
             cluster.start_soon(hub.run)
-            while trio.current_time() < _NIGHT_SECONDS and hub.any_pending():  # noqa: ASYNC110
+            while trio.current_time() < _NIGHT_SECONDS and hub.has_work():  # noqa: ASYNC110
                 await trio.sleep(3 + trio.current_time() / 10)
             cluster.cancel_scope.cancel()
     assert not hub.any_pending(), f"work is stuck: {hub.store.listing().records}"
