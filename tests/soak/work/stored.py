@@ -55,7 +55,7 @@ def limit(machine, dice, role):
         killed(machine.host(session))
         was_cut_off = _recover_if_cut_off(machine, session)
         return Work(
-            dice.choice((lambda: True, lambda: machine.entry(session))),
+            dice.choice((lambda: True, lambda: machine.entry(session) or has_gone_on())),
             finish=lambda role: runs_once(machine, session, has_gone_on, role, was_cut_off),
         )
     return Work(has_begun, session, finish)
@@ -101,7 +101,7 @@ def runs_once(machine, session, times_given, role, is_cut_off, within=PATIENCE):
 
 def _recover_if_cut_off(machine, session):
     """Only the user goes on with a turn that is interrupted, or whose resume was not yet stored."""
-    hold = None if machine.entry(session) else saved_hold(session)
+    hold = saved_hold(session)
     if not hold or (hold.state == "limited" and DeferredStore().find(limit_id(session))):
         return False
     done = machine.run("recover", session)
