@@ -11,12 +11,12 @@ from craze.store.hub_record import read_hub_record
 from craze.store.index import read_index
 from craze.system.processes import is_running
 from tests.soak.observer import Observer, entries
-from tests.soak.web_client import Web
 from tests.support.model_server import Call, Reply
 from tests.support.repository import repository
 from tests.support.socket_client import SocketClient
 from tests.support.waiting import wait_until
 from tests.support.world import command_line
+from tests.web.paired_client import Web
 
 CONFIG = """
 provider = "fake"

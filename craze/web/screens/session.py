@@ -272,9 +272,21 @@ class LiveSessionScreen(WebScreen):
             await locator_for(self._machine).load(self._id)
             self._look_again.set()
         with trio.move_on_after(_CONNECT_SECONDS):
-            await self.revision.wait_for(lambda _: self._mirror and self._mirror.ready)
-            return self._running()
+            async with move_on_when(self._until_host_is_gone):
+                await self.revision.wait_for(lambda _: self._mirror and self._mirror.ready)
+                return self._running()
+            raise Failure("the session's host ended before it was ready; try again")
         raise Failure("the session is still starting; try again in a moment")
+
+    async def _until_host_is_gone(self) -> None:
+        while True:
+            await trio.sleep(_TICK_SECONDS)
+            try:
+                await locator_for(self._machine).find(self._id)
+            except NotRunning:
+                return
+            except (Failure, Refusal):  # `run` shows any other trouble.
+                continue
 
     async def _show_earlier(self) -> None:
         if self._window.transcript.windowed and self._window.start < PAGE:

@@ -51,6 +51,7 @@ def land(machine, dice, _role):
         landing.has_landed()
         checks.no_command_hangs(machine)
         checks.no_orphan(machine)  # A git that moves the target outlives the landing.
+        checks.hosts_settle(machine)
         assert landing.has_landed() or command.process.returncode, "it only claimed to land"
         landing.check_checkout()
         again = machine.run(*words)
