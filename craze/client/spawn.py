@@ -87,10 +87,13 @@ class SpawnedHost:
 
 
 async def ask_to_stop(socket: str, seconds: float) -> bool:
-    """Send `session.stop` to the host at `socket`, and return whether it agreed in time."""
+    """Ask the host at `socket` to stop, and return whether it agreed in time.
+
+    No person has asked for this, so a turn that is interrupted or limited is not given up.
+    """
     with trio.move_on_after(seconds), suppress(ExpectedError):
         async with open_session(socket_dialer(socket), "cli", redial_pauses=()) as session:
-            await session.call(Stop())
+            await session.call(Stop(keep_turn=True))
             return True
     return False
 

@@ -32,6 +32,7 @@ from protocol.control.errors import Refusal
 
 BY_CLIENT = "session.stop"
 """The cause of a stop that a client asked for."""
+HOST_ONLY = "session.stop, keeping the turn"
 
 log = logging.getLogger(__name__)
 

@@ -166,7 +166,9 @@ async def resume_deferred_work() -> int:
 
 
 async def _hold_of(session: KnownSession) -> Hold | None:
-    if session.host is None:
-        return saved_hold(session.id)
-    row = await roster_row(session)
-    return row.session.hold if row and row.session else None
+    """A host that is not up yet, has failed to start or is leaving shows no hold. The disk does."""
+    listed = await roster_row(session)
+    row = listed.session if listed else None
+    if row and not row.start_failed and row.activity != "closing":
+        return row.hold
+    return saved_hold(session.id)

@@ -180,6 +180,8 @@ class AnswerAsk(Command[Empty]):
 @frozen
 class Stop(Command[Empty]):
     METHOD = "session.stop"
+    keep_turn: bool = False
+    """Capability `holds`. Only the host ends: an unfinished turn is left for the next one."""
 
 
 QueueCommand: TypeAlias = QueueAdd | QueueEdit | QueueRemove | QueueMove | QueueClear

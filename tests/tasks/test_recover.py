@@ -10,6 +10,7 @@ from craze.store.deferred import DeferredStore
 from craze.store.index import remove_sessions, saved_row
 from craze.store.registry import live_hosts
 from tests.support.repository import repository
+from tests.support.socket_client import SocketClient
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.long
@@ -155,3 +156,35 @@ def test_an_attached_tui_follows_a_fallback(world, tmux):
     terminal.wait_for("exit 0")
     assert "│ two │" in terminal.screen()
     assert "→" not in terminal.screen()
+
+
+def test_a_session_whose_load_failed_is_still_interrupted(world):
+    world.config(AGENTS.format(fallback=[]))
+    task = "sh touch first; sleep 600 @resumed sh touch second"
+    session = craze(world, "new", "--unattended", task)["session"]
+    wait_until(lambda: saved_row(session) and (world.workspace / "first").exists(), "its turn")
+    end_host(signal.SIGKILL)
+    gate = world.fifo()
+    broken = world.program("craze-fake-agent", f"#!/bin/sh\ncat {gate} > /dev/null; exit 1\n")
+    failing = world.start("craze", "recover", session)
+    [host] = wait_until(lambda: [each for each in live_hosts() if each.socket], "its host")
+    with SocketClient(host.socket) as watcher:  # It keeps the failed host from leaving.
+        watcher.call("session.attach", sessionId=session, when="now")
+        world.release(gate)
+        assert failing.finish().returncode == 1
+        broken.unlink()
+        assert craze(world, "recover", "--all")["status"] == "recovered"
+    assert craze(world, "wait", session)["status"] == "completed"
+    assert (world.workspace / "second").exists()
+
+
+def test_a_limited_turn_outlasts_a_load_by_the_hub_that_fails(world):
+    world.config(AGENTS.format(fallback=[]))
+    session = craze(world, "new", "--unattended", "limit 3600")["session"]
+    wait_until(lambda: DeferredStore().listing().records, "the stored resume")
+    end_host(signal.SIGKILL)
+    world.program("craze-fake-agent", "#!/bin/sh\nexit 1\n")
+    assert world.run("craze", "new", "--load", session).returncode == 1
+    wait_until(lambda: not live_hosts(), "the host's end")
+    assert state_of(world, session) == "limited"
+    assert DeferredStore().listing().records
