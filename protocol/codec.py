@@ -102,6 +102,12 @@ def decode(kind: type[T] | UnionType, line: bytes) -> T:
     return from_json(kind, parse_json(line))
 
 
+def compile_hooks(kind: type, *, strict: bool = False) -> None:
+    """Do now what the first read and write of a dataclass would, for a process that will fork."""
+    _writer_of(kind)
+    _reader_of(kind, _converter(strict))
+
+
 def parse_json(line: bytes) -> Any:
     """`json_text.loads`, with a `DecodeError` for what it refuses."""
     try:

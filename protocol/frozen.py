@@ -61,6 +61,12 @@ def _freeze(cls: type[T], *, kw_only: bool) -> type[T]:
     return cls
 
 
+def compile_init(cls: Any) -> None:
+    """Do now what a frozen class would do for its first instance. Other classes are left alone."""
+    if getattr(vars(cls).get("__init__"), "__module__", "") == __name__:
+        cls.__init__ = _compile_init(cls)
+
+
 def _first_init(cls: Any) -> Callable[..., None]:
     """An `__init__` that compiles the real one, and leaves that in its place."""
 
