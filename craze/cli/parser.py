@@ -9,10 +9,10 @@ from collections.abc import Callable, Container, Sequence
 from functools import partial
 from itertools import pairwise, takewhile
 
-from cyclopts import App, CycloptsError, Group, Parameter
+from cyclopts import App, ArgumentCollection, CycloptsError, Group, Parameter
 
 from craze import __version__
-from craze.cli.any_machine import routed
+from craze.cli import any_machine
 from craze.cli.command_table import COMMANDS, DEFAULT, GROUPS
 from craze.cli.usage_errors import UsageFault, describe_fault
 from craze.errors import UsageError
@@ -27,6 +27,7 @@ _VERSION_FLAGS = ("--version", "-v")
 _PLAIN = Parameter(
     negative=(), json_dict=False, json_list=False, allow_repeating=True, show_default=False
 )
+_prepared: dict[str, App] = {}
 
 
 class BadUsage(UsageError):
@@ -36,6 +37,29 @@ class BadUsage(UsageError):
         hint = f' (did you mean "{fault.meant}"?)' if fault.meant else ""
         super().__init__(f"{fault.text}; see {prefix} --help{hint}")
         self.prefix = prefix
+
+
+class _Command(App):
+    """A command whose flags can be read from its signature before the parse that needs them."""
+
+    ready: ArgumentCollection | None = None
+
+    def assemble_argument_collection(
+        self, *, default_parameter: Parameter | None = None, parse_docstring: bool = False
+    ) -> ArgumentCollection:
+        ready, self.ready = self.ready, None  # A parse fills it in, so it serves only one.
+        if ready is not None and default_parameter is None and not parse_docstring:
+            return ready
+        return super().assemble_argument_collection(
+            default_parameter=default_parameter, parse_docstring=parse_docstring
+        )
+
+
+def prepare_parser(name: str) -> None:
+    """Do now the most that can be done of the next parse of this command, for the warm starter."""
+    app = _prepared[name] = build_app(name)
+    if isinstance(command := app[name], _Command):
+        command.ready = command.assemble_argument_collection()
 
 
 def build_app(only: str = "") -> App:
@@ -49,6 +73,12 @@ def build_app(only: str = "") -> App:
         help_format="plaintext",
         default_parameter=_PLAIN,
     )
+    if only in COMMANDS and not isinstance(function := getattr(any_machine, only), App):
+        summary = COMMANDS[only].summary
+        command = _Command(name=only, help=summary, version_flags=(), default_parameter=_PLAIN)
+        command.default(function)
+        app.command(command)
+        return app
     groups = {heading: Group(heading, sort_key=order) for order, heading in enumerate(GROUPS)}
     for order, (name, command) in enumerate(COMMANDS.items()):
         if only in ("", name):
@@ -76,7 +106,8 @@ def parse(words: Sequence[str]) -> tuple[Callable[[], object], str]:
     is_named = bool(words) and words[0] in COMMANDS
     if not is_named and set(takewhile("--".__ne__, words)) & set(_VERSION_FLAGS):
         words, is_named = ["version"], True
-    app = build_app(words[0] if is_named else "")
+    name = words[0] if is_named else ""
+    app = _prepared.pop(name, None) or build_app(name)
     chain, apps, rest = app.parse_commands(list(takewhile(lambda word: word[:1] != "-", words)))
     prefix, target, rest = " ".join(("craze", *chain)), apps[-1], list(words[len(chain) :])
     rest = complete_worktree_flag(rest)
@@ -90,7 +121,7 @@ def parse(words: Sequence[str]) -> tuple[Callable[[], object], str]:
     if command.reads_config and call.func is target.default_command:
         refuse_craze_config()
         refuse_in_sandbox()
-    return (routed(call, command, list(words)) if is_named else call), prefix
+    return (any_machine.routed(call, command, list(words)) if is_named else call), prefix
 
 
 def _parsed_call(app: App, words: list[str]) -> partial[object]:

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from craze.client import starter
 from craze.errors import Failure
 from craze.store.config import load_config
 from craze.store.host_logs import see_log
+from craze.system.directories import check_socket_path, private_directory
 from craze.system.environment import LOCATING_VARIABLES, PYTHON_VARIABLES
 from craze.system.files import os_error_text
 from craze.system.interpreter import module_command
@@ -26,6 +28,7 @@ HOST_MARK, HUB_MARK = "CRAZE_HOST_CHILD", "CRAZE_HUB_CHILD"
 _READY_FD = "CRAZE_READY_FD"
 _POLL_SECONDS = 0.02
 _KILL_SECONDS = 2.0
+_RETRY_STARTER_SECONDS = 60
 # This program starts its arguments as an orphan, and prints the pid. `posix_spawn(setsid=True)`
 # would be shorter, but a Python built against an old libc, as conda's is, lacks it.
 _DOUBLE_FORK = """\
@@ -136,11 +139,20 @@ def spawn_detached(
 def start_starter(env: Mapping[str, str]) -> None:
     """Start the warm starter if it is wanted and absent, and do not wait for it. Never raises."""
     path = starter.socket_path(dict(env))
-    if path and not os.path.lexists(path) and load_config().starter:
-        names = (*LOCATING_VARIABLES, *PYTHON_VARIABLES, "XDG_RUNTIME_DIR")
-        kept = {k: v for k, v in env.items() if k in names or k.startswith(starter.LOADER_PREFIXES)}
-        with suppress(OSError):
-            _execute(module_command("craze.starter"), kept, "/", subprocess.DEVNULL, [], True)
+    if not path or os.path.lexists(path) or not load_config().starter:
+        return
+    names = (*LOCATING_VARIABLES, *PYTHON_VARIABLES, "XDG_RUNTIME_DIR")
+    kept = {k: v for k, v in env.items() if k in names or k.startswith(starter.LOADER_PREFIXES)}
+    claim = Path(path).with_suffix(starter.CLAIM_SUFFIX)
+    with suppress(OSError, Failure):
+        check_socket_path(claim)
+        private_directory(claim.parent)
+        # The claim lets one of many commands start it. A starter that fails leaves it in place.
+        with suppress(FileNotFoundError):
+            if not 0 <= time.time() - claim.stat().st_mtime < _RETRY_STARTER_SECONDS:
+                claim.unlink()
+        claim.touch(0o600, exist_ok=False)
+        _execute(module_command("craze.starter"), kept, "/", subprocess.DEVNULL, [], True)
 
 
 def _fork_from_starter(

@@ -17,6 +17,8 @@ from craze.system.process_context import context_of
 HELLO, READY, GO = b"H", b"R", b"G"
 ANSWER_SECONDS = 2
 MOST_DESCRIPTORS = 250  # Linux passes 253 in one message.
+CLAIM_SUFFIX = ".claim"
+"""A file with this in place of `.sock` means that a starter is loading, or has failed to."""
 LOADER_PREFIXES = ("LD_", "OPENSSL_")
 """Variables that act when a library is loaded, so each set of them needs a starter of its own."""
 

@@ -1,6 +1,5 @@
 """The starter's own life: it loads craze, forks for each connection, and leaves when unneeded."""
 
-import fcntl
 import os
 import signal
 import socket
@@ -9,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from craze.client.starter import socket_path
+from craze.client.starter import CLAIM_SUFFIX, socket_path
 from craze.system.directories import private_directory
 from craze.system.files import file_identity
 
@@ -24,15 +23,9 @@ def serve(idle_seconds: float = _IDLE_SECONDS) -> socket.socket | None:
     path = Path(name)
     private_directory(path.parent)
     _reset_signals()
-    # Many commands may start a starter at once. The first one loads, and the others leave.
-    with path.with_name("starter.lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return None
-        if path.exists() or (installation := _load()) is None:
-            return None
-        listener, identity = _listen(path)
+    installation = _load()
+    listener, identity = _listen(path)
+    path.with_suffix(CLAIM_SUFFIX).unlink(missing_ok=True)
     with listener:
         listener.settimeout(min(idle_seconds, _LOOK_SECONDS))
         last_call = time.monotonic()
@@ -53,18 +46,17 @@ def serve(idle_seconds: float = _IDLE_SECONDS) -> socket.socket | None:
 
 
 class _Installation:
-    """The files that this process has loaded, as they were then."""
+    """The files that this process has loaded since `start`, as they were then."""
 
-    def __init__(self) -> None:
+    def __init__(self, start: int) -> None:
         modules = (vars(module).get("__file__") for module in list(sys.modules.values()))
         self._files = [os.fsencode(each) for each in (sys.executable, *modules) if each]
-        self._stamps = self._read_stamps()
+        self._stamps, end = self._read_stamps(), time.time_ns()
+        # If an upgrade ran meanwhile, we may have half of each version.
+        self._is_whole = bool(self._stamps) and not any(start <= t <= end for _, t in self._stamps)
 
     def has_changed(self) -> bool:
-        return self._read_stamps() != self._stamps
-
-    def was_changed_between(self, start: int, end: int) -> bool:
-        return not self._stamps or any(start <= changed <= end for _, changed in self._stamps)
+        return not self._is_whole or self._read_stamps() != self._stamps
 
     def _read_stamps(self) -> list[tuple[int, int]]:
         with suppress(OSError):
@@ -72,20 +64,17 @@ class _Installation:
         return []
 
 
-def _load() -> _Installation | None:
-    """Import craze. Returns None if an upgrade ran meanwhile, since we may have half of each."""
+def _load() -> _Installation:
     start = time.time_ns() - 10**9  # This module was imported a moment ago.
     from craze.starter.warm_up import warm_up
 
     warm_up()
-    installation = _Installation()
-    return None if installation.was_changed_between(start, time.time_ns()) else installation
+    return _Installation(start)
 
 
 def _listen(path: Path) -> tuple[socket.socket, tuple[int, int] | None]:
     """The socket gets its name once it listens, or a caller could take it for a dead starter's."""
-    listener, fresh = socket.socket(socket.AF_UNIX), path.with_suffix(".new")
-    fresh.unlink(missing_ok=True)
+    listener, fresh = socket.socket(socket.AF_UNIX), path.with_suffix(f".{os.getpid()}")
     listener.bind(os.fspath(fresh))
     fresh.chmod(0o600)
     listener.listen(socket.SOMAXCONN)

@@ -14,18 +14,20 @@ from contextlib import suppress
 import cattrs
 
 from craze.cli.main import QUICK_COMMANDS
-from craze.cli.parser import build_app
+from craze.cli.parser import prepare_parser
 from protocol.codec import compile_hooks
-from protocol.control.calls import Call
 from protocol.frozen import compile_init
 
 _MODULES = (
     "craze.starter.child",
     "craze.cli.run_command",
+    "craze.cli.commands.ps.details",
     "craze.host.launch",
+    "craze.workspace.checkpoints.checkpointer",
     "craze.agents.acp.agent",
 )
 """What the commands and hosts import only as they run."""
+_WITH_JSON = ("craze.client.roster.", "craze.store.", "craze.workspace.", "protocol.")
 
 
 def warm_up() -> None:
@@ -33,20 +35,22 @@ def warm_up() -> None:
     for name in _MODULES:
         importlib.import_module(name)
     for name in (*QUICK_COMMANDS, "serve", "hub"):
-        build_app(name)[name]
+        prepare_parser(name)
     for kind in _dataclasses("craze.", "protocol."):
         compile_init(kind)
-    for kind in _dataclasses("craze.store.", "protocol."):
-        with suppress(cattrs.StructureHandlerNotFoundError):  # It is never read from JSON.
+    for kind in _dataclasses(*_WITH_JSON):
+        with suppress(cattrs.StructureHandlerNotFoundError, NameError):  # It never meets JSON.
             compile_hooks(kind)
-            if issubclass(kind, Call):
+            if kind.__module__.startswith("protocol.control."):  # Requests are read strictly.
                 compile_hooks(kind, strict=True)
-    gc.collect()
-    gc.freeze()  # A collection would write to every object, and so copy every shared page.
+    # A collection here would leave gaps for children to fill, and one in a child would write to
+    # every object. Either way the shared pages would be copied.
+    gc.freeze()
 
 
 def _dataclasses(*packages: str) -> Iterator[type]:
     for name, module in list(sys.modules.items()):
         for each in list(vars(module).values()) if name.startswith(packages) else ():
-            if isinstance(each, type) and dataclasses.is_dataclass(each) and each.__module__ == name:
+            is_defined_here = isinstance(each, type) and each.__module__ == name
+            if is_defined_here and dataclasses.is_dataclass(each):
                 yield each

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from craze.errors import Failure
 from craze.store.paths import cache_path
-from craze.store.session_rights import FOLDER, read_record, running_records
+from craze.store.session_rights import FOLDER, read_record, records_with_groups, running_records
 from craze.system.environment import home_directory
 from craze.system.ids import is_session_id, short_id
 from craze.system.processes import Ancestor, ancestry
@@ -28,9 +28,9 @@ def own_session_id() -> str:
 
 def session_of(processes: Sequence[Ancestor]) -> str:
     """The session that a process belongs to, given its `ancestry`, or `""`. Raises `Failure`."""
-    records = running_records()
-    if not processes and any(record.rights.flags for record in records):
+    if not processes and any(record.rights.flags for record in running_records()):
         raise Failure("cannot tell who asks, and it may be a limited session; wait for the reply")
+    records = records_with_groups({process.leader for process in processes})
     owners = {group: record.session_id for record in records for group in record.groups}
     for process in processes:
         if owner := owners.get(process.leader):

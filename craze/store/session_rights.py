@@ -5,8 +5,9 @@ Every process that runs a session keeps one, including `craze prompt`, which has
 
 import logging
 import os
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +24,7 @@ from protocol.frozen import frozen
 from protocol.text import MIB
 
 FOLDER = "rights"
+_NUMBER = re.compile(rb"\d+")
 _STALE_SECONDS = 7 * 24 * 3600
 log = logging.getLogger(__name__)
 
@@ -107,21 +109,42 @@ class RightsFile:
 
 def read_record(session_id: str, folder: Path | None = None) -> RightsRecord | None:
     """A session's record, or None if it is not running. Raises `Failure` if that is unknown."""
-    path = (folder or cache_path(FOLDER)) / f"{session_id}.json"
-    try:
-        record = decode(RightsRecord, read_bytes(path, MIB))
-    except (FileNotFoundError, NotADirectoryError, DecodeError):  # A power cut can empty one.
-        return None
-    except OSError as error:
-        raise Failure(f"cannot read a session's rights in {path}: {os_error_text(error)}") from None
-    if record.scope != processes.pid_scope():
-        return None
-    return record if processes.may_still_run(record.pid, record.start) else None
+    return _if_running(_read((folder or cache_path(FOLDER)) / f"{session_id}.json"))
 
 
 def running_records() -> list[RightsRecord]:
     """The records of all running sessions. Raises `Failure`."""
-    return [record for path in _paths() if (record := read_record(path.stem))]
+    return [record for path in _paths() if (record := _if_running(_read(path)))]
+
+
+def records_with_groups(groups: Collection[int]) -> list[RightsRecord]:
+    """The records of the running sessions that have any of these groups. Raises `Failure`.
+
+    Most commands ask, so a record is decoded only if its text has one of the numbers.
+    """
+    numbers = {b"%d" % group for group in groups}
+    texts = (each for each in map(_read, _paths()) if numbers.intersection(_NUMBER.findall(each)))
+    records = map(_if_running, texts)
+    return [each for each in records if each and not set(groups).isdisjoint(each.groups)]
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return read_bytes(path, MIB)
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
+    except OSError as error:
+        raise Failure(f"cannot read a session's rights in {path}: {os_error_text(error)}") from None
+
+
+def _if_running(data: bytes) -> RightsRecord | None:
+    try:
+        record = decode(RightsRecord, data)
+    except DecodeError:  # A power cut can empty one.
+        return None
+    if record.scope != processes.pid_scope():
+        return None
+    return record if processes.may_still_run(record.pid, record.start) else None
 
 
 def _sweep() -> None:

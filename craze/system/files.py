@@ -60,8 +60,8 @@ def read_open_file(descriptor: int, path: Path, limit: int | None = None) -> byt
             raise OSError(errno.EINVAL, "not a regular file", str(path))
         if limit is not None and status.st_size > limit:
             raise too_large(limit)
-        with os.fdopen(descriptor, "rb", closefd=False) as file:
-            return file.read(limit)
+        with os.fdopen(descriptor, "rb", buffering=0, closefd=False) as file:
+            return file.readall()[:limit]  # `read(limit)` would allocate all of `limit`.
     finally:
         os.close(descriptor)
 

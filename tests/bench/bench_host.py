@@ -7,8 +7,8 @@ import psutil
 
 from tests.bench.bench_fake_agent import drain_flood
 from tests.bench.figures import Figure
-from tests.bench.hosted import chunk_latency, counted, end_hosts, have_hosts, new_host
-from tests.bench.measuring import paired_medians, pss_mib, seconds, watching_pss
+from tests.bench.hosted import chunk_latency, counted, end_hosts, have_hosts, idle_mib, new_host
+from tests.bench.measuring import paired_medians, seconds, watching_pss
 from tests.bench.peers import RELEASE, WANTED, in_release, shared_agent
 from tests.fake_agent.client import Client
 
@@ -47,7 +47,7 @@ def measure(world):
     idle = [each for each in have_hosts(world, HOSTS + 1) if each != host]
     host.terminate()
     host.wait()
-    yield Figure(f"host: idle, each of {HOSTS}", pss_mib(idle) / HOSTS, "MiB", under=25)
+    yield Figure(f"host: idle, each of {HOSTS}", idle_mib(world, idle), "MiB", under=12)
     if WANTED:
         yield beside_release(world)
 

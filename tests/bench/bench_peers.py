@@ -3,9 +3,10 @@
 import json
 import statistics
 import subprocess
+from functools import partial
 
 from tests.bench.figures import Figure
-from tests.bench.hosted import chunk_latency, end_hosts, have_hosts, new_host, tick_delays
+from tests.bench.hosted import chunk_latency, end_hosts, have_hosts, idle_mib, new_host, tick_delays
 from tests.bench.measuring import paired_medians, pss_mib, timing
 from tests.bench.peers import ACPX_COMMAND, WANTED, shared_agent
 
@@ -31,10 +32,11 @@ def measure(world):
         return Figure(name, value, "s", baseline=baseline, against=against, ratio_under=aim)
 
     yield race("one-shot prompt", ("craze", "prompt", "hi"), ("exec", "hi"), 0.35)
-    yield race("warm send --wait", (*send, "hi"), ("prompt", "hi"), 0.2)
-    ours, theirs = chunk_latency(entry), acpx_latency(world, acpx)
-    yield Figure("chunk latency, p50", ours, "s", baseline=theirs, against="acpx")
-    yield race("cold new --wait", ("craze", "new", "--wait", "hi"), ("exec", "hi"), 0.7)
+    yield race("warm send --wait", (*send, "hi"), ("prompt", "hi"), 0.06)
+    latencies = partial(chunk_latency, entry), partial(acpx_latency, world, acpx)
+    ours, theirs = paired_medians(*latencies, runs=3)
+    yield Figure("chunk latency, p50", ours, "s", baseline=theirs, against="acpx", ratio_under=1)
+    yield race("cold new --wait", ("craze", "new", "--wait", "hi"), ("exec", "hi"), 0.25)
 
     hosts = have_hosts(world, SESSIONS)
     for number in range(1, SESSIONS):
@@ -42,12 +44,13 @@ def measure(world):
         assert world.run(*acpx, "prompt", "--session", f"s{number}", "hi").returncode == 0
     owners = world.processes("__queue-owner")
     assert len(owners) == len(hosts) == SESSIONS
-    ours, theirs = pss_mib(hosts) / SESSIONS, pss_mib(owners) / SESSIONS
-    yield Figure(f"idle host, each of {SESSIONS}", ours, "MiB", baseline=theirs, against="acpx")
+    ours, theirs = idle_mib(world, hosts), pss_mib(owners) / SESSIONS
+    name = f"idle host, each of {SESSIONS}, the starter included"
+    yield Figure(name, ours, "MiB", baseline=theirs, against="acpx", under=12)
     listing = ("sessions", "list", "--local")
     for command in (("craze", "ps"), (*acpx, *listing)):
         assert len(world.run(*command).stdout.splitlines()) >= SESSIONS
-    yield race(f"ps, {SESSIONS} sessions", ("craze", "ps"), listing, 0.6, expect="")
+    yield race(f"ps, {SESSIONS} sessions", ("craze", "ps"), listing, 0.15, expect="")
 
     # Once, on sessions with one short turn: a warm-up would leave each a long history to carry.
     fresh = new_host(world).craze_session_id

@@ -15,8 +15,9 @@ from protocol.codec import decode
 from protocol.control.commands import Prompt
 from protocol.control.events import TextEvent, ThoughtEvent, TurnEvent
 from protocol.control.notifications import EventArrived
-from tests.bench.measuring import seconds
+from tests.bench.measuring import pss_mib, seconds
 from tests.support.waiting import wait_until
+from tests.support.world import STARTER
 
 
 def entries(world):
@@ -38,6 +39,11 @@ def have_hosts(world, count):
     for _ in range(count - len(entries(world))):
         assert world.run("craze", "new", "--wait", "hi").returncode == 0
     return [psutil.Process(entry.pid) for entry in entries(world)]
+
+
+def idle_mib(world, hosts):
+    """The memory of each host, with its share of the warm starter's."""
+    return pss_mib([*hosts, *world.processes(STARTER)]) / len(hosts)
 
 
 def end_hosts(world):

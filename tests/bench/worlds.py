@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from unittest import mock
 
+from craze.system.process_context import context_of
 from tests.support.world import World, link_programs
 
 
@@ -19,4 +20,6 @@ def temporary_world():
             path.mkdir(mode=0o700)
         world = World(root, home=home, runtime_dir=runtime_dir, programs=link_programs(programs))
         with closing(world), mock.patch.dict(os.environ, world.env, clear=True):
+            if context_of(os.getpid()):
+                world.start_starter()
             yield world

@@ -25,6 +25,13 @@ from tests.support.world import STARTER, command_line, wait_until
 pytestmark = pytest.mark.skipif(not context_of(os.getpid()), reason="no starter can serve here")
 CONFIG = 'provider = "fake"\n[agents.fake]\ncommand = ["craze-fake-agent"]\n'
 EVENT_LOOP = "anon_inode:[eventpoll]"
+BROKEN_STARTER = """
+import os, sys
+if "craze.starter" in sys.orig_argv:
+    with open(os.path.expanduser("~/tries"), "a") as tries:
+        tries.write("x")
+    os._exit(1)
+"""
 WATCHED_WARM_UP = """
 import os, sys
 
@@ -64,17 +71,6 @@ def cold(world):
     world.config(CONFIG)
     world.use_own_starter()
     return world
-
-
-def start_starter(world):
-    """An install that is under a second old starts none, so the command may have to come again."""
-
-    def listening():
-        if not world.processes(STARTER):
-            assert world.run("craze", "asks").returncode == 0
-        return world.starter()
-
-    return wait_until(listening, "the starter")
 
 
 def reading_a_prompt(world, *before, **options):
@@ -253,7 +249,7 @@ def test_it_starts_by_itself_keeps_no_secret_and_is_replaced_when_killed(cold, r
     cold.env["SECRET"] = "hunter2"
     commands = [cold.start("craze", "asks") for _ in range(4)]
     assert [each.finish().returncode for each in commands] == [0] * 4
-    first = start_starter(cold)
+    first = cold.start_starter()
     wait_until(lambda: cold.processes(STARTER) == [first], "the others to leave")
     assert set(first.environ()) <= {"HOME", "CRAZE_RUNTIME_DIR", "LC_CTYPE"}
     command, child = reading(cold)
@@ -264,12 +260,12 @@ def test_it_starts_by_itself_keeps_no_secret_and_is_replaced_when_killed(cold, r
         command.writer.write("hi")
     assert command.finish().returncode == 0
     assert len(json.loads(cold.run("craze", "ps", "--json").stdout)["sessions"]) == 1
-    assert start_starter(cold) != first
+    assert cold.start_starter() != first
 
 
 @pytest.mark.long
 def test_a_stopped_starter_is_replaced(cold):
-    (first := start_starter(cold)).suspend()
+    (first := cold.start_starter()).suspend()
     assert cold.run("craze", "asks").returncode == 0
     wait_until(lambda: set(cold.processes(STARTER)) - {first}, "another starter")
     first.resume()
@@ -277,10 +273,20 @@ def test_a_stopped_starter_is_replaced(cold):
 
 
 @pytest.mark.long
+def test_one_that_cannot_load_is_not_started_again_at_once(cold):
+    patch_python(cold, sitecustomize=BROKEN_STARTER)
+    cold.use_own_starter()
+    for _ in range(3):
+        assert cold.run("craze", "asks").returncode == 0
+        cold.wait_for_no_processes(STARTER)
+    assert (cold.home / "tries").read_text() == "x"
+
+
+@pytest.mark.long
 def test_it_leaves_when_idle(cold):
     done = cold.run(*module_command(STARTER), "0.1")
     assert (done.returncode, done.stderr) == (0, "")
-    assert [each.name for each in cold.runtime_dir.iterdir()] == ["starter.lock"]
+    assert not list(cold.runtime_dir.iterdir())
 
 
 @pytest.mark.long
@@ -288,7 +294,7 @@ def test_an_upgrade_takes_effect_at_the_next_command(cold):
     patch_python(cold)
     cold.use_own_starter()
     copy = shutil.copytree(craze.__path__[0], cold.root / "patches" / "craze")
-    first = start_starter(cold)
+    first = cold.start_starter()
     table = copy / "cli" / "command_table.py"
     table.write_text(table.read_text().replace("one-line summary", "upgraded summary"))
     assert "upgraded summary" in cold.run("craze", "status", "--help").stdout

@@ -162,6 +162,20 @@ class World:
         for link in self.runtime_dir.glob("starter-*.sock"):
             link.unlink()
 
+    def start_starter(self):
+        """Return the world's own starter once it has served a command.
+
+        One that loaded an install under a second old is replaced at its first command.
+        """
+
+        def serving():
+            starter = self.starter()
+            if starter or not self.processes(STARTER):
+                assert self.run("craze", "providers", "--json").returncode == 0
+            return starter if starter == self.starter() else None
+
+        return wait_until(serving, "the starter")
+
     def starter(self):
         """The world's own warm starter, once it listens, or None."""
         if not any(self.runtime_dir.glob("starter-*.sock")):
