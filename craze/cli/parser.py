@@ -75,9 +75,9 @@ def build_app(only: str = "") -> App:
     )
     if only in COMMANDS and not isinstance(function := getattr(any_machine, only), App):
         summary = COMMANDS[only].summary
-        command = _Command(name=only, help=summary, version_flags=(), default_parameter=_PLAIN)
-        command.default(function)
-        app.command(command)
+        chosen = _Command(name=only, help=summary, version_flags=(), default_parameter=_PLAIN)
+        chosen.default(function)
+        app.command(chosen)
         return app
     groups = {heading: Group(heading, sort_key=order) for order, heading in enumerate(GROUPS)}
     for order, (name, command) in enumerate(COMMANDS.items()):

@@ -51,6 +51,6 @@ def warm_up() -> None:
 def _dataclasses(*packages: str) -> Iterator[type]:
     for name, module in list(sys.modules.items()):
         for each in list(vars(module).values()) if name.startswith(packages) else ():
-            is_defined_here = isinstance(each, type) and each.__module__ == name
-            if is_defined_here and dataclasses.is_dataclass(each):
+            is_dataclass = dataclasses.is_dataclass(each)
+            if is_dataclass and isinstance(each, type) and each.__module__ == name:
                 yield each

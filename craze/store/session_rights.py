@@ -122,7 +122,7 @@ def records_with_groups(groups: Collection[int]) -> list[RightsRecord]:
 
     Most commands ask, so a record is decoded only if its text has one of the numbers.
     """
-    numbers = {b"%d" % group for group in groups}
+    numbers = {b"%d" % group for group in groups if group > 1}  # 0 and 1 are in any record.
     texts = (each for each in map(_read, _paths()) if numbers.intersection(_NUMBER.findall(each)))
     records = map(_if_running, texts)
     return [each for each in records if each and not set(groups).isdisjoint(each.groups)]
