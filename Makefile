@@ -10,7 +10,7 @@ CONDA := $(VENV)/conda
 WEB_TOOLS := $(VENV)/web-tools
 CONDA_CREATE := micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 
-.PHONY: run test test-quick test-long lint lint-workflows format test-pythons test-pythons-short test-agents test-forge test-cluster test-web test-llama bench soak fuzz screenshot schemas clean
+.PHONY: run test test-quick test-long test-no-starter lint lint-workflows format test-pythons test-pythons-short test-agents test-forge test-cluster test-web test-llama bench soak fuzz screenshot schemas clean
 
 run: $(VENV)/installed
 ifdef ARGS
@@ -25,6 +25,9 @@ test: $(VENV)/installed-test
 
 test-long:
 	@$(MAKE) --no-print-directory test ARGS="-m long $(ARGS)"
+
+test-no-starter:
+	@$(MAKE) --no-print-directory test ARGS="-m 'processes and not long' --no-starter $(ARGS)"
 
 # Without the tests of whole commands, and the few slow folders and files.
 SLOW := simulation upgrade workspace runner tasks llm/api/test_vendor_types.py session/test_types.py
@@ -79,7 +82,7 @@ bench: $(VENV)/installed-test $(VENV)/installed-web
 	$(BIN)/python -m tests.bench $(ARGS)
 
 FIRST ?= 0
-SEEDS ?= 100000
+SEEDS ?= 200000
 ROUNDS ?= 1000
 soak: $(VENV)/installed-test
 	$(BIN)/python -m tests.simulation $(FIRST) $(SEEDS)

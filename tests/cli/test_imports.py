@@ -49,6 +49,12 @@ for name, module in json.loads(sys.argv[1]).items():
     os.wait()
 """
 RUN = "import sys; from craze.cli.main import main; main(); print('\\n', *sys.modules)"
+RUN_IN_STARTER = """
+import sys
+sys.addaudithook(lambda event, what: event == "import" and print(what[0], file=sys.stderr))
+from craze.cli.main import main
+main()
+"""
 
 
 @pytest.mark.long
@@ -64,6 +70,7 @@ def test_a_command_loads_with_only_what_it_may_import(world):
 
 
 def imported_by(world, *words):
+    world.env["CRAZE_STARTER"] = "0"
     *said, modules = world.run(sys.executable, "-P", "-c", RUN, *words).stdout.splitlines()
     return "\n".join(said), HEAVY & set(modules.split())
 
@@ -94,3 +101,12 @@ def test_the_everyday_commands_import_no_more_as_they_run(world):
 )
 def test_a_command_that_ends_early_has_imported_little(world, words, heavy):
     assert imported_by(world, *words)[1] == heavy
+
+
+def test_a_command_that_the_starter_runs_imports_next_to_nothing(world, shared_starter):
+    if not shared_starter:
+        pytest.skip("there is no starter")
+    done = world.run(sys.executable, "-P", "-c", RUN_IN_STARTER, "status", "--help")
+    imported = set(done.stderr.split())
+    assert "craze.client.starter" in imported
+    assert not imported & {*HEAVY, "dataclasses", "json", "pathlib", "socket", "typing"}

@@ -42,7 +42,7 @@ def test_a_reply_and_nothing_else(world):
     assert (done.returncode, done.stdout, done.stderr) == (0, "echo: one\n\necho: - two", "")
     assert (world.craze_home / "config.toml").read_text().strip() == 'provider = "grok"'
     assert not (world.craze_home / "sessions.jsonl").exists()
-    assert not list(world.runtime_dir.iterdir())
+    assert not list(world.runtime_dir.glob("*/*.sock"))
 
 
 def test_stdin_as_people_save_it(world):

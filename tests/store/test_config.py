@@ -7,6 +7,12 @@ import pytest
 from craze.store.config import ClaudeCompat, Config, interpret, load_config
 from craze.store.config_tables import AgentConfig, MachineConfig, McpCommand, McpUrl
 
+
+@pytest.fixture(autouse=True)
+def _no_variables(monkeypatch):
+    monkeypatch.delenv("CRAZE_STARTER")
+
+
 SAMPLE = Config(
     theme="gruvbox",
     provider="grok",

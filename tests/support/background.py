@@ -1,8 +1,36 @@
 """A command that runs beside the test, whose output can be read at any time."""
 
 import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
 
 from tests.support.waiting import DEADLINE, wait_until
+
+
+class _Command(subprocess.Popen):
+    """A killed command's fork of the warm starter dies a moment later. `wait` waits for both."""
+
+    output = None
+
+    def wait(self, timeout=None):
+        if (status := super().wait(timeout)) < 0 and self.output:
+            output, self.output = self.output, None
+            wait_until(lambda: not _forks_left(output), "the command's fork to die")
+        return status
+
+
+def _forks_left(output):
+    """A dying process loses its command line before it lets go of its locks."""
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.ppid() > 1 and "craze.starter" in psutil.Process(process.ppid()).cmdline():
+                with suppress(psutil.ZombieProcess):
+                    if process.cmdline() and Path(f"/proc/{process.pid}/fd/1").resolve() != output:
+                        continue
+                return True
+    return False
 
 
 class Background:
@@ -11,7 +39,7 @@ class Background:
     def __init__(self, command, folder, *, env, cwd):
         self._stdout, self._stderr = folder / "stdout", folder / "stderr"
         with self._stdout.open("wb") as stdout, self._stderr.open("wb") as stderr:
-            self.process = subprocess.Popen(
+            self.process = _Command(
                 command,
                 stdin=subprocess.PIPE,
                 stdout=stdout,
@@ -21,6 +49,7 @@ class Background:
                 cwd=cwd,
                 start_new_session=True,
             )
+        self.process.output = self._stdout.resolve()
         self.pid = self.process.pid
 
     @property
