@@ -56,11 +56,15 @@ def run_in_starter(mask: list[int]) -> None:
     ]
     request = {"argv": sys.orig_argv, "words": sys.argv[1:], "env": env, "streams": streams}
     try:
-        descriptors = {number: number for number in _inherited_descriptors()}
+        inherited = open_descriptors()
+        pipe, our_end = os.pipe()
     except OSError:
         return
-    if forked := fork(path, {**request, "mask": mask, "is_attached": True}, descriptors, "."):
+    descriptors = {number: number for number in (*inherited, pipe)}
+    if forked := fork(path, {**request, "mask": mask, "caller_pipe": pipe}, descriptors, "."):
         _stand_in(*forked)
+    os.close(pipe)
+    os.close(our_end)
 
 
 def fork(
@@ -98,12 +102,17 @@ def peer_of(connection: _socket.socket) -> int:
     return pid if context and context == context_of(os.getpid()) else 0
 
 
-def signal_when_readable(connection: _socket.socket, number: int) -> None:
-    """Have the kernel send us this signal when `connection` gets data, or is closed."""
-    connection.setblocking(False)
-    fcntl.fcntl(connection, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(connection, fcntl.F_SETSIG, number)
-    fcntl.fcntl(connection, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
+def signal_when_readable(descriptor: int, number: int) -> None:
+    """Have the kernel send us this signal when `descriptor` gets data, or its other end closes."""
+    fcntl.fcntl(descriptor, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(descriptor, fcntl.F_SETSIG, number)
+    fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
+
+
+def open_descriptors() -> list[int]:
+    # The listing's own descriptor is among the names, and is closed by the time we look.
+    names = os.listdir("/proc/self/fd")
+    return [int(name) for name in names if os.path.lexists(f"/proc/self/fd/{name}")]
 
 
 def _greet(connection: _socket.socket, path: str) -> int:
@@ -132,16 +141,11 @@ def _send(
         os.close(directory)
 
 
-def _inherited_descriptors() -> list[int]:
-    # The listing's own descriptor is among the names, and is closed by the time we look.
-    names = os.listdir("/proc/self/fd")
-    return [int(name) for name in names if os.path.lexists(f"/proc/self/fd/{name}")]
-
-
 def _stand_in(pid: int, connection: _socket.socket) -> None:
     """Pass each signal on to the command, and exit with its code. This never returns."""
-    signal_when_readable(connection, signal.SIGIO)
-    last: int = signal.SIGKILL
+    connection.setblocking(False)
+    signal_when_readable(connection.fileno(), signal.SIGIO)
+    passed: set[int] = set()
     while (code := _exit_code(connection)) is None:
         number = signal.sigwait(signal.valid_signals())
         if number in (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
@@ -149,13 +153,14 @@ def _stand_in(pid: int, connection: _socket.socket) -> None:
             _take(number)
             _signal_child(pid, signal.SIGCONT)
         elif number != signal.SIGIO:
-            _signal_child(pid, last := number)
+            _signal_child(pid, number)
+            passed.add(number)
     if code:
         os._exit(code[0])
-    # The command died of a signal: the last that we passed on, or else somebody's SIGKILL.
-    if last == signal.SIGINT and signal.getsignal(last) != signal.SIG_IGN:
-        signal.signal(last, signal.SIG_DFL)
-    _take(last)
+    # The command died of a signal: one that we passed on, or else somebody's SIGKILL. It handles
+    # SIGINT, and the others that did not end it, such as SIGCONT, will not end us either.
+    for number in passed - {signal.SIGINT}:
+        _take(number)
     _take(signal.SIGKILL)
 
 

@@ -22,6 +22,7 @@ from craze.client.starter import (
     HELLO,
     MOST_DESCRIPTORS,
     READY,
+    open_descriptors,
     peer_of,
     signal_when_readable,
 )
@@ -46,8 +47,8 @@ class Request(NamedTuple):
     numbers: list[int]
     """The numbers that the passed descriptors get. The working directory is passed before them."""
     mask: list[int]
-    is_attached: bool = False
-    """The caller stands in for this process, which must not outlive it."""
+    caller_pipe: int = 0
+    """If the caller stands in for this process: a pipe among `numbers` that ends when it does."""
     streams: Sequence[tuple[str, str, bool, bool]] = ()
     """Each standard stream's encoding, errors, line buffering and write-through."""
 
@@ -61,28 +62,31 @@ def run_request(connection: socket.socket) -> int:
     connection.sendall(HELLO + str(os.getpid()).encode())
     request, (directory, *descriptors) = _receive(connection)
     _take_environment(request)
+    os.fchdir(directory)
     # A session's commands are known by their ancestors, and we descend from none of those.
     if not load_config().starter or _may_act_for_a_session(caller):
         os._exit(0)
     os.setsid()
-    os.fchdir(directory)
     _take_signals_and_umask(caller)
     _show_in_proc(request)
     connection = _take_descriptors(request, descriptors, connection)
     try:  # A traceback would now go to the caller's stderr.
         for limit in _LIMITS:
             resource.setrlimit(limit, resource.prlimit(caller, limit))
+        if request.caller_pipe:
+            # The connection would not do: the kernel may announce `GO` after we have read it.
+            signal_when_readable(request.caller_pipe, signal.SIGKILL)
+            os.set_inheritable(request.caller_pipe, False)
         connection.sendall(READY)
         is_wanted = connection.recv(1) == GO
     except (OSError, ValueError):
         is_wanted = False
     if not is_wanted:
         os._exit(0)
-    if not request.is_attached:
+    if not request.caller_pipe:
         connection.close()
         return run_here(request.mask)
     processes.set_caller(caller)
-    _die_with_caller(connection)
     return run_here(request.mask, partial(_report_and_exit, connection))
 
 
@@ -130,7 +134,7 @@ def _take_descriptors(
         (each.encoding, str(each.errors), bool(each.line_buffering), False)
         for each in (sys.stdin, sys.stdout, sys.stderr)
     ]
-    os.closerange(0, above)
+    _close_all_but(kept, *moved)
     for descriptor, number in pairs:
         os.dup2(descriptor, number)
         os.close(descriptor)
@@ -166,19 +170,17 @@ def _show_in_proc(request: Request) -> None:
         raise OSError(ctypes.get_errno(), "the kernel will not show another command line")
 
 
-def _die_with_caller(connection: socket.socket) -> None:
-    """The caller sends nothing more, so its end is the only thing that can wake the connection."""
-    signal_when_readable(connection, signal.SIGKILL)
-    with suppress(BlockingIOError):
-        connection.recv(1)
-        os._exit(0)  # It had ended already.
-
-
 def _report_and_exit(connection: socket.socket, code: int) -> NoReturn:
     """Close everything first: once the caller has exited, no lock or pipe may still be held."""
     try:
-        os.closerange(0, connection.fileno())
-        os.closerange(connection.fileno() + 1, 2**31 - 1)
+        with suppress(OSError):
+            _close_all_but(connection.fileno())
         connection.send(bytes([code % 256]))
     finally:
         os._exit(code)
+
+
+def _close_all_but(*kept: int) -> None:
+    # `os.closerange` tries every number in its range if Python was built for an old libc.
+    for descriptor in set(open_descriptors()).difference(kept):
+        os.close(descriptor)

@@ -28,12 +28,13 @@ def serve(idle_seconds: float = _IDLE_SECONDS) -> socket.socket | None:
     path.with_suffix(CLAIM_SUFFIX).unlink(missing_ok=True)
     with listener:
         listener.settimeout(min(idle_seconds, _LOOK_SECONDS))
-        last_call = time.monotonic()
+        last_call, was_called = time.monotonic(), False
         while file_identity(path) == identity:
             try:
                 connection, _ = listener.accept()
             except TimeoutError:
-                if time.monotonic() - last_call >= idle_seconds and not _has_children():
+                is_idle = time.monotonic() - last_call >= idle_seconds and not _has_children()
+                if is_idle or not (was_called or _is_newest(path)):
                     path.unlink()
                 continue
             if installation.has_changed():
@@ -41,7 +42,7 @@ def serve(idle_seconds: float = _IDLE_SECONDS) -> socket.socket | None:
             elif os.fork() == 0:
                 return connection
             connection.close()
-            last_call = time.monotonic()
+            last_call, was_called = time.monotonic(), True
     return None
 
 
@@ -89,6 +90,13 @@ def _reset_signals() -> None:
         is_ignored = number in (signal.SIGCHLD, signal.SIGPIPE, signal.SIGXFSZ)
         signal.signal(number, signal.SIG_IGN if is_ignored else signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
+
+
+def _is_newest(path: Path) -> bool:
+    """Each `ssh HOST craze ps` or cron job is a login, whose starter nobody will call again."""
+    with suppress(OSError, ValueError):
+        return path == max(path.parent.glob("starter-*.sock"), key=os.path.getmtime)
+    return True
 
 
 def _has_children() -> bool:
