@@ -16,6 +16,8 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, NoReturn
 
+import psutil
+
 from craze.cli.own_process import run_here
 from craze.client.starter import (
     GO,
@@ -68,6 +70,7 @@ def run_request(connection: socket.socket) -> int:
         os._exit(0)
     os.setsid()
     _take_signals_and_umask(caller)
+    _take_disk_priority(caller)
     _show_in_proc(request)
     connection = _take_descriptors(request, descriptors, connection)
     try:  # A traceback would now go to the caller's stderr.
@@ -118,6 +121,14 @@ def _take_signals_and_umask(caller: int) -> None:
     for number in signal.valid_signals():
         if ignored >> (number - 1) & 1:
             signal.signal(number, signal.SIG_IGN)
+
+
+def _take_disk_priority(caller: int) -> None:
+    """Otherwise one `ionice craze` that started the starter would slow every later agent."""
+    own, wanted = psutil.Process(), psutil.Process(caller).ionice()
+    if own.ionice() != wanted:
+        has_levels = wanted.ioclass in (psutil.IOPRIO_CLASS_RT, psutil.IOPRIO_CLASS_BE)
+        own.ionice(wanted.ioclass, wanted.value if has_levels else None)
 
 
 def _take_descriptors(

@@ -32,6 +32,18 @@ if "craze.starter" in sys.orig_argv:
         tries.write("x")
     os._exit(1)
 """
+OLD_LIBC = """
+import os
+
+def closerange(first, end):
+    for number in range(first, end):
+        try:
+            os.close(number)
+        except OSError:
+            pass
+
+os.closerange = closerange
+"""
 WATCHED_WARM_UP = """
 import os, sys
 
@@ -123,6 +135,7 @@ def test_the_child_is_like_its_caller_and_the_next_one_is_not(warm, reading):
     (folder := warm.root / "else where").mkdir()
     (extra := warm.root / "extra").touch()
     script = f'umask 027; ulimit -Sn 200; trap "" USR1; exec "$@" 7<{extra}'
+    script = f"{shutil.which('ionice')} -c idle -p $$; {script}"
     command, child = reading(warm, "sh", "-c", script, "sh", cwd=folder, env={"SECRET": "é\udcff"})
     caller = psutil.Process(command.pid)
     assert is_forked(child)
@@ -130,11 +143,13 @@ def test_the_child_is_like_its_caller_and_the_next_one_is_not(warm, reading):
     assert (child.cwd(), child.rlimit(resource.RLIMIT_NOFILE)[0]) == (str(folder), 200)
     assert open_files(child)[7] == str(extra)
     assert status(child)["Umask"] == "0027"
+    assert child.ionice().ioclass == psutil.IOPRIO_CLASS_IDLE
     assert status(child)["SigIgn"] == status(caller)["SigIgn"]
 
     _, later = reading(warm)
     assert is_forked(later)
     assert "SECRET" not in later.environ()
+    assert later.ionice() == psutil.Process().ionice()
     assert later.rlimit(resource.RLIMIT_NOFILE) == resource.getrlimit(resource.RLIMIT_NOFILE)
     assert status(later)["Umask"] == status(psutil.Process())["Umask"]
     assert not int(status(later)["SigIgn"], 16) >> (signal.SIGUSR1 - 1) & 1
@@ -157,6 +172,29 @@ def test_a_signal_ends_a_command_the_same_both_ways(warm, reading, name):
         endings.append((done.returncode, done.stderr.partition(" from ")[0]))
         wait_until(lambda: not is_running(worker.pid), "the work to end")  # noqa: B023
     assert endings[0] == endings[1]
+
+
+def test_a_harmless_signal_does_not_hide_the_fatal_one(warm, reading):
+    """`timeout`, and a shell that kills a stopped job, send SIGCONT after their signal."""
+    command, child = reading(warm)
+    caller = psutil.Process(command.pid)
+    caller.suspend()
+    wait_until(lambda: caller.status() == psutil.STATUS_STOPPED, "the caller to stop")
+    child.suspend()  # So it is still there when the second signal is passed on.
+    command.signal(signal.SIGUSR1)
+    caller.resume()
+    assert command.finish().returncode == -signal.SIGUSR1
+
+
+def test_only_a_pipe_that_carries_nothing_can_kill_the_child(warm, reading):
+    """The kernel may announce data after it was read, which killed one command in thousands."""
+    _, child = reading(warm)
+
+    def flags(number):
+        return int(Path(f"/proc/{child.pid}/fdinfo/{number}").read_text().split()[3], 8)
+
+    [armed] = [name for number, name in open_files(child).items() if flags(number) & os.O_ASYNC]
+    assert armed.startswith("pipe:")
 
 
 def test_a_killed_child_is_a_killed_command(warm, reading):
@@ -290,6 +328,24 @@ def test_it_leaves_when_idle(cold):
 
 
 @pytest.mark.long
+def test_one_that_nobody_has_called_makes_way_for_a_newer_one(cold):
+    """Otherwise a script that polls over SSH would leave a starter for each login."""
+    assert cold.run("craze", "asks").returncode == 0
+    unused = wait_until(cold.starter, "the starter")
+    (cold.runtime_dir / "starter-newer.sock").touch()
+    wait_until(lambda: not is_running(unused.pid), "it to leave")
+
+
+@pytest.mark.long
+def test_a_python_that_closes_descriptors_one_by_one_ends_at_once(cold):
+    """The Pythons of conda and uv are built for a libc without `close_range`."""
+    patch_python(cold, sitecustomize=OLD_LIBC)
+    cold.use_own_starter()
+    cold.start_starter()
+    assert cold.run("craze", "asks").returncode == 0
+
+
+@pytest.mark.long
 def test_an_upgrade_takes_effect_at_the_next_command(cold):
     patch_python(cold)
     cold.use_own_starter()
@@ -305,4 +361,4 @@ def test_an_upgrade_takes_effect_at_the_next_command(cold):
 def test_warming_up_reads_nothing_that_differs_between_callers(world):
     """A child would keep the starter's answer."""
     done = world.run(sys.executable, "-c", WATCHED_WARM_UP)
-    assert (done.stdout, done.stderr) == ("", "")
+    assert (done.stdout, done.stderr) == ("PSUTIL_DEBUG psutil._common\n", "")
