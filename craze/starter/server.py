@@ -51,7 +51,8 @@ class _Installation:
 
     def __init__(self, start: int) -> None:
         modules = (vars(module).get("__file__") for module in list(sys.modules.values()))
-        self._files = [os.fsencode(each) for each in (sys.executable, *modules) if each]
+        data = Path(__file__).parents[1].rglob("*.toml")  # The models' catalog is read at import.
+        self._files = [os.fsencode(each) for each in (sys.executable, *modules, *data) if each]
         self._stamps, end = self._read_stamps(), time.time_ns()
         # If an upgrade ran meanwhile, we may have half of each version.
         self._is_whole = bool(self._stamps) and not any(start <= t <= end for _, t in self._stamps)

@@ -356,6 +356,11 @@ def test_an_upgrade_takes_effect_at_the_next_command(cold):
     assert "upgraded summary" in cold.run("craze", "status", "--help").stdout
     wait_until(lambda: not is_running(first.pid), "the old one to leave")
 
+    second = cold.start_starter()
+    (copy / "llm" / "models" / "catalog.toml").touch()
+    assert cold.run("craze", "asks").returncode == 0
+    wait_until(lambda: not is_running(second.pid), "the one with the old catalog to leave")
+
 
 @pytest.mark.long
 def test_warming_up_reads_nothing_that_differs_between_callers(world):
