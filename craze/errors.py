@@ -2,6 +2,11 @@
 
 from protocol.errors import ExpectedError
 
+NO_PROVIDER_ADVICE = (
+    "no default provider yet; pass --provider cursor, grok, gx or native, "
+    "or another that `craze providers` lists; --provider demo needs no account"
+)
+
 
 class Failure(ExpectedError):
     """Something that was asked for could not be done."""

@@ -10,7 +10,7 @@ import trio
 from craze import __version__
 from craze.client.connection import Connection, ConnectionLost, open_connection
 from craze.client.transport import Dialer, Unreachable
-from craze.errors import Failure
+from craze.errors import NO_PROVIDER_ADVICE, Failure
 from craze.system.ids import uuid7
 from protocol import jsonrpc
 from protocol.codec import DecodeError
@@ -60,7 +60,7 @@ class HubRefusal(Refusal):
     def advice(self) -> str:
         """The message, with what a person at a command line can do about it."""
         if str(self) == NO_DEFAULT_PROVIDER:
-            return "no default provider yet; pass --provider cursor, grok, gx or native"
+            return NO_PROVIDER_ADVICE
         if self.reason != "spawn_failed" or self.hub.craze_version == __version__:
             return str(self)
         return (

@@ -13,7 +13,7 @@ from craze.client.reopen import ensure_host
 from craze.client.spawn import spawn_host
 from craze.client.transport import Dialer, Unreachable, socket_dialer
 from craze.client.waiting import refuse_if_waiting
-from craze.errors import Failure
+from craze.errors import NO_PROVIDER_ADVICE, Failure
 from craze.store.config import load_config
 from craze.store.copies import SessionCopy, copy_of
 from craze.store.deferred import DeferredStore
@@ -224,7 +224,7 @@ def _with_provider(spec: LaunchSpec) -> LaunchSpec:
     elif default := find_provider(config.provider, config):
         provider = default
     else:
-        raise Failure("no default provider yet; pass --provider cursor, grok, gx or native")
+        raise Failure(NO_PROVIDER_ADVICE)
     spec = replace(spec, provider=provider.id)
     refuse_launch(provider, spec, environ={})
     return spec

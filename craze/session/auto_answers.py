@@ -95,5 +95,5 @@ def _allowing(ask: Permission) -> AutomaticAnswer:
 
 
 def rejecting(ask: Permission, why: str) -> AutomaticAnswer:
-    option = ask.option_of_kind("reject_once", "reject_always")
+    option = ask.option_of_kind("reject_once")  # The agent would save "never" as a rule.
     return AutomaticAnswer(Answer(option_id=option.option_id) if option else None, refusal=why)

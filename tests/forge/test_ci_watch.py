@@ -16,6 +16,7 @@ from craze.store.message_rules import inbox_of
 from craze.store.messages import read_stream
 from craze.store.registry import live_hosts
 from craze.system import ids
+from tests.schemas.checking import output_faults
 from tests.support.repository import git
 from tests.support.waiting import wait_until
 
@@ -108,6 +109,7 @@ def test_a_childs_ci_goes_one_hop(machine, github):
     wait_until(lambda: len(fleet_events_after(0)[1]) == 3, "three events")
     event = json.loads(fleet_events_after(0)[1][-1][0])
     assert (event["type"], event["ci_state"], event["ci_passed"]) == ("session_event", "passing", 1)
+    assert output_faults("events", event) == []
 
     github.revoke()
     wait_until(lambda: read_ci(child).pull.ci == "unknown", "passing to be withdrawn")

@@ -56,7 +56,8 @@ def test_a_failed_start_is_the_hubs_error_whole(inline, world):
     assert inline.outcome("new") == (
         1,
         "",
-        "craze new: no default provider yet; pass --provider cursor, grok, gx or native\n",
+        "craze new: no default provider yet; pass --provider cursor, grok, gx or native, "
+        "or another that `craze providers` lists; --provider demo needs no account\n",
     )
 
 

@@ -18,6 +18,7 @@ from craze.fleet.doctor.run_checks import CheckOutcome
 from craze.fleet.doctor.storage import DiskUsage
 from craze.fleet.events.changes import Collided, Published, ResultStored, StatusChange
 from craze.fleet.search.query import Page
+from craze.forge.ci_rules import ForwardedCiEvent
 from craze.runner.forge_tools import requests as forge
 from craze.runner.status import RunnerStatus
 from craze.store.fleet_events import SessionDeleted
@@ -120,7 +121,15 @@ OUTPUTS = {
         dailyCap=Shape(cost=_CAP, tokens=_CAP, optional=["cost", "tokens"]),
     ),
     "search": Page,
-    "events": (StatusChange, ResultStored, Published, Collided, SessionLanded, SessionDeleted),
+    "events": (
+        StatusChange,
+        ResultStored,
+        Published,
+        Collided,
+        SessionLanded,
+        SessionDeleted,
+        ForwardedCiEvent,
+    ),
     "events following": events.ListedRules,
     "diff": (SessionDiff, CommandFailed),
     "review": (PlacedComment, review.RemovedComments, SentComments, CommandFailed),

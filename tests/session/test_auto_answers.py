@@ -5,7 +5,15 @@ import pytest
 from actors import Reply
 from craze.agents.interface import AskOpened
 from craze.session.auto_answers import automatic_answer, modes_on_offer
-from protocol.control.asks import Answer, Permission, Plan, Question, QuestionItem, QuestionOption
+from protocol.control.asks import (
+    Answer,
+    Permission,
+    PermissionOption,
+    Plan,
+    Question,
+    QuestionItem,
+    QuestionOption,
+)
 from protocol.control.launch import PERMISSIONS, LaunchSpec
 from protocol.control.settings import Mode
 from tests.support.scripted_agent import ALLOW_OR_DENY
@@ -65,6 +73,11 @@ def test_what_craze_answers_itself(opened, spec, expected):
 )
 def test_always_is_chosen_only_where_once_is_not_offered(options, answer):
     assert outcomes(AskOpened(Permission(options=options), Reply()), LaunchSpec())[0] == answer
+
+
+def test_a_refusal_never_picks_never():
+    ask = Permission(options=(PermissionOption("never", "Never", "reject_always"),))
+    assert outcomes(AskOpened(ask, Reply()), LaunchSpec(mode="ask")) == [None] * 3
 
 
 @pytest.mark.parametrize("name", PERMISSIONS)

@@ -10,6 +10,8 @@ from craze.tui.dialogs.picker import HistoryPicker
 from craze.tui.events import Key
 from craze.tui.keymap import Keymap
 from craze.tui.start_screen import StartScreen
+from craze.tui.state.card import CardState
+from protocol.control.asks import Answer, Permission, PermissionOption
 
 TYPING = [*string.printable.strip(), "space", "tab", "backspace", "delete", "alt+y", "ctrl+j"]
 
@@ -128,3 +130,17 @@ def test_the_start_screen_keeps_what_was_typed_ahead(world):
     assert (left, start_screen.typed_ahead, read_history()) == ([], [], ["hi"])
     start_screen.handle(Key("ctrl+d"))
     assert left
+
+
+@pytest.mark.parametrize(
+    ("kinds", "answer"),
+    [
+        (("allow_once", "reject_always", "reject_once"), Answer("reject_once")),
+        (("allow_once", "reject_always"), Answer(cancel=True)),
+        (("allow_once",), Answer(cancel=True)),
+    ],
+)
+def test_the_reject_key_never_picks_never(kinds, answer):
+    card = CardState(Permission(options=tuple(PermissionOption(k, k, k) for k in kinds)))
+    assert [row.answer for row in card.rows if row.action == "reject"] == [answer]
+    assert {row.label for row in card.rows} >= set(kinds)

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from craze.fleet.summaries import set_summary
+from craze.store.deferred import Condition, Deferred, DeferredStore, LandSession, task_id
 from craze.store.index import read_index, record_session, remove_sessions, retitle_session
 from craze.store.paths import index_path
 from craze.store.prompt_history import read_history
@@ -53,6 +54,24 @@ async def test_sessions_are_started_answered_stopped_and_reopened_from_the_list(
         await tui.see("restored")
         assert await tui.quit("<left><wait:text:2 running><ctrl-c><ctrl-c>") == TuiResult()
     assert len(live_hosts()) == 2
+
+
+async def test_closing_a_session_calls_off_its_deferred_work(world, open_tui):
+    async with open_tui(detach=True) as tui:
+        await tui.play("first<enter><wait:idle><left><wait:text:1 idle>")
+        session = tui.view.mirror.info.session_id
+        later = Condition(not_before="2999-01-01T00:00:00Z")
+        DeferredStore().save(
+            Deferred(
+                id=task_id(session),
+                session_id=session,
+                created_at=later.not_before,
+                when=later,
+                action=LandSession(),
+            )
+        )
+        await tui.play("<ctrl-x><ctrl-x><wait:text:closed: first>")
+    assert DeferredStore().find(task_id(session)) is None
 
 
 async def test_a_directory_alone_waits_for_its_prompt_and_a_lost_host_brings_the_list(

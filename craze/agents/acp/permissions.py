@@ -19,8 +19,6 @@ from protocol.control.tools import Tool
 from protocol.jsonrpc import Request
 from protocol.text import KIB, MIB, truncate_bytes
 
-_REJECTING = ("reject_once", "reject_always")
-
 
 def request_permission(
     run: AcpRun, message: Incoming, is_harmless: Callable[[Tool, ToolUpdate], bool]
@@ -48,7 +46,7 @@ def request_permission(
     elif why := run.modes.refusal_of(kind):
         run.reports.notice("permissions", f"refused {row_text(permission.tool)}: {why}")
         if isinstance(message, Request):
-            run.peer.respond(message.id, _choosing(permission, *_REJECTING))
+            run.peer.respond(message.id, _choosing(permission, "reject_once"))
     else:
         run.asks.open(message, permission, _reply, agent, only_reads=kind in READING_TOOLS)
 
@@ -73,7 +71,8 @@ def _plan_reply(permission: Permission, answer: Answer | None) -> Outcome:
     """Accept with `allow_once`, which leads to the mode that asks. The other options are looser."""
     if answer is None:
         return _reply(None)
-    return _choosing(permission, *(("allow_once", "allow_always") if answer.accept else _REJECTING))
+    kinds = ("allow_once", "allow_always") if answer.accept else ("reject_once",)
+    return _choosing(permission, *kinds)
 
 
 def _choosing(permission: Permission, *kinds: str) -> Outcome:

@@ -22,7 +22,7 @@ from craze.tui.attached_session import SessionTarget, shares_files
 from craze.tui.listing.controller import ListController
 from craze.tui.state.list_view import ListView
 from protocol.control.asks import Answer, Permission, rejection
-from protocol.control.commands import AnswerAsk, Cancel, QueueClear, Stop
+from protocol.control.commands import AnswerAsk, Cancel, QueueClear
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
 from protocol.control.queries import GetAsk, GetSnapshot, SnapshotBudget
@@ -84,9 +84,7 @@ def stop_selected(controller: ListController) -> None:
         view.second_press = ("", 0.0)
         if item.has_started:
             _mark_read(controller, item)
-            _act(controller, item, _close, "close", "closed")
-        else:
-            controller.spawn(partial(_withdraw, controller, item), f"could not stop {item.name}")
+        controller.spawn(partial(_close, controller, item), f"could not close {item.name}")
     elif item.is_busy and item.has_started:
         _act(controller, item, _cancel, "stop", "stopped")
     else:
@@ -208,19 +206,17 @@ async def _answer(session: RemoteSession, item: ListItem, action: str) -> None:
     await session.call(AnswerAsk(ask.id, given), incarnation=item.incarnation)
 
 
-async def _withdraw(controller: ListController, item: ListItem) -> str:
-    await stop_on(controller.feed.machines[item.machine], item.session_id)
-    controller.feed.refresh_now()
-    return f"stopped: {item.name}"
+async def _close(controller: ListController, item: ListItem) -> str:
+    with trio.move_on_after(_ANSWER_SECONDS):
+        await stop_on(controller.feed.machines[item.machine], item.session_id)
+        controller.feed.refresh_now()
+        return f"closed: {item.name}"
+    raise Failure("it did not answer")
 
 
 async def _cancel(session: RemoteSession) -> None:
     await session.call(QueueClear())
     await session.call(Cancel())
-
-
-async def _close(session: RemoteSession) -> None:
-    await session.call(Stop())
 
 
 @asynccontextmanager

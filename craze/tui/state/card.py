@@ -3,14 +3,10 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from protocol.control.asks import Answer, Ask, Permission, Plan, Question, QuestionItem
+from protocol.control.asks import Answer, Ask, Permission, Plan, Question, QuestionItem, rejection
 
-_ANSWER_KINDS = {
-    "allow": ("allow_once",),
-    "allow_always": ("allow_always",),
-    "reject": ("reject_once", "reject_always"),
-}
-"""The kinds of permission option that each action in the key table chooses."""
+_ANSWER_KINDS = {"allow": "allow_once", "allow_always": "allow_always", "reject": "reject_once"}
+"""The kind of permission option that each action in the key table chooses."""
 
 
 class CardRow(NamedTuple):
@@ -99,8 +95,8 @@ class CardState:
 
 
 def _permission_rows(ask: Permission) -> list[CardRow]:
-    actions = {ask.option_of_kind(*kinds): action for action, kinds in _ANSWER_KINDS.items()}
-    return [
+    actions = {ask.option_of_kind(kind): action for action, kind in _ANSWER_KINDS.items()}
+    rows = [
         CardRow(
             each.name or each.kind.replace("_", " "),
             "",
@@ -109,3 +105,6 @@ def _permission_rows(ask: Permission) -> list[CardRow]:
         )
         for each in ask.options_in_order()
     ]
+    if not ask.option_of_kind("reject_once"):
+        rows.append(CardRow("Reject this once", "", rejection(ask), "reject"))
+    return rows
