@@ -64,7 +64,7 @@ def from_issue_to_mended_pull_request(machine):
     (session,) = world.craze_home.glob("ci/pulls/*.json")
     assert f"#{pull['number']} draft, failing" in machine.craze("ps", "--wide").stdout
 
-    said = machine.post(pull["number"], "CI is failing")
+    said = machine.post(pull["number"], "That was the tour")
     assert "Pushed" not in said, "the agent's explanation is posted, though it changed nothing"
 
     # This stands for the fix that a real agent makes when it is woken.
