@@ -114,10 +114,11 @@ $(CONDA)/cluster/bin/nomad:
 $(CONDA)/ntfy/bin/ntfy:
 	$(CONDA_CREATE) "$(abspath $(CONDA))/ntfy" ntfy
 
+# An old pip writes a `craze` script that imports `re`, which is a tenth of a quick command.
 # Debian's Python comes without the part of `venv` that installs pip; pip can then install itself.
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "craze needs Python 3.11 or later: make PYTHON=python3.11")'
-	@$(PYTHON) -m venv $(VENV) >/dev/null 2>&1 || { \
+	@$(PYTHON) -m venv --upgrade-deps $(VENV) >/dev/null 2>&1 || { \
 		$(PYTHON) -m venv --without-pip $(VENV) && $(PYTHON) -m pip --python $@ install --quiet pip; \
 	} || { rm -rf $(VENV); echo "cannot make a virtual environment: install python3-venv" >&2; exit 1; }
 

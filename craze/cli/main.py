@@ -1,7 +1,6 @@
 """The `craze` program: it hands a quick command to the warm starter, or else runs it here.
 
-Signals are blocked until one of the two can handle them, and most imports come after that. So an
-early Ctrl+C is neither lost nor answered with a traceback.
+Either way, most imports come after the signals are in hand, so an early Ctrl+C prints no traceback.
 """
 
 import os
@@ -20,16 +19,14 @@ QUICK_COMMANDS = (
 
 def main() -> int:
     restart_without_pythonpath()  # First, or a project's module could replace an import.
-    import signal
-
-    mask = list(map(int, signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())))
-    if is_quick := _is_quick(sys.argv[1:]):
+    mask = None
+    if _is_quick(sys.argv[1:]):
         from craze.client.starter import run_in_starter
 
-        run_in_starter(mask)
+        mask = run_in_starter()
     from craze.cli.own_process import run_here
 
-    return run_here(mask, wants_starter=is_quick)
+    return run_here(mask, wants_starter=mask is not None)
 
 
 def _is_quick(words: list[str]) -> bool:

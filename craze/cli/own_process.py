@@ -13,9 +13,15 @@ _CANCELLED = 3
 
 
 def run_here(
-    mask: Iterable[int], leave: Callable[[int], object] = os._exit, *, wants_starter: bool = False
+    mask: Iterable[int] | None,
+    leave: Callable[[int], object] = os._exit,
+    *,
+    wants_starter: bool = False,
 ) -> int:
-    """Run the command line, with only the signals of `mask` blocked. `leave` ends the process."""
+    """Run the command line, and return its exit code. `leave` ends the process.
+
+    A caller that has blocked all signals passes the `mask` to restore once they are handled.
+    """
     words = sys.argv[1:]
     name = words[0] if words and words[0] in COMMANDS else ""
     command = COMMANDS.get(name, DEFAULT)
@@ -43,7 +49,8 @@ def run_here(
 
     for number in handled:
         signal.signal(number, leave_at_once)
-    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    if mask is not None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     code = 1  # A crash leaves it so.
     atexit.register(lambda: _skip_teardown(code, leave))  # Registered first, so it runs last.
     _open_standard_streams()

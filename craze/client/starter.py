@@ -1,18 +1,23 @@
 """Asking the warm starter to run a command, and standing in for that command until it ends.
 
 `craze/starter/__init__.py` explains the exchange. This module is most of what a quick command
-imports, so it does without `socket`, `pathlib` and `typing`, which would double its time.
+imports, so it does without `socket`, `enum`, `pathlib` and `typing`, which would double its time.
 """
 
 import _socket
 import fcntl
 import marshal
 import os
-import signal
 import sys
 import zlib
 
 from craze.system.process_context import context_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # The same functions, without the enums.
 
 HELLO, READY, GO = b"H", b"R", b"G"
 ANSWER_SECONDS = 2
@@ -41,12 +46,18 @@ def socket_path(env: dict[str, str]) -> str | None:
     return f"{base}/starter-{key:08x}.sock" if base.startswith("/") else None
 
 
-def run_in_starter(mask: list[int]) -> None:
+def run_in_starter() -> list[int]:
     """Have the starter run this command line, and end this process as the command ends.
 
-    It returns only if the command has not begun, and never will there. All signals must be blocked,
-    so that none is lost on the way. `mask` has those that were blocked before.
+    It returns only if the command has not begun, and never will there. All signals are then
+    blocked, so that none is lost on the way, and the result has those that were blocked before.
     """
+    mask = [int(each) for each in signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())]
+    _try_starter(mask)
+    return mask
+
+
+def _try_starter(mask: list[int]) -> None:
     env = dict(os.environ)
     if not (path := socket_path(env)) or None in (sys.stdin, sys.stdout, sys.stderr):
         return

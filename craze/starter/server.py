@@ -14,6 +14,7 @@ from craze.system.files import file_identity
 
 _IDLE_SECONDS = 600
 _LOOK_SECONDS = 5
+_OWN_PACKAGES = ("actors.", "craze.", "protocol.")
 
 
 def serve(idle_seconds: float = _IDLE_SECONDS) -> socket.socket | None:
@@ -50,7 +51,9 @@ class _Installation:
     """The files that this process has loaded since `start`, as they were then."""
 
     def __init__(self, start: int) -> None:
-        modules = (vars(module).get("__file__") for module in list(sys.modules.values()))
+        # An installer replaces a whole library, but a checkout of craze can change by one file.
+        names = [name for name in sys.modules if "." not in name or name.startswith(_OWN_PACKAGES)]
+        modules = (vars(sys.modules[name]).get("__file__") for name in names)
         data = Path(__file__).parents[1].rglob("*.toml")  # The models' catalog is read at import.
         self._files = [os.fsencode(each) for each in (sys.executable, *modules, *data) if each]
         self._stamps, end = self._read_stamps(), time.time_ns()

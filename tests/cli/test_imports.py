@@ -109,4 +109,4 @@ def test_a_command_that_the_starter_runs_imports_next_to_nothing(world, shared_s
     done = world.run(sys.executable, "-P", "-c", RUN_IN_STARTER, "status", "--help")
     imported = set(done.stderr.split())
     assert "craze.client.starter" in imported
-    assert not imported & {*HEAVY, "dataclasses", "json", "pathlib", "socket", "typing"}
+    assert not imported & {*HEAVY, "enum", "json", "pathlib", "socket", "typing"}
