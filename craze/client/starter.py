@@ -39,7 +39,8 @@ def socket_path(env: dict[str, str]) -> str | None:
         return None
     libraries = sys.path if sys.flags.safe_path else sys.path[1:]
     loader = sorted(item for item in env.items() if item[0].startswith(LOADER_PREFIXES))
-    key = zlib.crc32(ascii((context, sys.executable, __file__, libraries, loader)).encode())
+    python = sys.prefix, os.path.realpath(sys.executable)
+    key = zlib.crc32(ascii((context, python, __file__, libraries, loader)).encode())
     login = env.get("XDG_RUNTIME_DIR", "")
     usual = f"{login}/craze" if login.startswith("/") else f"/tmp/craze-{os.geteuid()}"
     base = env.get("CRAZE_RUNTIME_DIR") or usual
