@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from craze.store.journal_lines import PromptNote
+from craze.store.journal_lines import PromptEndNote, PromptNote
 from protocol.control.events import AskEndEvent, MetaEvent, QueueEvent, TurnEvent
 from protocol.control.results import ResultQuery
 from protocol.transcript.results import status_of
@@ -64,7 +64,7 @@ def check_unsent(lines, events, observed, script, store):
         causes.add(event.cause)
     # A prompt that was refused once can be handed over again, to an agent that then dies.
     handed_over = Counter(line.text for line in lines if isinstance(line, PromptNote))
-    handed_over -= script.refused
+    handed_over -= script.refused - _cut_off_with_the_agent(lines)
     ran = {started.text for started, ended in _turns(events) if _had_its_turn(started, ended)}
     safe = {*script.prompts, *handed_over, *ran, *withdrawn, *kept.values()}
     assert set(observed.accepted) <= safe, f"{set(observed.accepted) - safe} vanished unsent"
@@ -74,6 +74,13 @@ def check_unsent(lines, events, observed, script, store):
         prompts = store.prompts()
         assert {each.id: each.row.text for each in prompts.unsent} == kept, "unsent, and not stored"
         assert not prompts.waiting, "a prompt is stored as waiting for a host that has gone"
+
+
+def _cut_off_with_the_agent(lines):
+    """The prompt that a stop found with the agent. A refusal that was on its way is never read."""
+    notes = [line for line in lines if isinstance(line, PromptNote | PromptEndNote)]
+    is_cut_off = len(notes) > 1 and getattr(notes[-1], "stop_reason", "") == "closing"
+    return Counter([notes[-2].text] if is_cut_off else [])
 
 
 def _check_words(events, script, safe):

@@ -15,6 +15,10 @@ def test_the_invariants_hold(seeds):
     assert {"idle", "session.stop"} <= {*map(simulate, seeds)}
 
 
+def test_a_stop_may_overtake_the_agents_refusal():
+    assert simulate(44811) == "session.stop"
+
+
 async def admit_unseen(fence, wait=trio.lowlevel.checkpoint):
     """The watcher counts, and work slips in before it acts on the count."""
     await wait()
