@@ -73,7 +73,7 @@ def test_a_refusal_keeps_the_form_and_a_typed_directory_starts_at_home(world, we
     assert world.run("craze", "ps").stdout.count("~/shop") == 1
 
 
-def test_a_session_starts_on_another_machine_and_its_changes_can_be_read(
+def test_a_session_starts_on_another_machine_and_its_changes_can_be_reviewed(
     world, sshd, web, page, check_axe
 ):
     (sshd.home / "system/git").symlink_to(shutil.which("git"))
@@ -92,4 +92,7 @@ def test_a_session_starts_on_another_machine_and_its_changes_can_be_read(
     world.run("craze", "wait", "--machine", "box", page.url.partition("?")[0].rpartition("/")[2])
     page.get_by_role("main").get_by_role("link", name="Review").click()
     expect(page.get_by_role("region", name="README")).to_contain_text("far")
-    expect(page.get_by_role("button", name="Comment on")).to_have_count(0)
+    page.get_by_role("button", name="Comment on line 1").last.click()
+    page.get_by_role("textbox", name="Comment on line 1").fill("Too far")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("button", name="Edit")).to_be_visible()
