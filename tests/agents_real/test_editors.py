@@ -139,7 +139,9 @@ def test_the_official_sdk_prompts_lists_and_loads(world, lab, agent):
     assert asyncio.run(converse(client := SdkClient()))["permissions"] == "read-only"
     assert [call.raw_input for call in client.asked] == [{"command": "touch made"}]
     assert (world.workspace / "made").exists()
-    assert "editor_" in client.text("agent_message_chunk")
+    assert (world.root / "listed").exists(), "the agent never asked the editor's server for tools"
+    # Claude names such tools to the model only after a search.
+    assert ("ToolSearch" if agent == "claude" else "editor_") in client.text("agent_message_chunk")
     assert client.text("user_message_chunk") == "RUN: touch madeTOOLS:"
     hold_to_schema(received, methods)
     stored = (path for path in world.home.rglob("*") if path.is_file())

@@ -49,9 +49,8 @@ async def test_sessions_are_started_answered_stopped_and_reopened_from_the_list(
 
         assert "❯ my draft" in await tui.play("<ctrl-f>first<enter><wait:text:← sessions>")
         await tui.play("<ctrl-u><left><wait:text:1 running><down><enter>")
-        await tui.click("run permission")
-        await tui.click("run permission")
-        await tui.see("restored")
+        row = tui.where("run permission")  # Once it is selected, the preview has the title too.
+        await tui.play(f"<click:{row}><click:{row}><wait:text:restored>")
         assert await tui.quit("<left><wait:text:2 running><ctrl-c><ctrl-c>") == TuiResult()
     assert len(live_hosts()) == 2
 
