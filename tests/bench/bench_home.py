@@ -35,6 +35,7 @@ class Home:
 
     def __init__(self, world, size):
         self.world, self.size = world, size
+        world.env["CRAZE_STARTER"] = "0"  # `getrusage` sees nothing of the starter's forks.
         world.config(CONFIG)
         repository(world.workspace, {"a": "one\n"})
         self.ended = self.new("--title", "the ended one")

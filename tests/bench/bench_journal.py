@@ -34,6 +34,7 @@ print(status, used.ru_utime + used.ru_stime, used.ru_maxrss)"""
 
 
 def measure(world):
+    world.env["CRAZE_STARTER"] = "0"  # `wait4` sees nothing of what a fork of the starter uses.
     world.config('provider = "fake"\n[agents.fake]\ncommand = ["craze-fake-agent"]')
     small, corpus = new_session(world), Corpus(random.Random(9))
     for megabytes in MEGABYTES:
