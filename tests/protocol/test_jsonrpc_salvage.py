@@ -9,7 +9,7 @@ from protocol.jsonrpc import Request, Response, parse_or_salvage
     [
         (b'{"jsonrpc":"2.0","id":7,"result":{"id":8,"cost":NaN}}', "a number is not finite"),
         (b'{"result": [{"a": 1e999, "id": 8}], "id": 7, "jsonrpc": "2.0"}', "not finite"),
-        (b'{"id":7,"result":' + b"[" * 5000, "the JSON is nested too deeply"),
+        (b'{"id":7,"result":' + b"[" * 5000 + b"]" * 5000 + b"}", "nested too deeply"),
         (b'{"id":7,"error":"boom"}', "the value must be an object"),
         (b'{"id":7,"result":"cut sho', "not valid JSON"),
     ],

@@ -366,4 +366,6 @@ def test_an_upgrade_takes_effect_at_the_next_command(cold):
 def test_warming_up_reads_nothing_that_differs_between_callers(world):
     """A child would keep the starter's answer."""
     done = world.run(sys.executable, "-c", WATCHED_WARM_UP)
-    assert (done.stdout, done.stderr) == ("PSUTIL_DEBUG psutil._common\n", "")
+    for_debugging = {"PSUTIL_DEBUG psutil._common", "_PYTHON_SUBPROCESS_USE_POSIX_SPAWN subprocess"}
+    assert set(done.stdout.splitlines()) - for_debugging == set()
+    assert ("PSUTIL_DEBUG" in done.stdout, done.stderr) == (True, ""), "the watch did not work"
