@@ -30,7 +30,7 @@ test-no-starter:
 	@$(MAKE) --no-print-directory test ARGS="-m 'processes and not long' --no-starter $(ARGS)"
 
 # Without the tests of whole commands, and the few slow folders and files.
-SLOW := simulation upgrade workspace runner tasks llm/api/test_vendor_types.py session/test_types.py
+SLOW := fuzz schemas simulation upgrade workspace runner tasks llm/api/test_vendor_types.py session/test_types.py
 test-quick:
 	@$(MAKE) --no-print-directory test ARGS="-q -m 'not processes' $(SLOW:%=--ignore=tests/%) $(ARGS)"
 
