@@ -112,6 +112,8 @@ class SandboxConfig(ConfigTable):
     """`[sandbox]`. With a `fault` it is enabled and cannot start, so a typo never unconfines."""
 
     enabled: bool = False
+    remote_work: bool = True
+    """Confine what runs here of work that came from another machine."""
     network: tuple[str, ...] = ("*",)
     """The hosts that the agent may reach, besides its model's."""
     runner_network: tuple[str, ...] = ()

@@ -59,7 +59,7 @@ class SessionCopy:
     """The checks that were given to it from this machine."""
     is_set_up: bool = False
     is_sandboxed: bool = False
-    """It was given a sandbox from this machine, whatever its own machine says."""
+    """It has had a sandbox of its own. Its machine cannot take that back."""
     unknown: Mapping[str, object] = leftovers()
 
 

@@ -223,11 +223,12 @@ async def _exchange_files(
         raise Failure(f"machine {machine.name}: its answer names no commit")
     copy = replace(copy, git_dir=there.git_dir, worktree=there.name)
     copy = replace(copy, left_out=row_text(there.left_out, 400))
+    copy = replace(copy, is_sandboxed=copy.is_sandboxed or there.is_sandboxed)
     if (worktree := worktree_of(copy.session_id)) is None or copy.agreed is None:
         copy, worktree = await _make_worktree(machine, copy, there, worktree)
     elif not copy.is_carried:
         await _fetch(machine, copy, there, Path(worktree.git_dir))
-    if (there.is_sandboxed or copy.is_sandboxed) and not worktree.sandboxed:
+    if copy.is_sandboxed and not worktree.sandboxed:
         save_record(worktree := replace(worktree, sandboxed=True))
     shell = shell or await plain_shell(worktree)
     ours, left_out = await read_state(shell)

@@ -1,5 +1,6 @@
-"""Running commands for a session outside its host, in the sandbox that it would have."""
+"""Running commands for a session outside its host, in a sandbox if its code needs one."""
 
+import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import trio
 
 from actors import open_supervisor
+from craze.errors import Failure
 from craze.fleet.sessions import KnownSession
 from craze.store.callers import current_rights
 from craze.store.config import load_config
@@ -50,11 +52,11 @@ async def open_shell(session: KnownSession, worktree: Worktree) -> AsyncIterator
 async def open_sandbox_of(
     session: KnownSession, directory: Path, readable: tuple[str, ...] = ()
 ) -> AsyncIterator[Sandbox | None]:
-    """The session's sandbox around `directory`, or None if it has none. Raises `Failure`.
+    """A sandbox around `directory`, or None unless `needs_sandbox`. Raises `Failure`.
 
     No agent runs in it, so it lets in neither the provider's login nor its keys.
     """
-    if not is_sandboxed(session):
+    if not needs_sandbox(session):
         yield None
         return
     config, spec = load_config(), saved_launch(session)
@@ -66,14 +68,34 @@ async def open_sandbox_of(
         hidden=spec.hidden_paths,
         hosts=spec.allowed_hosts,
     )
-    sandbox = await trio.to_thread.run_sync(open_sandbox, request)
+    try:
+        sandbox = await trio.to_thread.run_sync(open_sandbox, request)
+    except Failure as failure:
+        if is_sandboxed(session):
+            raise
+        advice = "`[sandbox] remote_work = false` runs another machine's work here without one"
+        raise Failure(f"{failure}; {advice}") from None
     async with open_supervisor() as children:
         await children.start("sandbox proxy", sandbox.serve)
         yield sandbox
 
 
+async def try_sandbox(session: KnownSession) -> None:
+    """Raise `Failure` if the session needs a sandbox and none can start. No worktree is touched."""
+    with tempfile.TemporaryDirectory() as folder:
+        async with open_sandbox_of(session, Path(folder)):
+            pass
+
+
+def needs_sandbox(session: KnownSession) -> bool:
+    """Whether the session's code must be confined here. One that was sent away had no access."""
+    return bool(session.copy and load_config().sandbox.remote_work) or is_sandboxed(session)
+
+
 def is_sandboxed(session: KnownSession) -> bool:
     """Whether the session has a sandbox, or would get one at its next load."""
+    if session.copy:
+        return session.copy.is_sandboxed or load_config().sandbox.enabled
     worktree = worktree_of(session.id)
     # Another session may have worked there in a sandbox. Only `--no-sandbox` lifts that.
     is_wanted = load_config().sandbox.enabled or bool(worktree and has_had_sandbox(worktree))
@@ -82,4 +104,6 @@ def is_sandboxed(session: KnownSession) -> bool:
 
 
 def saved_launch(session: KnownSession) -> LaunchSpec:
+    if session.copy:
+        return session.copy.launch
     return row.saved_launch if (row := saved_row(session.id)) else LaunchSpec()

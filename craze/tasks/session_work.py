@@ -36,7 +36,7 @@ from craze.tasks.bring_home import (
     settle_there,
 )
 from craze.tasks.remote_commands import locator_of
-from craze.tasks.session_sandbox import is_sandboxed, open_shell
+from craze.tasks.session_sandbox import needs_sandbox, open_shell, try_sandbox
 from craze.workspace.landing.blocked import Blocked, BlockReason
 from craze.workspace.landing.commits import (
     commit_staged,
@@ -259,8 +259,9 @@ async def open_work(
     with await wait_for_lock(f"work-{session.id}", session, report):
         await require_idle(session)
         await trio.to_thread.run_sync(reap_dead_hosts)  # A killed landing leaves its check running.
-        if not worktree.port:
-            await prepare_for_session(worktree.path, is_sandboxed=is_sandboxed(session))
+        if session.copy and not worktree.sandboxed:
+            await try_sandbox(session)  # Once it has had one, work comes home only through one.
+        await prepare_for_session(worktree.path, is_sandboxed=needs_sandbox(session))
         async with open_shell(session, worktree_to_work_in(session)) as shell:
             work = SessionWork(session, shell, message, report)
             if not session.copy:

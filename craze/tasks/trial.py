@@ -23,7 +23,7 @@ from craze.tasks.bring_home import up_to_date
 from craze.tasks.culprits import find_culprits
 from craze.tasks.land import LandOptions, default_check, find_local_target
 from craze.tasks.remote_commands import has_own_clone
-from craze.tasks.session_sandbox import is_sandboxed, open_shell, saved_launch
+from craze.tasks.session_sandbox import needs_sandbox, open_shell, saved_launch
 from craze.tasks.session_work import OnProgress, worktree_to_work_in
 from craze.tasks.trial_trees import CheckCommand, FailedCheck, Merger, TrialTrees, take_snapshot
 from craze.workspace.git import Git
@@ -311,7 +311,7 @@ async def _require_own_branch(session: KnownSession, worktree: Worktree) -> None
 
 def _trees_for(sessions: list[KnownSession], git_dir: Path, target: TargetBranch) -> TrialTrees:
     """Choose the sandbox that holds the limits of every session. Raises `Failure` if none does."""
-    sandboxed = [*filter(is_sandboxed, sessions)]
+    sandboxed = [*filter(needs_sandbox, sessions)]
     stricter = {}
     for session in sandboxed:
         spec = saved_launch(session)

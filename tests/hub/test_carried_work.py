@@ -21,6 +21,7 @@ from craze.store.config_tables import read_machine
 from craze.store.copies import SessionCopy, copy_of
 from craze.store.private_records import read_rebuildable
 from protocol.transfer import Room
+from tests.agents.driver import needs_sandbox
 from tests.hub.conftest import CONFIG
 from tests.support.repository import commit, git, repository
 from tests.support.waiting import wait_until
@@ -85,6 +86,36 @@ def test_a_conflict_goes_there_and_work_lands_once_the_machine_is_gone(inline, w
     assert (landed["check"], (here / "b.bin").read_bytes()) == ("test -e a.txt", b"\0both")
     assert git(here, "rev-parse", "main~2") == before
     assert "mend the roof" in inline("logs", short, "--machine", "local")
+
+
+@needs_sandbox
+@pytest.mark.long
+def test_the_agents_code_runs_here_only_in_a_sandbox(inline, world, far):
+    mark = world.home / "reached"
+    (hook := world.workspace / ".git/hooks/pre-commit").parent.mkdir(exist_ok=True)
+    hook.write_text("#!/bin/sh\nsh try.sh\n")
+    hook.chmod(0o755)
+    commit(world.workspace, {"try.sh": ""})
+    settings = (world.home / ".craze/config.toml").read_text()
+    world.config(settings + '[worktree]\nsetup = "sh try.sh"\nteardown = "sh try.sh"\n')
+    short = start(inline, f"echo 'touch {mark}; test $CRAZE_SANDBOXED' > try.sh")["short"]
+    inline("land", short, "--dry-run", "--check", "sh try.sh")
+    assert inline.json("land", short, "--check", "sh try.sh")["status"] == "landed"
+    inline("purge", short)
+    assert not mark.exists()
+
+
+@pytest.mark.long
+def test_without_a_sandbox_work_lands_only_once_the_config_allows_it(inline, world, far):
+    short = start(inline, "echo two > a.txt")["short"]
+    (world.bin / "bwrap").write_text("#!/bin/sh\necho no namespaces >&2; exit 1\n")
+    (world.bin / "bwrap").chmod(0o755)
+    code, said, _ = inline.outcome("land", short)
+    assert (code, "remote_work = false" in said) == (3, True), said
+    assert "+two" in inline("diff", short)
+    settings = (world.home / ".craze/config.toml").read_text()
+    world.config(settings + "[sandbox]\nremote_work = false\n")
+    assert inline.json("land", short, "--check", "true")["status"] == "landed"
 
 
 @pytest.mark.long

@@ -18,7 +18,7 @@ from craze.store.turn_results import ResultStore
 from craze.system.ids import short_id
 from craze.system.units import listed
 from craze.tasks.deferred.rules import FinalFailure
-from craze.tasks.session_sandbox import is_sandboxed
+from craze.tasks.session_sandbox import is_sandboxed, needs_sandbox
 from craze.tasks.session_work import commit_message
 from craze.tasks.trial_trees import TrialTrees, take_snapshot
 from craze.workspace.git import Git
@@ -53,7 +53,7 @@ class CombinedFiles:
     commit: str = ""
     """Empty if the session starts from its base alone."""
     is_confined: bool = False
-    """A sandboxed agent wrote some of them, so they must not run outside a sandbox."""
+    """An isolated agent wrote some of them, so they must not run outside a sandbox."""
 
 
 async def combined_files(start: StartSession, after: Sequence[str]) -> CombinedFiles:
@@ -70,10 +70,12 @@ async def combined_files(start: StartSession, after: Sequence[str]) -> CombinedF
             commit, base
         ):
             new[commit] = session
-    confined = [session for session in new.values() if is_sandboxed(session)]
+    confined = [session for session in new.values() if needs_sandbox(session)]
+    # A job is another machine too, and many clusters allow no sandbox.
+    is_confined = any(map(is_sandboxed, confined)) if start.spec.pool else bool(confined)
     tips = (await git.line("merge-base", "--independent", base, *new)).split()
     if len(tips) == 1:
-        return CombinedFiles(tips[0], bool(confined))
+        return CombinedFiles(tips[0], is_confined)
     owners = [session for session in (*confined, *new.values()) if worktree_of(session.id)]
     if not owners:
         raise FinalFailure(
@@ -89,7 +91,7 @@ async def combined_files(start: StartSession, after: Sequence[str]) -> CombinedF
         raise FinalFailure(
             f"merging the work of {names} conflicts in {listed(combination.conflicts)}"
         )
-    return CombinedFiles(combination.commit, bool(confined))
+    return CombinedFiles(combination.commit, is_confined)
 
 
 async def _commit_of(session: KnownSession, source: Repository) -> str:
