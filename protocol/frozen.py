@@ -1,28 +1,31 @@
 """`@frozen`: a frozen dataclass that costs next to nothing until it is used.
 
 `@dataclass(frozen=True)` compiles six methods, which takes a millisecond. A command defines
-hundreds of messages and builds a few dozen, so that would be a third of its start. Here the
-classes share their methods, and only a class that is built compiles anything: one small function.
+hundreds of messages and builds most of them once or never, so that would be a third of its start.
+Here the classes share their methods, and only one that is built often compiles its `__init__`.
 
 The result is a real dataclass: `fields`, `replace` and `match` work on it, and it compares, hashes
 and prints like one. It differs from `@dataclass(frozen=True)` in these ways:
 
 - `kw_only` is the only option. There is no `slots`, `order` or `eq=False`.
 - `__post_init__` is refused, and `InitVar` and `field(init=False)` are not supported.
-- `inspect.signature` shows the fields only once an instance is built. mypy always sees them.
-- Fields in an impossible order are reported when the first instance is built, not at import.
+- `inspect.signature` shows the fields only once `__init__` is compiled. mypy always sees them.
+- Fields in an impossible order are reported by mypy and by that compilation, not at import.
 - A class without a docstring gets its name as one, not its signature.
 """
 
 import dataclasses
+import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, dataclass_transform, overload
 
 T = TypeVar("T")
 _new, _set = object.__new__, object.__setattr__
+_CALLS_BEFORE_COMPILING = 12
+"""Compiling an `__init__` costs about as much as this many calls of `_bind`."""
 
 
 @overload
@@ -62,19 +65,46 @@ def _freeze(cls: type[T], *, kw_only: bool) -> type[T]:
 
 
 def compile_init(cls: Any) -> None:
-    """Do now what a frozen class would do for its first instance. Other classes are left alone."""
+    """Do now what a frozen class would do once it is built often. Other classes are left alone."""
     if getattr(vars(cls).get("__init__"), "__module__", "") == __name__:
         cls.__init__ = _compile_init(cls)
 
 
 def _first_init(cls: Any) -> Callable[..., None]:
-    """An `__init__` that compiles the real one, and leaves that in its place."""
+    """An `__init__` for the first few instances, which then leaves a compiled one in its place.
+
+    A wrong call goes to the compiled one too, so that Python says what is wrong.
+    """
+    calls = itertools.count()
 
     def init(self: object, /, *args: object, **kwargs: object) -> None:
-        cls.__init__ = _compile_init(cls)
-        cls.__init__(self, *args, **kwargs)
+        values = _bind(cls, args, kwargs) if next(calls) < _CALLS_BEFORE_COMPILING else None
+        if values is None:
+            cls.__init__ = _compile_init(cls)
+            cls.__init__(self, *args, **kwargs)
+        else:
+            _set(self, "__dict__", values)
 
     return init
+
+
+def _bind(
+    cls: Any, args: Sequence[object], kwargs: Mapping[str, object]
+) -> dict[str, object] | None:
+    """Each field's value in this call, or None if the arguments do not fit the fields."""
+    fields = dataclasses.fields(cls)
+    positional = [each.name for each in fields if not each.kw_only]
+    given = dict(zip(positional, args, strict=False), **kwargs)
+    if len(given) < len(args) + len(kwargs):
+        return None
+    values = {}
+    for each in fields:
+        if (value := given.pop(each.name, each.default)) is MISSING:
+            if each.default_factory is MISSING:
+                return None
+            value = each.default_factory()
+        values[each.name] = value
+    return None if given else values
 
 
 def _compile_init(cls: Any) -> Callable[..., None]:

@@ -2,13 +2,14 @@
 
 import copy
 import dataclasses
+import inspect
 from dataclasses import dataclass, field, replace
 from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
-from protocol.frozen import frozen
+from protocol.frozen import compile_init, frozen
 from protocol.frozen import replace as quick_replace
 
 
@@ -36,9 +37,12 @@ def matched(kinds):
             return x, y
 
 
-def outcome(use, decorate):
+def outcome(use, decorate, is_compiled=False):
+    kinds = classes(decorate)
+    for kind in vars(kinds).values() if is_compiled else ():
+        compile_init(kind)
     try:
-        return repr(use(classes(decorate)))
+        return repr(use(kinds))
     except (TypeError, dataclasses.FrozenInstanceError) as error:
         return type(error)
 
@@ -50,6 +54,10 @@ def outcome(use, decorate):
         lambda k: k.Point(),
         lambda k: k.Point(1, x=1),
         lambda k: k.Point(1, z=1),
+        lambda k: k.Labelled(1),
+        lambda k: k.Empty(1),
+        lambda k: vars(k.Labelled(label="a", seen=[0], x=1)),
+        lambda k: [k.Point(x, y=3) for x in range(100)],
         lambda k: k.Labelled(1, 2, [], "a"),
         lambda k: k.Point(1).seen is k.Point(1).seen,
         lambda k: [k.Point(1) == each for each in (k.Point(1, 2, [0]), k.Point(1, 3), (1, 2))],
@@ -64,8 +72,18 @@ def outcome(use, decorate):
         matched,
     ],
 )
-def test_it_behaves_as_a_frozen_dataclass(use):
-    assert outcome(use, frozen) == outcome(use, partial(dataclass, frozen=True))
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_it_behaves_as_a_frozen_dataclass(use, is_compiled):
+    assert outcome(use, frozen, is_compiled) == outcome(use, partial(dataclass, frozen=True))
+
+
+def test_only_a_class_that_is_built_often_is_compiled():
+    point = classes(frozen).Point
+    point(0)
+    assert "x" not in inspect.signature(point).parameters
+    for x in range(100):
+        point(x)
+    assert "x" in inspect.signature(point).parameters
 
 
 def test_a_hook_that_it_would_not_call_is_refused():
