@@ -2,8 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
-from typing import final
+from typing import NamedTuple, final
 
 import trio
 
@@ -32,8 +31,7 @@ class StopRequest:
         return self.cause
 
 
-@dataclass(frozen=True)
-class StopStep:
+class StopStep(NamedTuple):
     name: str
     run: Callable[[], Awaitable[object] | None]
     grace: float = 5

@@ -3,8 +3,7 @@
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeAlias, TypeVar, TypeVarTuple, final
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar, TypeVarTuple, final
 
 import trio
 
@@ -19,8 +18,7 @@ Started: TypeAlias = Callable[[T], None]
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Restart:
+class Restart(NamedTuple):
     """Run the child afresh after a crash; escalate past `times` crashes in `period` seconds."""
 
     times: int = 3

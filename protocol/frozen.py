@@ -10,6 +10,7 @@ and prints like one. It differs from `@dataclass(frozen=True)` in these ways:
 - `kw_only` is the only option. There is no `slots`, `order` or `eq=False`.
 - `__post_init__` is refused, and `InitVar` and `field(init=False)` are not supported.
 - `inspect.signature` shows the fields only once `__init__` is compiled. mypy always sees them.
+  Cyclopts reads that signature, so a class of flags is an ordinary dataclass.
 - Fields in an impossible order are reported by mypy and by that compilation, not at import.
 - A class without a docstring gets its name as one, not its signature.
 """

@@ -6,14 +6,16 @@ import re
 from itertools import islice
 from typing import Any
 
+from protocol.patterns import lazy_pattern
+
 MAX_DEPTH = 200
 MAX_VALUES = 1_000_000
 """A line's length is not limit enough: a value of three bytes can take seventy in memory."""
 
-_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_SURROGATE_ESCAPE = lazy_pattern(r"\\u[dD][89a-fA-F]")
+_SURROGATE = lazy_pattern("[\ud800-\udfff]")
 _MARKS = b"[{,:"
-_UP_TO_A_MARK = re.compile(rb'(?:[^"\[{,:]++|"(?:[^"\\]++|\\.?)*+"?)*+([\[{,:]|\Z)', re.DOTALL)
+_UP_TO_A_MARK = lazy_pattern(rb'(?:[^"\[{,:]++|"(?:[^"\\]++|\\.?)*+"?)*+([\[{,:]|\Z)', re.DOTALL)
 
 
 class PastLimit(ValueError):

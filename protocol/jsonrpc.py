@@ -1,11 +1,11 @@
 """JSON-RPC 2.0 messages, to and from lines. Their params and results stay plain JSON here."""
 
-import re
 from typing import TypeAlias
 
 from protocol import json_text
 from protocol.codec import DecodeError, from_json, parse_json, to_json
 from protocol.frozen import frozen
+from protocol.patterns import lazy_pattern
 
 RequestId: TypeAlias = str | int | float
 
@@ -81,8 +81,8 @@ def frame(message: Message) -> bytes:
 
 _END_BYTES = 1024
 _PLAIN_MEMBER = rb'\s*"\w+"\s*:\s*(?:"[^"\\]*"|-?\d{1,18})\s*'
-_HEAD = re.compile(rb'\s*\{((?:%b,)*)\s*"(result|error|params)"\s*:' % _PLAIN_MEMBER)
-_TAIL = re.compile(rb"(?:,%b)+\}\s*\Z" % _PLAIN_MEMBER)
+_HEAD = lazy_pattern(rb'\s*\{((?:%b,)*)\s*"(result|error|params)"\s*:' % _PLAIN_MEMBER)
+_TAIL = lazy_pattern(rb"(?:,%b)+\}\s*\Z" % _PLAIN_MEMBER)
 
 
 def parse_or_salvage(line: bytes) -> Message:

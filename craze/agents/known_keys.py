@@ -14,24 +14,25 @@ from craze.store.config_tables import McpCommand, McpServer
 from craze.store.paths import craze_dir
 from craze.system.files import read_text
 from craze.system.redaction import Redactor
+from protocol.patterns import lazy_pattern
 from protocol.text import MIB
 
-_KEY_NAME = re.compile(
+_KEY_NAME = lazy_pattern(
     r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|(^|_)(PAT|PASS|AUTH))(_|[0-9]*$)"
 )
-_NO_SECRET = re.compile(
+_NO_SECRET = lazy_pattern(
     r"_(DIR|ENDPOINT|FILE|HOST|ID|METHOD|NAME|PATH|SOCK|TYPE|UR[IL]|USER)$"
     r"|(CACHE|CONFIG|PROJECT|PUBLIC)_KEY"
 )
-_PLAIN_SETTING = re.compile(r"(^|_)(BASE_URL|LANG|MODEL|REGION|TZ|VERSION)$")
-_PLAIN_HEADER = re.compile(r"accept.*|content-.*|user-agent|.*-version", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
-_URL_PARAMETER = re.compile(r"[?&]([\w-]+)=([^&#\s]+)")
-_ASSIGNMENT = re.compile(
+_PLAIN_SETTING = lazy_pattern(r"(^|_)(BASE_URL|LANG|MODEL|REGION|TZ|VERSION)$")
+_PLAIN_HEADER = lazy_pattern(r"accept.*|content-.*|user-agent|.*-version", re.IGNORECASE)
+_URL_PASSWORD = lazy_pattern(r"://[^/:@\s]*:([^/@\s]+)@")
+_URL_PARAMETER = lazy_pattern(r"[?&]([\w-]+)=([^&#\s]+)")
+_ASSIGNMENT = lazy_pattern(
     r"""([A-Za-z_][\w-]{0,63})\\?["']?[ \t]*[:=][ \t]*\\?["']?(?:(?:Bearer|Basic) )?([^\s"'\\,]+)"""
 )
-_TOKEN = re.compile(r"[A-Za-z0-9][\w.+/=~-]{23,}")
-_VARIABLE_NAME = re.compile(r"\W*(env:)?[A-Z][A-Z0-9]*(_[A-Z0-9]+)+\W*|[{\[].*")
+_TOKEN = lazy_pattern(r"[A-Za-z0-9][\w.+/=~-]{23,}")
+_VARIABLE_NAME = lazy_pattern(r"\W*(env:)?[A-Z][A-Z0-9]*(_[A-Z0-9]+)+\W*|[{\[].*")
 _SHORTEST = 8
 _LONGEST_WORD = 15
 

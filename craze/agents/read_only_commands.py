@@ -10,11 +10,13 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
+from protocol.patterns import lazy_pattern
+
 # A bare `*` could expand to a file that is named like an option, so it must follow `/` or `=`.
 _WORD = r"""(?:[\w@%+,.:^-]|[/=]\*{0,2}|(?<=\w)~|'[^']*'|"(?:[^"$`\\]|\\[^"$`\n])*")++"""
 _QUIET = r"2>(?:/dev/null|&1)"
 _COMMAND = rf"{_WORD}(?: +(?:{_QUIET}(?![^ |&;])|{_WORD}))*+"
-_PIPELINE = re.compile(rf"{_COMMAND}(?: *(?:&&|\|\||[|;]) *{_COMMAND})*+")
+_PIPELINE = lazy_pattern(rf"{_COMMAND}(?: *(?:&&|\|\||[|;]) *{_COMMAND})*+")
 _LONGEST = 4096
 
 _FORBIDDEN_OPTIONS: Mapping[str, str] = {

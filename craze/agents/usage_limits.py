@@ -9,20 +9,21 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from craze.agents.interface import TurnEnded, UsageLimit
+from protocol.patterns import lazy_pattern
 
-_LIMIT = re.compile(
+_LIMIT = lazy_pattern(
     r"usage.?limit|rate.?limit|(hit|reached) your [\w -]{0,30}limit|limit reached\W+resets"
     r"|too many requests|quota exceeded|resource.exhausted"
     r"|exhausted your [\w ]{0,20}(quota|capacity)",
     re.IGNORECASE,
 )
-_UNPAID = re.compile(r"insufficient.quota|credit balance", re.IGNORECASE)
+_UNPAID = lazy_pattern(r"insufficient.quota|credit balance", re.IGNORECASE)
 """No wait mends these."""
 _LEAD = r"(?:resets?|try again|retry)"
-_DELAY = re.compile(_LEAD + r" (?:in|after) ((?:[\d.]+ ?[a-z]+[, ]*){1,4})", re.IGNORECASE)
-_DELAY_PART = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|mill|[dhms])")
+_DELAY = lazy_pattern(_LEAD + r" (?:in|after) ((?:[\d.]+ ?[a-z]+[, ]*){1,4})", re.IGNORECASE)
+_DELAY_PART = lazy_pattern(r"(\d{1,9}(?:\.\d+)?) ?(ms|mill|[dhms])")
 _SECONDS = {"ms": 0.001, "mill": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_CLOCK = re.compile(
+_CLOCK = lazy_pattern(
     _LEAD + r"(?: at| on)? (?:(?P<month>[a-z]{3})[a-z]* (?P<day>\d\d?)(?:st|nd|rd|th)?,?"
     r"(?: \d{4})?,?(?: at)? )?(?P<hour>\d\d?)(?::(?P<minute>\d\d))?\s?(?P<half>[ap])m"
     r"(?: \((?P<zone>[\w/+-]{1,64})\))?",

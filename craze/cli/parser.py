@@ -17,8 +17,9 @@ from craze.cli.command_table import COMMANDS, DEFAULT, GROUPS
 from craze.cli.usage_errors import UsageFault, describe_fault
 from craze.errors import UsageError
 from craze.store.paths import refuse_craze_config, refuse_in_sandbox
+from protocol.patterns import lazy_pattern
 
-_FLAG = re.compile(r"--?[A-Za-z][A-Za-z0-9_-]*(=.*)?|--", re.DOTALL)
+_FLAG = lazy_pattern(r"--?[A-Za-z][A-Za-z0-9_-]*(=.*)?|--", re.DOTALL)
 _HELP = ("-h", "--help")
 _VERSION_FLAGS = ("--version", "-v")
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from craze.system.terminal_text import row_text
 from protocol.control.snapshot import Entry
+from protocol.patterns import lazy_pattern
 from protocol.text import KIB, head, size, tail
 from protocol.transcript.shell_context import strip
 
@@ -19,7 +20,7 @@ _MOVED = "Its directory, {old}, has been renamed, and is now your working direct
 _NEW_JOB = "You are on another machine, with its files, apart from those that git ignores."
 _SHARED = "You work in the same directory as it did."
 _NO_TASK = "Say in a few lines where the work stands. Change nothing until the user asks."
-_FIRST_REQUEST = re.compile(
+_FIRST_REQUEST = lazy_pattern(
     r"<earlier_conversation>\nUser: (?!You are taking over)(.*?)"
     r"(?:\n\n(?:Agent:|Tool \(|Plan:|Error:|User:|\[\d+ entries)|\Z)",
     re.DOTALL,

@@ -22,11 +22,10 @@ from craze.agents.provider import Provider
 from craze.agents.providers import find_provider
 from craze.client.fork_prompt import fork_prompt, prompt_after_move, prompt_in_new_job
 from craze.errors import Failure
-from craze.host.budget_setup import set_up_budgets
+from craze.host.budget_setup import fallback_ledger, set_up_budgets
 from craze.host.family import as_child, check_load
 from craze.host.index_row import RequestRefused, RowSaver, restored_spec
 from craze.host.journal_sync import JournalSync
-from craze.host.usage_limits import fallback_config
 from craze.host.workspace_setup import checkpointer_for, sandbox_for, with_branch_sync
 from craze.session.config import SessionConfig, Title
 from craze.store.callers import own_session_id
@@ -222,7 +221,7 @@ def configure_session(
         usage_limits=None if one_shot else UsageLimitStore(usage_limits_dir()),
         limits_by_model=provider.kind == "native",
         fallbacks=provider.fallback,
-        for_fallback=partial(fallback_config, config),
+        for_fallback=partial(_fallback_config, config),
         brief=fork_prompt,
         branch=partial(branch_at, workspace),
         title=redactor.within(_title(request, row)),
@@ -237,6 +236,28 @@ def configure_session(
         pace=pace,
     )
     return SessionSetup(session, journal_sync)
+
+
+def _fallback_config(config: Config, old: SessionConfig, spec: LaunchSpec) -> SessionConfig:
+    """`old`, with the agent that `spec` names. It blocks, and raises `Failure`."""
+    if (provider := find_provider(spec.provider, config)) is None:
+        raise Failure("there is no such provider")
+    if obstacle := known_obstacle(provider, spec):
+        raise Failure(obstacle)
+    info, sandbox = old.info, None
+    if spec.sandbox:  # Each agent needs other files and hosts.
+        sandbox = sandbox_for(spec, info.workspace, info.session_id, "", config)
+    fresh = replace(old.launch, resume="", handover=None, replay=False, spent=None, agent_bin="")
+    return replace(
+        old,
+        info=replace(info, provider=ProviderName(provider.id, provider.label)),
+        launch=replace(fresh, spec=spec, sandbox=sandbox),
+        ledger=fallback_ledger(info, provider),
+        make_agent=agent_maker(provider, config),
+        needs_restart=partial(needs_restart, provider),
+        obstacle=partial(known_obstacle, provider),
+        limits_by_model=provider.kind == "native",
+    )
 
 
 def _resolve_spec(

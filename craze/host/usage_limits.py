@@ -1,4 +1,4 @@
-"""The host's part in usage limits: setting up a fallback, and outlasting its own death.
+"""The host's part in usage limits: outlasting its own death.
 
 A limited session keeps its host, which has its environment and its clients, and which goes on by
 itself. The deferred record matters only if that host dies: the hub then starts another.
@@ -6,50 +6,17 @@ itself. The deferred record matters only if that host dies: the hub then starts 
 
 import logging
 import time
-from dataclasses import replace
-from functools import partial
 
 import trio
 
 from actors import Started
-from craze.agents.factory import agent_maker
-from craze.agents.permission_levels import known_obstacle, needs_restart
-from craze.agents.providers import find_provider
-from craze.errors import Failure
-from craze.host.budget_setup import fallback_ledger
-from craze.host.workspace_setup import sandbox_for
 from craze.session.actor import SessionHandle
-from craze.session.config import SessionConfig
-from craze.store.config import Config
 from craze.store.deferred import Condition, Deferred, DeferredStore, ReloadSession, limit_id
-from protocol.control.launch import LaunchSpec
-from protocol.control.session_info import Hold, ProviderName, SessionInfo
+from protocol.control.session_info import Hold, SessionInfo
 from protocol.errors import ExpectedError
 from protocol.times import format_time
 
 log = logging.getLogger(__name__)
-
-
-def fallback_config(config: Config, old: SessionConfig, spec: LaunchSpec) -> SessionConfig:
-    """`old`, with the agent that `spec` names. It blocks, and raises `Failure`."""
-    if (provider := find_provider(spec.provider, config)) is None:
-        raise Failure("there is no such provider")
-    if obstacle := known_obstacle(provider, spec):
-        raise Failure(obstacle)
-    info, sandbox = old.info, None
-    if spec.sandbox:  # Each agent needs other files and hosts.
-        sandbox = sandbox_for(spec, info.workspace, info.session_id, "", config)
-    fresh = replace(old.launch, resume="", handover=None, replay=False, spent=None, agent_bin="")
-    return replace(
-        old,
-        info=replace(info, provider=ProviderName(provider.id, provider.label)),
-        launch=replace(fresh, spec=spec, sandbox=sandbox),
-        ledger=fallback_ledger(info, provider),
-        make_agent=agent_maker(provider, config),
-        needs_restart=partial(needs_restart, provider),
-        obstacle=partial(known_obstacle, provider),
-        limits_by_model=provider.kind == "native",
-    )
 
 
 async def keep_resume_stored(

@@ -6,7 +6,6 @@ session then gets the call back in an `AgentCallDone`, exactly once.
 """
 
 import math
-from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeAlias, TypeVar, cast
 
 import trio
@@ -189,7 +188,7 @@ AgentCall: TypeAlias = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class AgentCallDone:
     """A call has ended, with what its `run` returned or with a refusal."""
 

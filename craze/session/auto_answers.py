@@ -14,8 +14,9 @@ from protocol.control.launch import LaunchSpec
 from protocol.control.rights import mode_limit
 from protocol.control.settings import Mode
 from protocol.frozen import frozen
+from protocol.patterns import lazy_pattern
 
-_SPEAKS_OF_ASKING = re.compile(r"\bask|approv|confirm|permission|prompt", re.IGNORECASE)
+_SPEAKS_OF_ASKING = lazy_pattern(r"\bask|approv|confirm|permission|prompt", re.IGNORECASE)
 
 
 @frozen

@@ -17,6 +17,7 @@ from craze.cli.main import QUICK_COMMANDS
 from craze.cli.parser import prepare_parser
 from protocol.codec import compile_hooks
 from protocol.frozen import compile_init
+from protocol.patterns import compile_patterns
 
 _MODULES = (
     "craze.starter.child",
@@ -24,7 +25,9 @@ _MODULES = (
     "craze.cli.commands.ps.details",
     "craze.host.launch",
     "craze.workspace.checkpoints.checkpointer",
+    "craze.store.index_recovery",
     "craze.agents.acp.agent",
+    *(f"craze.agents.acp.dialects.{name}" for name in ("claude", "cursor", "grok")),
 )
 """What the commands and hosts import only as they run."""
 _WITH_JSON = ("craze.client.roster.", "craze.store.", "craze.workspace.", "protocol.")
@@ -36,6 +39,7 @@ def warm_up() -> None:
         importlib.import_module(name)
     for name in (*QUICK_COMMANDS, "serve", "hub"):
         prepare_parser(name)
+    compile_patterns()
     for kind in _dataclasses("craze.", "protocol."):
         compile_init(kind)
     for kind in _dataclasses(*_WITH_JSON):

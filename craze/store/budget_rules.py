@@ -1,6 +1,5 @@
 """What a budget allows, how use is added to it, and amounts as people type them. No I/O."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import field, replace
 from typing import Literal, Protocol, TypeAlias
@@ -10,6 +9,7 @@ from craze.system.units import dollars, duration, parse_duration, tokens
 from protocol.control.launch import UsageBudget
 from protocol.control.settings import PICO_PER_USD, Spend
 from protocol.frozen import frozen
+from protocol.patterns import lazy_pattern
 
 Measure: TypeAlias = Literal["cost", "tokens", "time"]
 """Amounts of these are in picodollars, tokens and seconds."""
@@ -18,8 +18,8 @@ TODAY = "today"
 PURGED = "purged-"
 """It begins the name that a budget's owner gets in place of its id, once it is purged."""
 
-_DOLLARS = re.compile(r"\$?(\d{1,6}(?:\.\d{0,9})?|\.\d{1,9})")
-_TOKENS = re.compile(r"(\d{1,12}(?:\.\d{1,6})?)([kmb]?)")
+_DOLLARS = lazy_pattern(r"\$?(\d{1,6}(?:\.\d{0,9})?|\.\d{1,9})")
+_TOKENS = lazy_pattern(r"(\d{1,12}(?:\.\d{1,6})?)([kmb]?)")
 _SCALES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
 
 

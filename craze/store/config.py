@@ -42,9 +42,10 @@ from craze.system.terminal_text import row_text
 from craze.system.units import parse_limit
 from protocol.control.launch import PERMISSIONS, Permissions, UsageBudget
 from protocol.frozen import frozen
+from protocol.patterns import lazy_pattern
 from protocol.text import MIB
 
-_ERROR_POSITION = re.compile(r"\(at line (\d+), column (\d+)\)$")
+_ERROR_POSITION = lazy_pattern(r"\(at line (\d+), column (\d+)\)$")
 _LOOKALIKES = {
     "\0": "a NUL, so this is not UTF-8 text",
     "```": "a Markdown code fence",
@@ -85,9 +86,9 @@ _SETTINGS = (
     "theme",
 )
 """The keys that belong above the first table."""
-_NAMES_PERMISSIONS = re.compile(r"^[ \t]*permissions?\b", re.MULTILINE)
-_NAMES_DAILY_CAP = re.compile(r"^[ \t]*max_daily_", re.MULTILINE)
-_NO_CHECKPOINTS = re.compile(r"^[ \t]*checkpoints *= *false\b", re.MULTILINE)
+_NAMES_PERMISSIONS = lazy_pattern(r"^[ \t]*permissions?\b", re.MULTILINE)
+_NAMES_DAILY_CAP = lazy_pattern(r"^[ \t]*max_daily_", re.MULTILINE)
+_NO_CHECKPOINTS = lazy_pattern(r"^[ \t]*checkpoints *= *false\b", re.MULTILINE)
 
 
 @frozen(kw_only=True)

@@ -1,16 +1,16 @@
 """Reading one table of `config.toml` key by key, with one line for each mistake."""
 
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import fields
 from typing import Any, TypeVar, cast
 
 from craze.store.config_tables import ConfigTable, MessageLimits, NotificationSettings
 from craze.system.terminal_text import row_text
+from protocol.patterns import lazy_pattern
 
 T = TypeVar("T")
 _Settings = TypeVar("_Settings", NotificationSettings, MessageLimits)
-_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")
+_NAME = lazy_pattern(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")
 _ON, _OFF = ("", "1", "true", "yes", "on"), ("0", "false", "no", "off")
 
 

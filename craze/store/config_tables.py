@@ -16,6 +16,7 @@ from craze.system.terminal_text import row_text
 from craze.system.units import parse_duration
 from protocol.codec import from_json
 from protocol.frozen import frozen
+from protocol.patterns import lazy_pattern
 
 
 @frozen(kw_only=True)
@@ -287,10 +288,10 @@ def _words(command: str) -> list[str]:
 
 T = TypeVar("T")
 _BACKENDS = ("auto", "notify-send", "osascript", "command", "ntfy")
-_TOPIC_URL = re.compile(r"https?://[^\s/@?#]+(/[^\s?#]+)?/[A-Za-z0-9_-]{1,64}")
-_WEB_URL = re.compile(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?/?(\?\S*)?")
-_DAYS = re.compile(r"([0-9]{1,5})d")
-_CLOCK = re.compile(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(:00)?")
+_TOPIC_URL = lazy_pattern(r"https?://[^\s/@?#]+(/[^\s?#]+)?/[A-Za-z0-9_-]{1,64}")
+_WEB_URL = lazy_pattern(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?/?(\?\S*)?")
+_DAYS = lazy_pattern(r"([0-9]{1,5})d")
+_CLOCK = lazy_pattern(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(:00)?")
 
 
 def _setting(default: T, read: Callable[[object], T], *, secret: bool = False) -> T:

@@ -1,7 +1,6 @@
 """Saving one setting in `config.toml`, leaving the rest as the user wrote it."""
 
 import os
-import re
 import stat
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
@@ -12,9 +11,10 @@ from craze.store.paths import config_path, display_path
 from craze.system.directories import make_directories
 from craze.system.files import decode_text, encode_like, os_error_text, replace_file
 from craze.system.locks import lock_within
+from protocol.patterns import lazy_pattern
 
 _LOCK_SECONDS = 2.0
-_HEADING = re.compile(r"(#.*\n)+\n")
+_HEADING = lazy_pattern(r"(#.*\n)+\n")
 
 
 def save_setting(key: str, value: str | bool | int) -> None:

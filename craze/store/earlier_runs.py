@@ -5,7 +5,6 @@ earlier journal has the conversation. The first release journaled every replay, 
 one that is found counts.
 """
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import takewhile
@@ -15,10 +14,11 @@ from craze.store.journal_reader import UnreadableJournal, blocks, is_torn
 from craze.store.paths import display_path
 from craze.store.runs import Run, journals_of, read_runs
 from protocol.frozen import frozen
+from protocol.patterns import lazy_pattern
 from protocol.transcript.history import History
 
-_TURN = re.compile(rb'"eventType":"(?:turn|foreign_turn)"')
-_CONTENT = re.compile(rb'"eventType":"(?:user|text|tool)"')
+_TURN = lazy_pattern(rb'"eventType":"(?:turn|foreign_turn)"')
+_CONTENT = lazy_pattern(rb'"eventType":"(?:user|text|tool)"')
 _REPLAY_END = b'"replay":{"phase":"end"}'
 _INCOMPLETE = "some of this session's runs have no journal, so their turns are not shown"
 

@@ -4,10 +4,11 @@ import re
 import socket
 
 from protocol.frozen import frozen
+from protocol.patterns import lazy_pattern
 
 LOCALHOST = "localhost"
 _LOOPBACK = (LOCALHOST, "127.0.0.1", "::1", "0.0.0.0")
-_FORM = re.compile(
+_FORM = lazy_pattern(
     r"(?:\[(?P<v6>[0-9a-f:.]{2,45})\]|(?P<name>\*|(?:\*\.)?[a-z0-9_][a-z0-9_.-]{0,252}))"
     r"(?::(?P<port>[0-9]{1,5}))?"
 )

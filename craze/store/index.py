@@ -4,7 +4,6 @@ Writers take a lock and block, so a host calls them in a thread. `index_file` ha
 and `index_rules` says how a save changes a row.
 """
 
-import re
 import time
 from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,7 +12,6 @@ from dataclasses import replace
 from craze.errors import Failure
 from craze.store import index_file
 from craze.store.index_file import IndexLine, IndexState, containing, index_stamp, parse, read_lines
-from craze.store.index_recovery import lost_rows
 from craze.store.index_rules import IndexRow, TitleSource, merged, newest_first, retitled
 from craze.store.index_selection import NoSavedSession, row_to_load
 from craze.store.paths import craze_dir, index_path
@@ -23,6 +21,7 @@ from craze.system.ids import uuid7
 from craze.system.locks import lock_within
 from protocol.control.launch import LaunchSpec
 from protocol.control.settings import Spend
+from protocol.patterns import lazy_pattern
 from protocol.times import format_time
 
 _LOCK_SECONDS = 30.0
@@ -30,7 +29,7 @@ _READER_LOCK_SECONDS = 1.0
 _FIRST_RELEASE_ROWS = 500
 """A host of the first release that is still running cuts the index down to this many."""
 _MOST_NEEDLES = 32
-_NEVER_ESCAPED = re.compile(r"[A-Za-z0-9 ._,-]+")
+_NEVER_ESCAPED = lazy_pattern(r"[A-Za-z0-9 ._,-]+")
 
 
 class UnwritableIndex(Failure):
@@ -261,6 +260,8 @@ class _Writer:
         """
         state, rows = index_file.compact()
         if index_file.read_state() is None or len(rows) >= _FIRST_RELEASE_ROWS:
+            from craze.store.index_recovery import lost_rows  # Few writers ever get here.
+
             try:
                 lost = lost_rows({row.id for row in rows})
             except Failure:  # We cannot tell lost sessions from deleted ones. Doctor says why.

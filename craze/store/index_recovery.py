@@ -3,7 +3,6 @@
 The first release kept only 500 rows, and saved none while the file had a bad line.
 """
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -28,10 +27,11 @@ from protocol.codec import DecodeError, decode, from_json
 from protocol.control.events import MetaEvent
 from protocol.control.launch import LaunchSpec
 from protocol.control.rights import mode_limit
+from protocol.patterns import lazy_pattern
 from protocol.times import format_time
 
 # A message's text cannot match these, since inside a JSON string the quotes would be escaped.
-_RELEVANT = re.compile(rb'"type":"(session|prompt|diag)"|"eventType":"(meta|turn)"')
+_RELEVANT = lazy_pattern(rb'"type":"(session|prompt|diag)"|"eventType":"(meta|turn)"')
 
 
 def lost_rows(saved: Collection[str]) -> list[IndexRow]:

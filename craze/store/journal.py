@@ -6,7 +6,6 @@ published. Only `sync` waits for the disk. `sync` and `read_events` may run in a
 
 import errno
 import os
-import re
 import time
 from bisect import bisect_right
 from collections.abc import Callable, Generator, Sequence
@@ -22,6 +21,7 @@ from craze.system.directories import make_directories
 from craze.system.files import os_error_text, sync_file
 from protocol.codec import encode
 from protocol.json_text import dumps
+from protocol.patterns import lazy_pattern
 from protocol.text import KIB, MIB, truncate_bytes
 from protocol.times import Time, format_time
 
@@ -30,7 +30,7 @@ _PROMPT_BYTES = 8 * MIB
 _DETAIL_BYTES = 64 * KIB
 _DIAG_FIELDS = 64
 _EVENT_LINE = b'{"ts":"%b","type":"event","seq":%d,"at":%b,"eventType":%b,%b%b}\n'
-_EVENT_START = re.compile(rb'\{"ts":"[^"]*","type":"event","seq":(\d+),.*?,"(event|omitted)":')
+_EVENT_START = lazy_pattern(rb'\{"ts":"[^"]*","type":"event","seq":(\d+),.*?,"(event|omitted)":')
 
 
 class EncodedEvent(Protocol):

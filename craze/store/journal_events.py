@@ -5,7 +5,6 @@ regular expression and returned as just two events, which give the same transcri
 would.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from craze.store.journal_reader import blocks, blocks_backward
 from protocol import json_text
 from protocol.codec import from_json
 from protocol.control.events import Event, TextEvent, ThoughtEvent
+from protocol.patterns import lazy_pattern
 
 _Found: TypeAlias = tuple[int, int, Event]
 """The offset in its block where an event's line ends, the event's seq, and the event."""
@@ -23,8 +23,8 @@ _REPLAYED = b'"replayed":true'  # Inside a JSON string its quotes would be escap
 _CHUNK = rb'\{"ts":"[^"]*+","type":"event","seq":\d++,"at":"[^"]*+","eventType":"%b","event":\{'
 _CHUNK += rb'"type":"\1","at":"[^"]*+"%b,"text":".*+\n'
 _FIRST_CHUNK = _CHUNK % (b"(text|thought)", rb'((?:,"agent":"[^"]*+")?(?:,"replayed":true)?)')
-_CHUNK_RUN = re.compile(_FIRST_CHUNK + b"(?:%b){2,}" % (_CHUNK % (rb"\1", rb"\2")))
-_CHUNK_TEXT = re.compile(rb',"text":"(.*)"\}\}\n')
+_CHUNK_RUN = lazy_pattern(_FIRST_CHUNK + b"(?:%b){2,}" % (_CHUNK % (rb"\1", rb"\2")))
+_CHUNK_TEXT = lazy_pattern(rb',"text":"(.*)"\}\}\n')
 
 
 class EventReader:

@@ -5,7 +5,6 @@ Every process that runs a session keeps one, including `craze prompt`, which has
 
 import logging
 import os
-import re
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -21,10 +20,11 @@ from craze.system.files import error_text, os_error_text, read_bytes, replace_fi
 from protocol.codec import DecodeError, decode, encode
 from protocol.control.rights import Rights
 from protocol.frozen import frozen
+from protocol.patterns import lazy_pattern
 from protocol.text import MIB
 
 FOLDER = "rights"
-_NUMBER = re.compile(rb"\d+")
+_NUMBER = lazy_pattern(rb"\d+")
 _STALE_SECONDS = 7 * 24 * 3600
 log = logging.getLogger(__name__)
 

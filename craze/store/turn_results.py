@@ -4,7 +4,6 @@ Only the session's host writes these files. `state.json` names the newest result
 costs two small files however many there are. Each file is replaced by rename.
 """
 
-import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -25,6 +24,7 @@ from protocol.control.events import Event, Row, TurnEvent
 from protocol.control.results import NEWEST, FoundResult, ResultQuery, ResultSummary, TurnResult
 from protocol.control.session_info import Hold
 from protocol.frozen import frozen
+from protocol.patterns import lazy_pattern
 from protocol.transcript.results import as_host_died, summary_of
 from protocol.transcript.shell_context import strip
 from protocol.transcript.turn_output import TurnOutput
@@ -66,7 +66,7 @@ VERSION = 1
 RUN_ENDED = "the session ended"
 _TEXT_WITHHELD = "its text was not kept, since the journal was off"
 _STATE, _UNSENT = "state.json", "unsent.json"
-_RESULT = re.compile(r"(\d+)-turn-(\d+)\.json")
+_RESULT = lazy_pattern(r"(\d+)-turn-(\d+)\.json")
 
 
 class DamagedResults(Failure):

@@ -1,16 +1,17 @@
 """Making, checking and matching the ids of sessions, runs and hosts. They also name files."""
 
 import os
-import re
 import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from protocol.patterns import lazy_pattern
+
 T = TypeVar("T")
 _SHORTEST_PART = 4
 SHORT_ID_CHARS = 8
-_SESSION_ID = re.compile(r"[A-Za-z0-9._-]{1,128}")
-_HOST_ID = re.compile(r"[0-9a-f]{12}")
+_SESSION_ID = lazy_pattern(r"[A-Za-z0-9._-]{1,128}")
+_HOST_ID = lazy_pattern(r"[0-9a-f]{12}")
 
 
 def uuid7() -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from protocol.patterns import lazy_pattern
 from protocol.text import ELLIPSIS
 
 TITLE_CHARS = 120
@@ -20,7 +21,7 @@ _UNFINISHED = rf"(?:{_CSI}|{_STRING}\x1b?|{_ESCAPE})\Z"
 _HIDING = r"[\x1b\x80-\x9f\u202a-\u202e\u2066-\u2069]|\r(?=[^\n])"
 _SURROGATE = r"[\ud800-\udfff]"
 _INVISIBLE = r"[\u200b\u2060\ufeff]"
-_HAS_CONTROL = re.compile(_CONTROL)
+_HAS_CONTROL = lazy_pattern(_CONTROL)
 
 
 def strip_controls(text: str) -> str:

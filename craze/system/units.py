@@ -1,11 +1,11 @@
 """Durations, counts, lists and money as short text, and durations as people type them."""
 
 import math
-import re
 from collections.abc import Sequence
 from time import localtime, strftime
 
 from craze.system.terminal_text import row_text
+from protocol.patterns import lazy_pattern
 from protocol.times import Time, parse_time
 
 _UNITS = ((86400, "d"), (3600, "h"), (60, "m"))
@@ -79,8 +79,8 @@ def listed(names: Sequence[str], most: int = 5, unlisted: int = 0) -> str:
 
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_PAIR = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})")
-_DURATION = re.compile(rf"0|(?:{_PAIR.pattern})+")
+_PAIR = lazy_pattern(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})")
+_DURATION = lazy_pattern(rf"0|(?:{_PAIR.pattern})+")
 _LONGEST_TEXT = 64
 
 

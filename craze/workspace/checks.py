@@ -16,24 +16,25 @@ from craze.system.files import read_bytes
 from craze.workspace.shell import run_shell
 from protocol.control.workspace import Checked
 from protocol.frozen import frozen
+from protocol.patterns import lazy_pattern
 from protocol.text import MIB
 
 if TYPE_CHECKING:
     from craze.workspace.sandbox.confinement import Sandbox
 
-_MISSING = re.compile(
+_MISSING = lazy_pattern(
     r"([^\s:']+)'?: (?:(?:command )?not found|(?:\[Errno 2\] )?No such file(?: or directory)?)$"
 )
-_OPERATOR = re.compile(r"[;&|()]+")
-_ASSIGNMENT = re.compile(r"\w+=.*")
-_BARE_NAME = re.compile(r"\w[\w.+-]*")
+_OPERATOR = lazy_pattern(r"[;&|()]+")
+_ASSIGNMENT = lazy_pattern(r"\w+=.*")
+_BARE_NAME = lazy_pattern(r"\w[\w.+-]*")
 _SHELL_WORDS = frozenset(
     """alias case cd command echo eval exec exit export false for function getopts hash if kill
     local printf pwd read readonly return set shift source test time times trap true type ulimit
     umask unset until wait while""".split()  # noqa: SIM905
 )
 _WRAPPERS = ("!", "{", "then", "do", "else", "env", "exec", "time", "nice", "uv", "poetry", "run")
-_INTERPRETER = re.compile(r"(ba|da|z|k)?sh|python[\d.]*|pytest|node|ruby|perl|php|bats|source|\.")
+_INTERPRETER = lazy_pattern(r"(ba|da|z|k)?sh|python[\d.]*|pytest|node|ruby|perl|php|bats|source|\.")
 _RECIPES = {
     "make": ("GNUmakefile", "makefile", "Makefile"),
     "just": ("justfile", "Justfile", ".justfile"),

@@ -1,13 +1,13 @@
 """The base classes of every method. A method is the dataclass of its params."""
 
-import re
 from typing import Any, ClassVar, Generic, TypeVar, get_args
 
 from protocol.codec import member
 from protocol.frozen import frozen
+from protocol.patterns import lazy_pattern
 
 R = TypeVar("R", covariant=True)
-_COMMAND_ID = re.compile(r"[1-9][0-9]{0,19}")
+_COMMAND_ID = lazy_pattern(r"[1-9][0-9]{0,19}")
 
 
 @frozen

@@ -1,6 +1,5 @@
 """The queries: the methods that read a session and log nothing, and their results."""
 
-import re
 from typing import Literal, TypeAlias
 
 from protocol.codec import Open, member
@@ -10,9 +9,10 @@ from protocol.control.results import GetResult
 from protocol.control.session_info import SessionInfo, SessionRow, SessionState
 from protocol.control.snapshot import Snapshot
 from protocol.frozen import frozen
+from protocol.patterns import lazy_pattern
 
 RefreshStatus: TypeAlias = Literal["applied", "current", "pending", "failed", "unsupported"]
-_ASIDE_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
+_ASIDE_ID = lazy_pattern(r"[A-Za-z0-9._-]{1,64}")
 
 
 @frozen

@@ -6,12 +6,13 @@ from typing import Literal, TypeAlias
 from protocol.codec import member
 from protocol.control.calls import Command, SessionCall
 from protocol.frozen import frozen
+from protocol.patterns import lazy_pattern
 
 PATHS = 1000
 """A turn's list of paths is cut to this many."""
 WhyLeft: TypeAlias = Literal["only_copy", "unsure", "unrecorded", "blocked", "others"]
-_BAD_PATH = re.compile(r"(^|/)(\.{0,2}|\.git)(/|$)|\x00(?![89a-f][0-9a-f])", re.IGNORECASE)
-_STATE = re.compile(r"((100644|100755|120000) [0-9a-f]{40})?")
+_BAD_PATH = lazy_pattern(r"(^|/)(\.{0,2}|\.git)(/|$)|\x00(?![89a-f][0-9a-f])", re.IGNORECASE)
+_STATE = lazy_pattern(r"((100644|100755|120000) [0-9a-f]{40})?")
 
 
 @frozen

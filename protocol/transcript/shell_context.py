@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 
 from protocol.frozen import frozen
+from protocol.patterns import lazy_pattern
 
 _OPENING = '<shell_context>\n<command exit="'
-_CLOSING = re.compile(r"\n</shell_context>(?:\n\n?|\Z)")
-_MARKER_START = re.compile(r"<(?=\s*(?:/\s*)?(?:shell_context|command|output)\b)", re.IGNORECASE)
+_CLOSING = lazy_pattern(r"\n</shell_context>(?:\n\n?|\Z)")
+_MARKER_START = lazy_pattern(r"<(?=\s*(?:/\s*)?(?:shell_context|command|output)\b)", re.IGNORECASE)
 
 
 @frozen

@@ -39,6 +39,12 @@ MAY_IMPORT = {
     )
     for name in names.split()
 }
+NOT_FOR_PROMPT = (
+    *("craze.hub", "craze.server", "craze.tasks", "craze.fleet", "craze.llm", "html", "http"),
+    *("craze.agents.native", "craze.agents.adapters", "craze.agents.acp.dialects.grok"),
+    *("craze.store.deferred", "craze.store.index_recovery", "protocol.transfer"),
+    "craze.cli.commands.prompt.json_output",
+)
 LOAD_EACH = """
 import cyclopts, json, os, sys
 for name, module in json.loads(sys.argv[1]).items():
@@ -88,6 +94,13 @@ def test_the_everyday_commands_import_no_more_as_they_run(world):
         said, imported = imported_by(world, *words)
         assert expected in said
         assert imported == CLIENT
+
+
+def test_a_plain_prompt_loads_nothing_for_what_it_does_not_do(world):
+    world.config('provider = "fake"\n[agents.fake]\ncommand = ["craze-fake-agent"]\n')
+    done = world.run(sys.executable, "-P", "-c", RUN, "prompt", "once")
+    assert "echo: once" in done.stdout
+    assert [each for each in done.stdout.split() if each.startswith(NOT_FOR_PROMPT)] == []
 
 
 @pytest.mark.parametrize(

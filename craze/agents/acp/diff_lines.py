@@ -12,8 +12,9 @@ from craze.agents.tool_caps import MOST_DIFFS, capped_diff
 from protocol.acp.calls import dig_list, dig_number, dig_text
 from protocol.acp.updates import ToolContent, ToolUpdate
 from protocol.control.tools import Diff
+from protocol.patterns import lazy_pattern
 
-_FIRST_HUNK = re.compile(r"^@@ -(\d{1,9})\S* \+\S+ @@.*\n((?:[ \-+\\].*\n?)+)", re.M)
+_FIRST_HUNK = lazy_pattern(r"^@@ -(\d{1,9})\S* \+\S+ @@.*\n((?:[ \-+\\].*\n?)+)", re.M)
 
 
 def placed_diffs(

@@ -4,7 +4,6 @@ from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from http import HTTPStatus
 from pathlib import Path
 
 import trio
@@ -25,6 +24,7 @@ from protocol.control.settings import Spend
 from protocol.jsonrpc import INVALID_PARAMS, ErrorObject, ErrorResponse, Response
 from protocol.text import MIB
 
+_TOO_MANY_REQUESTS = 429
 _IMAGE_BYTES = 8 * MIB
 _IMAGE_TYPES = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg", "webp": "webp", "gif": "gif"}
 
@@ -87,7 +87,7 @@ def _is_usage_limit(error: ErrorObject) -> bool:
     return (
         dig_text(error.data, "errorKind") == "rate_limit"
         or dig_text(error.data, "codexErrorInfo") == "usageLimitExceeded"
-        or error.code == HTTPStatus.TOO_MANY_REQUESTS
+        or error.code == _TOO_MANY_REQUESTS
     )
 
 

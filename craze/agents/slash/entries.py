@@ -1,14 +1,14 @@
 """The commands and skills in a folder."""
 
-import re
 from pathlib import Path
 from typing import Literal
 
 from craze.agents.slash.file_scan import FileScan, nested_name
 from craze.system.terminal_text import row_text
 from protocol.frozen import frozen
+from protocol.patterns import lazy_pattern
 
-_NAME = re.compile(r"[^\s/\x00-\x1f\x7f-\x9f]{1,128}")
+_NAME = lazy_pattern(r"[^\s/\x00-\x1f\x7f-\x9f]{1,128}")
 
 
 @frozen(kw_only=True)

@@ -4,7 +4,6 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from html import escape
 
 from craze.agents.slash.catalog import BUILTIN_NAMES, TERMINAL_COMMANDS
 from craze.agents.slash.entries import SlashEntry
@@ -13,6 +12,7 @@ from craze.system.files import read_bytes
 from protocol.control.events import Expansion
 from protocol.control.settings import PluginCommand, PluginsSection
 from protocol.frozen import frozen
+from protocol.patterns import lazy_pattern
 from protocol.text import KIB, size, truncate_bytes
 
 
@@ -65,11 +65,11 @@ MOST_EXPANSIONS = 8
 EXPANSION_BYTES = 64 * KIB
 PROMPT_BYTES = 128 * KIB
 
-_FIRST_ON_A_LINE = re.compile(r"^[ \t]*/(\S+)(?=(.*))", re.MULTILINE)
-_ANY_WORD = re.compile(r"(?<!\S)/(\S+)(?=(.{0,32768}))")
-_ARGUMENT = re.compile(r"\$ARGUMENTS|\$[1-9][0-9]?(?![0-9])")
-_TOKEN = re.compile(rf"{_ARGUMENT.pattern}|\$\{{[A-Z_]+\}}")
-_SHELL_CONTEXT = re.compile(r"\A<shell_context>\n.*?^</shell_context>$", re.DOTALL | re.MULTILINE)
+_FIRST_ON_A_LINE = lazy_pattern(r"^[ \t]*/(\S+)(?=(.*))", re.MULTILINE)
+_ANY_WORD = lazy_pattern(r"(?<!\S)/(\S+)(?=(.{0,32768}))")
+_ARGUMENT = lazy_pattern(r"\$ARGUMENTS|\$[1-9][0-9]?(?![0-9])")
+_TOKEN = lazy_pattern(rf"{_ARGUMENT.pattern}|\$\{{[A-Z_]+\}}")
+_SHELL_CONTEXT = lazy_pattern(r"\A<shell_context>\n.*?^</shell_context>$", re.DOTALL | re.MULTILINE)
 
 
 def invocations(prompt: str, *, anywhere: bool = False) -> Iterator[tuple[str, str]]:
@@ -141,6 +141,8 @@ def _words(arguments: str) -> list[str]:
 
 
 def _block(entry: SlashEntry, body: str) -> str:
+    from html import escape  # It loads a table of all entities, which a plain prompt never needs.
+
     opening = f'<{entry.kind} name="{escape(entry.qualified)}" path="{escape(str(entry.path))}">'
     closing = f"</{entry.kind}>"
     room = EXPANSION_BYTES - size(opening) - size(closing) - 2

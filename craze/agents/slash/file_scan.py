@@ -6,13 +6,14 @@ or a cloned repository could have any file of the user's sent to a model.
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import islice
 from pathlib import Path
 from typing import TypeAlias
 
 from craze.agents.slash.frontmatter import MarkdownFile, parse_document
 from craze.system.files import decode_text, os_error_text, read_bytes
+from protocol.frozen import frozen
 from protocol.text import MIB
 
 ReadBytes: TypeAlias = Callable[[Path, int], bytes]
@@ -33,7 +34,7 @@ def children(folder: Path) -> list[Path]:
         return []
 
 
-@dataclass(frozen=True)
+@frozen
 class FileScan:
     inside: Path | None = None
     """The folder that no link may lead out of. None is for the user's own files."""

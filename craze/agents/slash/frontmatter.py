@@ -8,10 +8,11 @@ import re
 from collections.abc import Mapping
 
 from protocol.frozen import frozen
+from protocol.patterns import lazy_pattern
 
-_BLOCK = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
-_KEY = re.compile(r"([A-Za-z_][\w-]*)[ \t]*:(.*)")
-_BLOCK_MARK = re.compile(r"[|>][+-]?")
+_BLOCK = lazy_pattern(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+_KEY = lazy_pattern(r"([A-Za-z_][\w-]*)[ \t]*:(.*)")
+_BLOCK_MARK = lazy_pattern(r"[|>][+-]?")
 
 
 @frozen

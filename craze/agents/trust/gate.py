@@ -38,9 +38,10 @@ from craze.workspace.repository import find_repository, real_path
 from craze.workspace.trust import trust_folder
 from protocol.control.rights import UNLIMITED, rights_of
 from protocol.frozen import frozen
+from protocol.patterns import lazy_pattern
 from protocol.text import MIB
 
-_ALLOWING = re.compile(
+_ALLOWING = lazy_pattern(
     r"permission|allow|approv|auto.?accept|tools[.:]|\.trust:|^sandbox|cannot (tell|be read)",
     re.IGNORECASE,
 )

@@ -13,23 +13,24 @@ from typing import TypeAlias
 
 from craze.system.files import decode_text, os_error_text, read_bytes
 from protocol.frozen import frozen
+from protocol.patterns import lazy_pattern
 from protocol.text import MIB
 
 MOST_FILES = 5000
 
-_JSON_EXTRAS = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
-_TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*+[\]}])', re.DOTALL)
+_JSON_EXTRAS = lazy_pattern(r'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_TRAILING_COMMA = lazy_pattern(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*+[\]}])', re.DOTALL)
 # opencode cuts `{env:…}` out before it parses, and some parsers end a comment at U+2028.
-_AMBIGUOUS = re.compile(r'\{(env|file):[^{}"\n]*+[{"\n]|[\u2028\u2029]')
+_AMBIGUOUS = lazy_pattern(r'\{(env|file):[^{}"\n]*+[{"\n]|[\u2028\u2029]')
 # opencode puts a variable or a file there, also in the URL of instructions that it then fetches.
-_PLACEHOLDER = re.compile(r"\{(env|file):")
-_SECRET_NAME = re.compile(r"(key|token|secret|password|authorization)$", re.IGNORECASE)
-_FRONT_MATTER = re.compile(r"\A\s*---[^\n]*\n(.*?)(?:^---|\Z)", re.DOTALL | re.MULTILINE)
+_PLACEHOLDER = lazy_pattern(r"\{(env|file):")
+_SECRET_NAME = lazy_pattern(r"(key|token|secret|password|authorization)$", re.IGNORECASE)
+_FRONT_MATTER = lazy_pattern(r"\A\s*---[^\n]*\n(.*?)(?:^---|\Z)", re.DOTALL | re.MULTILINE)
 _ACTIVE_FIELDS = r"hooks|mcp.?servers|allowed.?tools|permission|\\[xuU]|^\s*\{"
-_INLINE_COMMAND = re.compile(r"(?:^|\s)(!`[^`]+`|```!\s*[^`]+)|(!\{[^}\n]*)")
+_INLINE_COMMAND = lazy_pattern(r"(?:^|\s)(!`[^`]+`|```!\s*[^`]+)|(!\{[^}\n]*)")
 _PLUGIN_FILES = ("plugin.json", "hooks.json", ".mcp.json", ".lsp.json")
-_ASSIGNMENT = re.compile(r"^[ \t]*(?:export\s+)?([\w.-]+)\s*[=:](.*)", re.MULTILINE)
-_ACTIVE_VARIABLE = re.compile(
+_ASSIGNMENT = lazy_pattern(r"^[ \t]*(?:export\s+)?([\w.-]+)\s*[=:](.*)", re.MULTILINE)
+_ACTIVE_VARIABLE = lazy_pattern(
     r"(BASH_|LD_|DYLD_|GIT_|SANDBOX_|NPM_CONFIG_|PERL5|XDG_|SSH_ASKPASS).*|PYTHON(PATH|HOME|STARTUP)"
     r"|NODE_(OPTIONS|PATH|EXTRA_CA_CERTS|TLS_.*)|ENV|PATH|SHELL|ZDOTDIR|BROWSER|EDITOR|VISUAL|PAGER"
     r"|RUBYOPT|JAVA_TOOL_OPTIONS|RIPGREP_CONFIG_PATH|(HTTPS?|ALL)_PROXY|CODE_ASSIST_.*"
@@ -90,6 +91,8 @@ class TrustFinding:
 
 
 def findings_in(folder: Path, source: Source) -> Iterator[TrustFinding]:
+    if not os.path.lexists(f"{folder}/{source.path}"):  # Each start looks for hundreds.
+        return
     stays_on = not isinstance(source, PromptFiles | EnvFile) and bool(source.always_loaded)
     for count, path in enumerate(_files(folder / source.path)):
         if count == MOST_FILES:

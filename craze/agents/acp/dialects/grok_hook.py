@@ -5,7 +5,6 @@ for safe, and all that a rule in its settings allows. The hook sees every call, 
 """
 
 import os
-import re
 from collections import deque
 from collections.abc import Mapping
 from functools import partial
@@ -22,6 +21,7 @@ from protocol.acp.calls import dig_text
 from protocol.acp.grok import HookVerdict, RunHook
 from protocol.control.asks import Answer, Permission, PermissionOption
 from protocol.jsonrpc import Request
+from protocol.patterns import lazy_pattern
 
 _LONGEST_WAIT = 600
 """The most seconds that Grok waits for a hook. After that it runs the tool anyway."""
@@ -36,7 +36,7 @@ _READING = (
     *("enter_plan_mode", "exit_plan_mode", "ask_user_question"),
 )
 _EDITING = ("write", "search_replace")
-_TAKEN_FOR_SAFE = re.compile(r"\b(touch|mkdir|branch)\b")
+_TAKEN_FOR_SAFE = lazy_pattern(r"\b(touch|mkdir|branch)\b")
 _ALLOW = PermissionOption("allow-once", "Allow", "allow_once")
 _REJECT = PermissionOption("reject-once", "Reject", "reject_once")
 

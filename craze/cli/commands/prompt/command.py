@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from craze.cli.commands.prompt.json_output import JsonOutput
 from craze.cli.commands.prompt.run import OutputFormat, PromptJob, Reported, run_job
 from craze.cli.commands.prompt.text_output import TextOutput
 from craze.cli.flags.launch import NO_SESSION_FLAGS, SessionFlags
@@ -62,6 +61,8 @@ async def prompt(
 def _output(json: bool) -> OutputFormat:
     if not json:
         return TextOutput(for_terminal=os.isatty(STDOUT))
+    from craze.cli.commands.prompt.json_output import JsonOutput
+
     return JsonOutput()
 
 
