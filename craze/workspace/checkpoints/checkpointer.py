@@ -51,7 +51,7 @@ class GitCheckpointer:
     ) -> None:
         self._session_id, self._header = session_id, header
         self._root, self._store = Path(header.root), CheckpointStore(header.store)
-        self._snapshotter = Snapshotter(self._store, self._root, session_dir(session_id) / "index")
+        self._snapshotter = Snapshotter(self._store, self._root, session_dir(session_id))
         self._activity_folder = ActivityFolder(self._store, self._root, session_id)
         self._calls = CallTracker(self._root, self._root / header.inside, self._share, call_delay)
         self._log: CheckpointLog | None = None

@@ -53,7 +53,7 @@ async def copy_turn(earlier: EarlierTurn, source: Repository, target: Path) -> N
         read_attributes(session_dir(earlier.session_id)),
     )
     with await store.lock_shared(), tempfile.TemporaryDirectory(dir=store.path) as scratch:
-        snapshotter = Snapshotter(store, target, Path(scratch, "index"))
+        snapshotter = Snapshotter(store, target, Path(scratch))
         for _ in range(2):  # The first round may change which files are ignored.
             changes, _ = await compare(store, await snapshotter.snapshot(), wanted)
             if left := await restore(store, target, ".", changes, attributes):

@@ -3,7 +3,6 @@
 This needs no host and writes no checkpoint, so any number may do it at once.
 """
 
-import shutil
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -35,6 +34,7 @@ from craze.workspace.checkpoints.log import (
 from craze.workspace.checkpoints.open_turn import authors_of
 from craze.workspace.checkpoints.relocation import require_checkout
 from craze.workspace.checkpoints.rewind_plan import plan_rewind
+from craze.workspace.checkpoints.snapshot_index import copy_index
 from craze.workspace.checkpoints.snapshots import Snapshotter, compare
 from craze.workspace.checkpoints.store import CheckpointStore, name_of_blob
 from craze.workspace.diffs.comparison import Comparison, borrowing, write_tree
@@ -187,10 +187,8 @@ class _LogReader:
     async def present(self) -> TreeSnapshot:
         """Take a snapshot with a copy of the session's index, so that the host's is not touched."""
         require_checkout(self.log.session_id, Path(self.header.root))
-        index = self.scratch / "index"
-        with suppress(FileNotFoundError):  # `copy2` keeps the mtime, which git relies on.
-            shutil.copy2(session_dir(self.log.session_id) / "index", index)
-        return await Snapshotter(self.store, Path(self.header.root), index).snapshot()
+        copy_index(session_dir(self.log.session_id), self.scratch)
+        return await Snapshotter(self.store, Path(self.header.root), self.scratch).snapshot()
 
     async def steps(self, present: TreeSnapshot | None) -> list[Step]:
         """The log's steps, including the open one as if it ended at `present`."""

@@ -1,12 +1,7 @@
-"""Recording a checkout as a git tree, and reading and comparing such snapshots.
-
-An index file of craze's own remembers each file's size and times, so only changed files are read.
-"""
+"""Recording a checkout as a git tree, and reading and comparing such snapshots."""
 
 import hashlib
 from collections.abc import Collection
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import trio
@@ -15,6 +10,7 @@ from craze.workspace.checkpoints.changes import FileChange, path_text
 from craze.workspace.checkpoints.file_attributes import record_attributes
 from craze.workspace.checkpoints.file_selection import classify, gather, listing_jobs, listing_of
 from craze.workspace.checkpoints.log import TreeSnapshot
+from craze.workspace.checkpoints.snapshot_index import SnapshotIndex
 from craze.workspace.checkpoints.store import CheckpointStore, name_of_blob
 from craze.workspace.git import GitFailed, join_paths, split_paths
 from protocol.frozen import frozen
@@ -67,8 +63,6 @@ def is_among(path: bytes, unrecorded: Collection[bytes]) -> bool:
     return path in unrecorded or any(folder in unrecorded for folder in folders)
 
 
-_WORTH_A_PACK = 200
-_PACK_FILES = 20_000
 _ATTEMPTS = 3
 
 
@@ -88,13 +82,11 @@ class _LastSnapshot:
 class Snapshotter:
     """Takes snapshots of one checkout.
 
-    The caller holds the store's lock during each, and lets nothing else use `index`.
+    The caller holds the store's lock during each, and lets nothing else use the index in `folder`.
     """
 
-    def __init__(self, store: CheckpointStore, root: Path, index: Path) -> None:
-        self._store, self._root, self._index = store, root, index
-        self._git = store.git(root=root, index=index)
-        self._fallback_git = store.git(root=root, index=index, with_users_settings=True)
+    def __init__(self, store: CheckpointStore, root: Path, folder: Path) -> None:
+        self._store, self._root, self._index = store, root, SnapshotIndex(store, root, folder)
         self._last: _LastSnapshot | None = None
         self.unrecorded: list[bytes] = []
         """The paths that the last snapshot left out, so that nobody need read them back."""
@@ -105,27 +97,28 @@ class Snapshotter:
         At the end of a step (`is_end`), listing the ignored files is skipped, unless a file has
         dropped out and may have become ignored.
         """
-        self._index.with_suffix(".lock").unlink(missing_ok=True)  # Left by a killed git.
+        self._index.prepare()
         for attempt in range(1, _ATTEMPTS):
             try:
                 return await self._record(with_ignored=not is_end or attempt > 1)
             except GitFailed:  # A file changed while git read it, or else the index is damaged.
                 if attempt > 1:
-                    self._index.unlink(missing_ok=True)
+                    self._index.discard()
         return await self._record(with_ignored=True)
 
     async def _record(self, *, with_ignored: bool) -> TreeSnapshot:
         last, self._last = self._last, None
+        fallback_git = self._index.git_with_users_settings
         compared, names, *ignored = await gather(
-            partial(self._git.run, "diff-files", "-z", "--name-only"),
-            *listing_jobs(self._root, with_ignored=with_ignored, fallback_git=self._fallback_git),
+            self._index.touched,
+            *listing_jobs(self._root, with_ignored=with_ignored, fallback_git=fallback_git),
         )
         touched, walk = set(split_paths(compared)), hashlib.sha256(names).digest()
-        if last and (last.walk, last.entries) == (walk, self._count_entries()):
+        if last and (last.walk, last.entries) == (walk, self._index.count_entries()):
             listed = last.only_listed | (touched - last.only_indexed)
             indexed, entries, tree = last.only_indexed | touched, last.entries, last.tree
         else:
-            listed, indexed = set(split_paths(names)), set(await self._git.paths("ls-files", "-z"))
+            listed, indexed = set(split_paths(names)), set(await self._index.paths())
             entries, tree = len(indexed), ""
         unchanged = indexed - touched
         listing = await listing_of(self._root, listed, ignored, unchanged)
@@ -136,10 +129,10 @@ class Snapshotter:
         classified = await trio.to_thread.run_sync(classify, self._root, unknown)
         dropped |= touched.intersection((*classified.absent, *classified.skipped))
         if classified.unusual:
-            folder = self._index.parent
+            folder = self._index.folder
             await trio.to_thread.run_sync(record_attributes, folder, self._root, classified.unusual)
         if dropped or classified.files or not tree:
-            tree = await self._write_tree(dropped, classified.files)
+            tree = await self._index.write_tree(dropped, classified.files)
         self.unrecorded = [*listing.ignored, *classified.skipped]
         unrecorded = await self._store_blob(join_paths(self.unrecorded))
         now = (indexed - dropped).union(classified.files)
@@ -147,25 +140,8 @@ class Snapshotter:
         self._last = _LastSnapshot(walk, listed - now, now - listed, entries, tree)
         return TreeSnapshot(tree, unrecorded, (*map(path_text, classified.skipped),))
 
-    async def _write_tree(self, dropped: Collection[bytes], files: list[bytes]) -> str:
-        """Update the index and write its tree. A large number of files go straight into packs."""
-        if dropped:
-            removal = ("update-index", "--force-remove", "-z", "--stdin")
-            await self._git.run(*removal, stdin=join_paths(dropped))
-        packing = ("-c", "core.bigFileThreshold=1") if len(files) >= _WORTH_A_PACK else ()
-        for at in range(0, len(files), _PACK_FILES):
-            update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-            await self._git.run(*packing, *update, stdin=join_paths(files[at : at + _PACK_FILES]))
-        return await self._git.line("write-tree")
-
     async def _store_blob(self, data: bytes) -> str:
         name = name_of_blob(data)
         if not (self._store.path / "objects" / name[:2] / name[2:]).exists():
             await self._store.git().run("hash-object", "-w", "--stdin", stdin=data)
         return name
-
-    def _count_entries(self) -> int:
-        """Read the number of entries, the third 4-byte field of the index's header."""
-        with suppress(FileNotFoundError), self._index.open("rb") as file:
-            return int.from_bytes(file.read(12)[8:])
-        return 0

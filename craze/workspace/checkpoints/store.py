@@ -14,12 +14,14 @@ from craze.workspace.checkpoints.log import checkpoints_dir
 from craze.workspace.diffs.comparison import read_blobs
 from craze.workspace.git import Git
 
+UNUSED_HEAD = "ref: refs/heads/unused\n"
+"""git takes a folder for a git directory only if it has a `HEAD`."""
 _FILES = {
     # These outrank every `.gitattributes`, so that bytes are stored as they are.
     "info/attributes": "* -text -crlf -filter -ident -working-tree-encoding !eol !diff\n",
     "config": "[core]\nrepositoryformatversion = 0\nbare = false\ncompression = 1\n"
     "quotePath = false\nprotectNTFS = false\n[gc]\nauto = 0\n",
-    "HEAD": "ref: refs/heads/unused\n",
+    "HEAD": UNUSED_HEAD,
 }
 _NO_SETTINGS = {
     "GIT_CONFIG_GLOBAL": "/dev/null",
@@ -37,24 +39,10 @@ class CheckpointStore:
         self.activity = self.path / "activity"
         """The folder in which running turns publish their tool calls."""
 
-    def git(
-        self,
-        *,
-        root: Path | None = None,
-        index: Path | None = None,
-        with_users_settings: bool = False,
-    ) -> Git:
-        """A `Git` that uses the store as its repository, and `root` as its work tree.
-
-        `with_users_settings` is only for listing files, since the user's settings say what is
-        ignored.
-        """
-        variables = {
-            "GIT_DIR": str(self.path),
-            "GIT_WORK_TREE": str(root or self.path),
-            "GIT_INDEX_FILE": str(index or self.path / "index"),
-        }
-        return Git(root or self.path, variables | ({} if with_users_settings else _NO_SETTINGS))
+    def git(self) -> Git:
+        """A `Git` that uses the store as its repository."""
+        place = {"GIT_DIR": str(self.path), "GIT_WORK_TREE": str(self.path)}
+        return Git(self.path, place | _NO_SETTINGS)
 
     async def lock_shared(self) -> Lock:
         """Lock the store for use, and create it if need be.

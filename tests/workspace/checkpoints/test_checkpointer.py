@@ -14,6 +14,7 @@ from craze.workspace.checkpoints.log import (
     checkpoint_log_path,
     checkpoints_dir,
     read_checkpoint_log,
+    session_dir,
 )
 from craze.workspace.checkpoints.removal import prune_checkpoints, remove_checkpoints
 from tests.support.repository import contents, git, repository, write
@@ -26,6 +27,13 @@ HUGE = f"dd if=/dev/null of=%s bs=1 seek={FILE_BYTES + 1} 2>/dev/null"
 @pytest.fixture
 def root(tmp_path):
     return repository(tmp_path / "project", FILES)
+
+
+def update_index(turns, options):
+    """Change the session's own index behind its back."""
+    [store] = (checkpoints_dir() / "stores").glob("*/HEAD")
+    place = f"GIT_DIR={session_dir(turns.session_id)} GIT_COMMON_DIR={store.parent}"
+    turns.sh(f"{place} git update-index {options}")
 
 
 @pytest.mark.parametrize(
@@ -148,9 +156,44 @@ async def test_changes_that_leave_the_list_of_names_as_it_was_are_seen(root):
 async def test_a_file_that_the_index_missed_is_not_taken_for_a_turns(root):
     turns = Turns(root)
     await turns.turn("true")
-    index = checkpoint_log_path("session-1").with_name("index")
-    turns.sh(f"GIT_INDEX_FILE={index} git update-index --force-remove a.txt")
+    update_index(turns, "--force-remove a.txt")
     assert (await turns.turn("echo x > new")).files == ("new",)
+
+
+async def test_a_turn_rewrites_little_of_the_index_and_no_part_outlives_the_session(root):
+    turns, folder = Turns(root), session_dir("session-1")
+    many = {f"many/{number}": "x" for number in range(300)}
+    await turns.turn("true")
+    write(root, many)
+    for name in many:  # git sets apart the entry of a file written in the index's own second.
+        os.utime(root / name, (1, 1))
+    await turns.turn("true")
+    [base] = checkpoints_dir().rglob("sharedindex.*")
+    assert (await turns.turn("echo x > a.txt")).files == ("a.txt",)
+    assert [*checkpoints_dir().rglob("sharedindex.*")] == [base]
+    assert (folder / "index").stat().st_size < base.stat().st_size / 10
+    await remove_checkpoints("session-1")
+    assert not base.exists()
+
+
+@pytest.mark.parametrize("state", ["of the first release", "without its base"])
+async def test_a_session_goes_on_from_an_index(root, state):
+    turns, folder = Turns(root), session_dir("session-1")
+    await turns.turn("echo 1 > a.txt")
+    if state == "of the first release":
+        update_index(turns, "--no-split-index")
+        (folder / "HEAD").unlink()
+    [base] = folder.glob("sharedindex.*")
+    base.unlink()
+    loaded = Turns(root)
+    assert (await loaded.preview(1)).files == ("a.txt",)
+    assert (await loaded.turn("echo 2 > b.txt")).files == ("b.txt",)
+
+
+async def test_edits_of_one_size_within_one_second_are_each_seen(root):
+    turns = Turns(root)
+    for number in range(6):
+        assert (await turns.turn(f"echo {number} > a.txt")).files == ("a.txt",)
 
 
 @pytest.mark.parametrize("stump", ["mkdir module/.git", "echo gitdir: /gone > module/.git"])
