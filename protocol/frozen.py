@@ -2,7 +2,8 @@
 
 `@dataclass(frozen=True)` compiles six methods, which takes a millisecond. A command defines
 hundreds of messages and builds most of them once or never, so that would be a third of its start.
-Here the classes share their methods, and only one that is built often compiles its `__init__`.
+Here the classes share their methods, most have their fields read only when something asks for them,
+and only one that is built often compiles its `__init__`.
 
 The result is a real dataclass: `fields`, `replace` and `match` work on it, and it compares, hashes
 and prints like one. It differs from `@dataclass(frozen=True)` in these ways:
@@ -11,7 +12,7 @@ and prints like one. It differs from `@dataclass(frozen=True)` in these ways:
 - `__post_init__` is refused, and `InitVar` and `field(init=False)` are not supported.
 - `inspect.signature` shows the fields only once `__init__` is compiled. mypy always sees them.
   Cyclopts reads that signature, so a class of flags is an ordinary dataclass.
-- Fields in an impossible order are reported by mypy and by that compilation, not at import.
+- A mutable default, or fields in an impossible order, are left to the linters and to later use.
 - A class without a docstring gets its name as one, not its signature.
 """
 
@@ -58,11 +59,34 @@ def _freeze(cls: type[T], *, kw_only: bool) -> type[T]:
     if hasattr(cls, "__post_init__"):
         raise TypeError("`frozen` does not call __post_init__")
     cls.__doc__ = cls.__doc__ or cls.__name__  # Otherwise `dataclass` writes one, slowly.
-    dataclasses.dataclass(cls, init=False, repr=False, eq=False, kw_only=kw_only)
+    own = vars(cls)
+    # `dataclass` replaces each `field(...)` with its default, which others may read at any time.
+    if dataclasses.Field in map(type, own.values()):
+        _read_fields(cls, kw_only)
+    else:
+        for name in ("__dataclass_fields__", "__match_args__"):
+            setattr(cls, name, _Unread(cls, name, kw_only))
     for name, method in (*_METHODS.items(), ("__init__", _first_init(cls))):
-        if name not in vars(cls):
+        if name not in own:
             setattr(cls, name, method)
     return cls
+
+
+def _read_fields(cls: Any, kw_only: bool) -> None:
+    """Make `cls` a dataclass. Two threads may do so at once, with the same result."""
+    dataclasses.dataclass(cls, init=False, repr=False, eq=False, kw_only=kw_only)
+    cls.__match_args__ = tuple(each.name for each in dataclasses.fields(cls) if not each.kw_only)
+
+
+class _Unread:
+    """Stands for an attribute that `_read_fields` sets, and calls that when it is looked up."""
+
+    def __init__(self, cls: type, name: str, kw_only: bool) -> None:
+        self._cls, self._name, self._kw_only = cls, name, kw_only
+
+    def __get__(self, instance: object, owner: type) -> object:
+        _read_fields(self._cls, self._kw_only)
+        return getattr(self._cls, self._name)
 
 
 def compile_init(cls: Any) -> None:
