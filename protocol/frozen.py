@@ -75,7 +75,8 @@ def _freeze(cls: type[T], *, kw_only: bool) -> type[T]:
 def _read_fields(cls: Any, kw_only: bool) -> None:
     """Make `cls` a dataclass. Two threads may do so at once, with the same result."""
     dataclasses.dataclass(cls, init=False, repr=False, eq=False, kw_only=kw_only)
-    cls.__match_args__ = tuple(each.name for each in dataclasses.fields(cls) if not each.kw_only)
+    positional = tuple(each.name for each in dataclasses.fields(cls) if not each.kw_only)
+    cls.__match_args__ = positional  # type: ignore[misc]  # `dataclass` leaves an `_Unread` there
 
 
 class _Unread:
@@ -117,13 +118,11 @@ def _bind(
     cls: Any, args: Sequence[object], kwargs: Mapping[str, object]
 ) -> dict[str, object] | None:
     """Each field's value in this call, or None if the arguments do not fit the fields."""
-    fields = dataclasses.fields(cls)
-    positional = [each.name for each in fields if not each.kw_only]
-    given = dict(zip(positional, args, strict=False), **kwargs)
+    given = dict(zip(cls.__match_args__, args, strict=False), **kwargs)
     if len(given) < len(args) + len(kwargs):
         return None
     values = {}
-    for each in fields:
+    for each in dataclasses.fields(cls):
         if (value := given.pop(each.name, each.default)) is MISSING:
             if each.default_factory is MISSING:
                 return None

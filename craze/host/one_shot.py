@@ -17,7 +17,7 @@ from craze.host.session_setup import configure_session
 from craze.session.actor import SessionHandle, run_session
 from craze.session.event_log import Logged, LogSubscription
 from craze.session.messages import Close, HandleCall
-from craze.store.config import Config, load_config
+from craze.store.config import Config
 from craze.store.process_groups import reap_dead_hosts
 from craze.system.ids import uuid7
 from protocol.control.calls import SessionCall
@@ -70,9 +70,10 @@ class OneShotSession:
 
 
 @asynccontextmanager
-async def open_one_shot_session(request: HostRequest) -> AsyncIterator[OneShotSession]:
+async def open_one_shot_session(
+    request: HostRequest, config: Config
+) -> AsyncIterator[OneShotSession]:
     """Start the agent at once, and leave no process behind when the block ends."""
-    config = load_config()
     reader = LogSubscription(0, sys.maxsize, sys.maxsize)  # `pace` bounds it instead.
     session_config, journal_sync = configure_session(
         request, config, uuid7(), hosting="one shot", pace=partial(reader.wait_below, _UNREAD_BYTES)

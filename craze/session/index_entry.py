@@ -15,7 +15,7 @@ from protocol.control.events import MetaEvent
 from protocol.control.settings import Delta
 
 
-@dataclass
+@dataclass(eq=False)
 class _Request:
     record: SessionRecord
     replies: list[Reply[Empty]] = field(default_factory=list)

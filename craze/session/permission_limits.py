@@ -45,7 +45,7 @@ GO_ON = (
 _CANNOT_LOAD = "the agent would have to start again for that, and it cannot load a conversation"
 
 
-@dataclass
+@dataclass(eq=False)
 class _Change:
     """A change of limits that is under way."""
 

@@ -14,7 +14,7 @@ from protocol.control.settings import Delta, Setting
 from protocol.transcript.model import SessionModel
 
 
-@dataclass
+@dataclass(eq=False)
 class _Change:
     reply: Reply[SetResult]
     setting: Setting

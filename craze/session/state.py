@@ -27,7 +27,7 @@ from craze.session.usage_limit_guard import UsageLimitGuard
 from protocol.control.session_info import Hold
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class SessionActorState:
     """Only the session's own task touches this, or any of its parts."""
 

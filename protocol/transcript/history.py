@@ -26,7 +26,7 @@ class Redact(Protocol):
     def __call__(self, value: T, /) -> T: ...
 
 
-@dataclass
+@dataclass(eq=False)
 class _Chunks:
     """One run of streamed text."""
 
@@ -42,7 +42,7 @@ class _Chunks:
         yield replace(whole, text=whole.text[1:], at=self.end)
 
 
-@dataclass
+@dataclass(eq=False)
 class _Tally:
     """An estimate of how much one transcript holds so far."""
 

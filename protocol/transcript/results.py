@@ -41,7 +41,7 @@ def as_host_died(result: TurnResult) -> TurnResult:
     return replace(result, status="failed", error=HOST_DIED)
 
 
-@dataclass
+@dataclass(eq=False)
 class _OpenTurn:
     """A turn whose events are still being added."""
 

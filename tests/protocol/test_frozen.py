@@ -28,7 +28,11 @@ def classes(decorate):
     class Empty:
         pass
 
-    return SimpleNamespace(Point=Point, Labelled=Labelled, Empty=Empty)
+    @decorate
+    class Plain(Empty):
+        n: int = 1
+
+    return SimpleNamespace(Point=Point, Labelled=Labelled, Empty=Empty, Plain=Plain)
 
 
 def matched(kinds):
@@ -70,6 +74,10 @@ def outcome(use, decorate, is_compiled=False):
         lambda k: copy.deepcopy(k.Point(1)),
         lambda k: dataclasses.asdict(k.Labelled(1, label="a")),
         matched,
+        lambda k: (k.Plain.__match_args__, k.Empty.__match_args__, k.Labelled.__match_args__),
+        lambda k: (dataclasses.is_dataclass(k.Plain), k.Plain.n, hasattr(k.Point, "seen")),
+        lambda k: [each.name for each in dataclasses.fields(type("Sub", (k.Plain,), {}))],
+        lambda k: (k.Empty(), k.Plain(2)),
     ],
 )
 @pytest.mark.parametrize("is_compiled", [False, True])

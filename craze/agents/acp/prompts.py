@@ -102,9 +102,10 @@ def _succeeded(run: AcpRun, dialect: Dialect, turn: AcpTurn, value: object) -> N
         run.turns.end(turn, error=Err(f"the reply to the prompt is unreadable: {error}", "rpc"))
         return
     dialect.on_prompt_result(turn, result)
-    with suppress(DecodeError):
-        run.meter.add_tokens(_spend(from_json(Tokens, result.usage)))
-        run.reports.add(run.meter.event)
+    if result.usage is not None:
+        with suppress(DecodeError):
+            run.meter.add_tokens(_spend(from_json(Tokens, result.usage)))
+            run.reports.add(run.meter.event)
     run.turns.end(turn, result.stop_reason)
 
 

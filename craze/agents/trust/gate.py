@@ -22,8 +22,8 @@ from craze.agents.provider import Provider
 from craze.agents.trust.review import (
     answer_for,
     changed_in_worktree,
+    configuration_by_loader,
     describe,
-    find_configuration,
     loaders_of,
     one_line,
 )
@@ -126,7 +126,7 @@ async def check_greeting(
 
 def _terms(provider: Provider, launch: AgentLaunch, loaders: Sequence[ConfigLoader]) -> TrustTerms:
     workspace, spec = launch.workspace, launch.spec
-    found = [(each, f) for each in loaders if (f := find_configuration(workspace, [each]))]
+    found = configuration_by_loader(workspace, loaders)
     if not found:
         return TrustTerms(loaders=loaders)
     findings = [finding for _, some in found for finding in some]

@@ -36,16 +36,30 @@ def loaders_of(provider: Provider, agent_bin: str = "") -> list[ConfigLoader]:
 def find_configuration(
     workspace: str | Path, loaders: Iterable[ConfigLoader]
 ) -> list[TrustFinding]:
-    """Find what the agents would load from the workspace, its parents and its main checkout.
+    """Find what the agents would load from the workspace, its parents and its main checkout."""
+    return _found_in(_searched_folders(workspace), loaders)
 
-    The home directory is skipped, since what lies there is the user's own.
-    """
+
+def configuration_by_loader(
+    workspace: Path, loaders: Iterable[ConfigLoader]
+) -> list[tuple[ConfigLoader, list[TrustFinding]]]:
+    """Like `find_configuration`, for each of the loaders that would load something."""
+    folders = _searched_folders(workspace)
+    return [(each, found) for each in loaders if (found := _found_in(folders, [each]))]
+
+
+def _searched_folders(workspace: str | Path) -> list[Path]:
+    """The home directory is skipped, since what lies there is the user's own."""
     start, home = real_path(workspace), real_path(home_directory())
     folders = dict.fromkeys((start, *start.parents, trust_folder(start)))
+    return [folder for folder in folders if folder != home]
+
+
+def _found_in(folders: Sequence[Path], loaders: Iterable[ConfigLoader]) -> list[TrustFinding]:
     sources = dict.fromkeys(source for loader in loaders for source in loader.sources)
     found: dict[Path, TrustFinding] = {}
     for folder in folders:
-        for source in sources if folder != home else ():
+        for source in sources:
             for finding in findings_in(folder, source):
                 found.setdefault(finding.path, finding)
     return list(found.values())

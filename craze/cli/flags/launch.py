@@ -11,7 +11,7 @@ from protocol.control.launch import LaunchSpec, PermissionMode, UsageBudget
 
 
 @Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class StartFlags:
     """How a session starts. None stands for a flag that was not given."""
 
@@ -90,7 +90,7 @@ class StartFlags:
 
 
 @Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SessionFlags(StartFlags):
     """The start flags, and more for the commands that run the agent in their own environment."""
 
@@ -118,7 +118,7 @@ class SessionFlags(StartFlags):
 
 
 @Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class WorktreeFlags:
     """The flags that give a new session a git worktree. Only a saved session can own one."""
 
@@ -137,7 +137,7 @@ class WorktreeFlags:
 
 
 @Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ScreenFlags:
     """How the TUI looks."""
 

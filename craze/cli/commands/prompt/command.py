@@ -51,7 +51,8 @@ async def prompt(
         if not (first and first.strip()):
             raise UsageError("no prompt: pass it as an argument, or on stdin")
         resolved.warn("craze prompt")
-        await run_job(PromptJob(request, first, follow_up, permission_decision), output)
+        job = PromptJob(request, resolved.config, first, follow_up, permission_decision)
+        await run_job(job, output)
     except Failure as failure:
         if not isinstance(failure, UsageError | Reported):
             await write_stdout(output.own_error(str(failure)))

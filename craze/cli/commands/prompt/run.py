@@ -13,6 +13,7 @@ from craze.cli.signals import count_signals
 from craze.cli.stderr import diagnostics_to, say
 from craze.errors import Failure
 from craze.host.one_shot import OneShotSession, open_one_shot_session
+from craze.store.config import Config
 from craze.system.stdio import write_stdout
 from craze.system.terminal_text import row_text
 from protocol.control.asks import Answer, Permission, summary_of
@@ -49,6 +50,7 @@ class Reported(Failure):
 @frozen
 class PromptJob:
     request: HostRequest
+    config: Config
     text: str
     follow_ups: Sequence[str]
     decisions: Sequence[str]
@@ -61,7 +63,7 @@ async def run_job(job: PromptJob, output: OutputFormat) -> None:
         async with count_signals() as signals, open_tasks() as tasks:
             tasks.start_soon(run.stop_on_signal, signals)
             with run.scope:
-                async with open_one_shot_session(job.request) as session:
+                async with open_one_shot_session(job.request, job.config) as session:
                     await run.start(session)
                     await run.follow(session)
     if signals.value:
