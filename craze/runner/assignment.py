@@ -22,7 +22,7 @@ from craze.runner.conversation import ConversationReader
 from craze.runner.forge_tools import requests as rq
 from craze.runner.forge_tools.handler import RequestHandler
 from craze.runner.forge_tools.proxy import ProxyGrant, run_proxy
-from craze.runner.leases import LeaseKeeper, LeaseLost
+from craze.runner.leases import Lease, LeaseKeeper, LeaseLost, read_lease
 from craze.runner.progress import ProgressComment
 from craze.runner.record import Assignment, AssignmentStore
 from craze.runner.turn_driver import TurnDriver
@@ -67,6 +67,17 @@ async def stop_work(context: RunnerContext, assignment: Assignment) -> None:
         DeferredStore().withdraw(waiting.session_id, keep_start=False)
     if assignment.claimed and (worktree := sessions.worktree_for(context, assignment)):
         await sessions.stop_session(worktree.session_id)
+
+
+def _holding(record: Assignment, lease: Lease) -> Assignment:
+    return replace(
+        record,
+        claimed=True,
+        takeovers=lease.takeovers,
+        first_claim=lease.first_claim,
+        accounts=lease.accounts,
+        held_back=record.held_back and not lease.vouched,
+    )
 
 
 class _AssignmentActor:
@@ -145,6 +156,8 @@ class _AssignmentActor:
                 return await self._watch(await self._ensure_driver())
             case "stop":
                 await stop_work(context, store.record)
+                if store.record.ending == steps.WITHDRAWN and not store.record.claimed:
+                    await self._look_for_own_claim()
                 await store.write(steps.stopped(store.record))
                 store.log(f"ended: {store.record.ending}")
             case "finish":
@@ -163,14 +176,7 @@ class _AssignmentActor:
         await store.write(record)  # After a crash, the runner must know its own claim.
         lease = await self._lease.take()
         if lease.claim == record.claim:
-            record = replace(
-                record,
-                takeovers=lease.takeovers,
-                first_claim=lease.first_claim,
-                accounts=lease.accounts,
-                held_back=record.held_back and not lease.vouched,
-            )
-            await store.write(steps.claimed(record))
+            await store.write(steps.claimed(_holding(record, lease)))
             store.log("took over an expired claim" if lease.takeovers else "claimed")
         elif lease.ended:
             await store.write(replace(record, ending=steps.ENDED_ELSEWHERE))
@@ -180,6 +186,13 @@ class _AssignmentActor:
             self._claim_due = min(lease.expires_at, time.time() + self._context.lease_seconds)
             return False
         return True
+
+    async def _look_for_own_claim(self) -> None:
+        """A claim whose answer was lost may have won. Then nobody else can finish the work."""
+        record = self._store.record
+        _, lease = await read_lease(self._context.remote, record.key)
+        if lease and lease.claim == record.claim:
+            await self._store.write(_holding(record, lease))
 
     async def _watch(self, driver: TurnDriver) -> bool:
         """Look for the next thing to do, and return whether there is one."""
