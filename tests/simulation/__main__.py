@@ -3,6 +3,7 @@
 import argparse
 import gc
 import os
+import random
 import signal
 import sys
 import tempfile
@@ -13,23 +14,30 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 from tests.simulation.harness import MEMORY
+from tests.simulation.landings import simulate_landings
 from tests.simulation.pools import simulate_pool
 from tests.simulation.races import simulate_race
 from tests.simulation.routines import simulate_routine
 from tests.simulation.run import simulate
+from tests.simulation.runners import simulate_runners
 from tests.simulation.scheduler import simulate_night
 from tests.simulation.unattended import simulate_unattended
 
 SIMULATIONS = {
-    "host": (simulate, 20),
-    "unattended": (simulate_unattended, 5),
-    "scheduler": (simulate_night, 49),
-    "races": (simulate_race, 20),
-    "routines": (simulate_routine, 3),
-    "pools": (simulate_pool, 3),
+    "host": (simulate, 110),
+    "browser": (partial(simulate, name="browser"), 20),
+    "editor": (partial(simulate, name="editor"), 30),
+    "unattended": (simulate_unattended, 30),
+    "scheduler": (simulate_night, 350),
+    "races": (simulate_race, 389),
+    "routines": (simulate_routine, 20),
+    "pools": (simulate_pool, 20),
+    "runners": (simulate_runners, 30),
+    "landings": (simulate_landings, 1),
 }
-"""Each has its share of every hundred seeds."""
+"""Each has its share of every thousand seeds. The slow ones have few."""
 _NAME_OF_SEED = [name for name, (_, share) in SIMULATIONS.items() for _ in range(share)]
+random.Random(0).shuffle(_NAME_OF_SEED)
 _BATCH = 500
 _LONGEST_SEED_SECONDS = 30
 """Of CPU. A loop that never waits would stop the virtual clock, and so the whole run."""
@@ -37,6 +45,12 @@ _LONGEST_SEED_SECONDS = 30
 
 def _give_up(*_):
     raise TimeoutError("the run spins")
+
+
+def _cpu_seconds():
+    """With those of git, which a landing runs."""
+    spent = os.times()
+    return time.process_time() + spent.children_user + spent.children_system
 
 
 def run_batch(only, seeds):
@@ -48,14 +62,14 @@ def run_batch(only, seeds):
     signal.signal(signal.SIGPROF, _give_up)
     for seed in seeds:
         signal.setitimer(signal.ITIMER_PROF, _LONGEST_SEED_SECONDS, _LONGEST_SEED_SECONDS)
-        name, began = only or _NAME_OF_SEED[seed % len(_NAME_OF_SEED)], time.process_time()
+        name, began = only or _NAME_OF_SEED[seed % len(_NAME_OF_SEED)], _cpu_seconds()
         try:
             SIMULATIONS[name][0](seed)
         except Exception:
             traceback.print_exc()
             failed.append(seed)
         runs[name] += 1
-        seconds[name] += time.process_time() - began
+        seconds[name] += _cpu_seconds() - began
     return runs, seconds, failed
 
 

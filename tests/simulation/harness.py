@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -42,6 +43,17 @@ def simulation(name, seed):
         raise error from None
     finally:
         logging.getLogger().removeHandler(crashes)
+
+
+def is_caught(simulate, complaint, seeds=range(300)):
+    """Whether some seed fails with this complaint. One fault may break other invariants too."""
+    for seed in seeds:
+        try:
+            simulate(seed)
+        except AssertionError as error:
+            if re.search(complaint, str(error)):
+                return True
+    return False
 
 
 @contextmanager

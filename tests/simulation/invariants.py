@@ -14,6 +14,7 @@ from protocol.control.events import (
     QuestionEvent,
     QueueEvent,
     SubagentEvent,
+    TextEvent,
     TurnEvent,
     UserEvent,
 )
@@ -31,7 +32,8 @@ def check(host, observed):
     _check_prompts(fates, observed)
     _check_deliveries(events, fates, host.script)
     _check_turns(events, host.script)
-    _check_asks(events)
+    _check_asks(events, observed)
+    _check_editor(events, observed)
     _check_limits(events, observed, host.script)
     _check_subagents(events)
     _check_views(events, observed, host.config.session.info.incarnation)
@@ -111,7 +113,7 @@ def _check_turns(events, script):
     assert not script.overlaps, "the agent got a prompt during a turn"
 
 
-def _check_asks(events):
+def _check_asks(events, observed):
     opened = [event.permission.id for event in events if isinstance(event, PermissionEvent)]
     opened += [event.plan.id for event in events if isinstance(event, PlanEvent)]
     opened += [event.question.id for event in events if isinstance(event, QuestionEvent)]
@@ -119,6 +121,29 @@ def _check_asks(events):
         event.ask.id for event in events if isinstance(event, AskEndEvent) and not event.ask.body
     ]
     assert sorted(opened) == sorted(ended), "an ask did not end exactly once"
+    endings = {event.ask.id: event.ask for event in events if isinstance(event, AskEndEvent)}
+    for ask_id, words in observed.answers:
+        assert endings[ask_id].reason == words, f"{words} was confirmed, and another answer counted"
+
+
+def _check_editor(events, observed):
+    """What an editor was told and shown, against the last turn that its prompt had."""
+    endings, words, text = {}, 0, ""
+    for event in events:
+        match event:
+            case TextEvent():
+                words += event.text.count("word ")
+            case TurnEvent(turn=turn) if turn.phase == "started":
+                text = turn.text
+            case TurnEvent(turn=turn):
+                endings[text] = (turn.stop_reason == "end_turn" and not turn.err), words
+    rows = [event.queue for event in events if isinstance(event, QueueEvent)]
+    last_texts = {row.id: row.text for row in rows}  # Another client may have edited a row.
+    edited = {row.text: last_texts[row.id] for row in rows}
+    for text, reason in observed.stop_reasons.items():
+        is_done, words = endings.get(edited.get(text, text), (False, 0))
+        assert is_done == (reason == "end_turn"), f"an editor heard {reason} for {text}"
+        assert observed.words_shown.get(text, words) == words, "an editor's text is not the host's"
 
 
 def _check_limits(events, observed, script):

@@ -10,18 +10,22 @@ from craze.store.turn_results import ResultStore
 from craze.system.ids import uuid7
 from tests.simulation import invariants
 from tests.simulation.agent import WildScript
+from tests.simulation.browser import be_at_a_browser
 from tests.simulation.disk import WildDisk
+from tests.simulation.editor import be_at_an_editor
 from tests.simulation.harness import empty_home, simulation
 from tests.simulation.seeded_random import SeededRandom
 from tests.simulation.user import Observations, be_a_user, come_late
 from tests.support.scheduling import run_seeded
 from tests.support.scripted_host import ASKING, INFO, scripted_host
 
+_FIRST_USERS = {"host": be_a_user, "browser": be_at_a_browser, "editor": be_at_an_editor}
 
-def simulate(seed):
-    """Return why the host stopped."""
-    with simulation("host", seed), empty_home():
-        host, observed = run_seeded(seed, _run, SeededRandom(seed))
+
+def simulate(seed, name="host"):
+    """Return why the host stopped. `name` says what the first of its users sits at."""
+    with simulation(name, seed), empty_home():
+        host, observed = run_seeded(seed, _run, SeededRandom(seed), _FIRST_USERS[name])
         invariants.check(host, observed)
     return host.stop.cause
 
@@ -48,10 +52,12 @@ class _Steps(trio.abc.Instrument):
             )
 
 
-async def _run(rng):
+async def _run(rng, first_user):
     observed, info = Observations(), replace(INFO, incarnation=uuid7())
     disk, limit = WildDisk(rng) if rng.chance(0.5) else None, rng.choice([0, 1, 2, 30])
     script, kept = WildScript(rng, disk), {"checkpointer": disk, "save": disk.save} if disk else {}
+    if first_user is not be_a_user:
+        script.ask_odds = 0.6  # Clients then often answer the same ask.
     kept |= {"needs_restart": script.needs_restart, "checks": script.checks}
     kept["results"] = ResultStore(info.incarnation) if rng.chance(0.3) else None
     kept["spec"] = replace(ASKING, mode="plan") if rng.chance(0.3) else ASKING
@@ -61,7 +67,7 @@ async def _run(rng):
             async with open_tasks() as tasks:
                 if rng.chance(0.5):
                     tasks.start_soon(come_late, host, rng, observed, watcher.is_leaving)
-                await _be_used(host, rng, observed)
+                await _be_used(host, rng, observed, first_user)
     await trio.testing.wait_all_tasks_blocked()
     assert trio.lowlevel.current_statistics().tasks_living <= 3, (
         "a task is left"
@@ -69,10 +75,11 @@ async def _run(rng):
     return host, observed
 
 
-async def _be_used(host, rng, observed):
+async def _be_used(host, rng, observed, first_user):
     async with trio.open_nursery() as users:
-        for _ in range(rng.few(1, 3)):
-            users.start_soon(be_a_user, host, rng, observed)
+        others = rng.few(0, 2) if first_user is be_a_user else rng.choice([0, 1, 1])
+        for user in [first_user, *[be_a_user] * others]:
+            users.start_soon(user, host, rng, observed)
         if rng.chance(0.15):
             await trio.sleep(rng.few(2, 15))
             await rng.pause()

@@ -36,12 +36,18 @@ class Observations:
     """Each client's model as it left, and whether it saw the session end."""
     checked: list = field(default_factory=list)
     """The prompts that were sent with a check."""
+    answers: list = field(default_factory=list)
+    """The ask and the words of each answer that a browser was told had been taken."""
+    stop_reasons: dict = field(default_factory=dict)
+    """How an editor was told that each of its prompts had ended."""
+    words_shown: dict = field(default_factory=dict)
+    """How much of the agent's text an editor had by then, unless it had loaded the session anew."""
     closed_unfenced: bool = False
     loosened: bool = False
     """Some user has asked for permissions under which craze approves."""
 
 
-async def be_a_user(host, rng, observed):
+def dialer(host, rng):
     @asynccontextmanager
     async def dial():
         if host.stopped.is_set():
@@ -51,10 +57,14 @@ async def be_a_user(host, rng, observed):
         async with CutStream(ours, rng.choice([8, 15, 30, 10**6])) as stream:
             yield stream
 
+    return dial
+
+
+async def be_a_user(host, rng, observed):
     for _ in range(rng.few(1, 3)):
         await trio.sleep(rng.randrange(4))
         with suppress(Unreachable, Refusal, SessionOver):
-            async with open_session(dial, "test") as session:
+            async with open_session(dialer(host, rng), "test") as session:
                 await _visit(session, rng, observed)
 
 
