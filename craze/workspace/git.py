@@ -23,6 +23,12 @@ _NO_PROGRAMS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=")
 _KEPT_VARIABLES = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_EXEC_PATH", "GIT_SSH", "GIT_LFS")
 _ALWAYS = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 NO_FETCH = {"GIT_ALLOW_PROTOCOL": "none"}
+IGNORED_ONLY = ("--ignored", "--directory", "--", "*[!/]")
+"""Makes `ls-files --others` list what is ignored, with an ignored folder as one entry.
+
+The pattern makes git enter every other folder. Without it, git 2.31 misses the ignored files of an
+untracked folder, and later versions also list a folder that merely holds nothing else.
+"""
 FILTER_COMMAND = r"^filter\.(.*)\.(clean|smudge|process)$"
 """The keys of the settings that hold a filter's commands. The first group is the filter's name."""
 

@@ -15,7 +15,7 @@ from actors.reply import Reply
 from craze.errors import Failure
 from craze.store.paths import craze_dir
 from craze.workspace.checkpoints.file_attributes import is_unusual
-from craze.workspace.git import NO_FETCH, Git, GitFailed, split_paths
+from craze.workspace.git import IGNORED_ONLY, NO_FETCH, Git, GitFailed, split_paths
 from craze.workspace.repository import find_repository, real_path
 from protocol.text import MIB
 
@@ -72,7 +72,7 @@ def listing_jobs(
         more = [f"--exclude-from={rules}"] if rules and rules.is_file() else []
         return await fallback_git.run(*_LIST, *more, *options)
 
-    ignored = [partial(walk, "-i", "--directory")] if with_ignored else []
+    ignored = [partial(walk, *IGNORED_ONLY)] if with_ignored else []
     return [partial(walk, "--cached"), *ignored]
 
 
@@ -83,7 +83,7 @@ async def listing_of(
 
     `known` are paths that are known to be files, so they need no check for a nested repository.
     """
-    listing = FileListing(set(listed), _without_mixed_folders(split_paths(b"".join(ignored))))
+    listing = FileListing(set(listed), split_paths(b"".join(ignored)))
     if len(listing.wanted) > FILES:
         raise Failure(f"{root} has more than {FILES:,} files that are not ignored")
     _leave_out_craze(root, listing)
@@ -154,19 +154,6 @@ def _nested(root: Path, paths: Iterable[bytes]) -> list[bytes]:
     top = os.fsencode(root) + b"/"
     found = (path for path in paths if os.path.lexists(top + path + b"/.git"))
     return [path for path in found if not os.path.islink(top + path.rstrip(b"/"))]  # noqa: PTH114
-
-
-def _without_mixed_folders(ignored: list[bytes]) -> list[bytes]:
-    """Drop each folder whose files are listed too.
-
-    git does that for a folder which is not ignored itself, but holds only ignored files.
-    """
-    ordered = sorted(ignored)
-    return [
-        path
-        for path, following in zip(ordered, [*ordered[1:], b""], strict=False)
-        if not (path.endswith(b"/") and following.startswith(path))
-    ]
 
 
 def _leave_out_craze(root: Path, listing: FileListing) -> None:

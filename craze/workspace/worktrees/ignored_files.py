@@ -19,7 +19,7 @@ from craze.system.ids import short_id
 from craze.system.units import listed
 from craze.workspace.checkpoints.changes import path_on_disk
 from craze.workspace.checkpoints.log import read_checkpoint_log
-from craze.workspace.git import Git
+from craze.workspace.git import IGNORED_ONLY, Git
 from craze.workspace.repository import find_repository, real_path
 from craze.workspace.worktrees.record import Worktree, kept_dir
 from craze.workspace.worktrees.submodules import cloned_submodules, git_of
@@ -109,7 +109,7 @@ def set_up_at(worktree: Worktree) -> float:
 
 
 async def _ignored(root: Path) -> list[Path]:
-    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    listing = ("ls-files", "-z", "--others", "--exclude-standard", *IGNORED_ONLY)
     checkout = find_repository(root)
     submodules = await cloned_submodules(checkout) if checkout else []
     ignored: list[Path] = []
