@@ -22,7 +22,8 @@ class Latest(Generic[T]):
 
     def publish(self, value: T) -> None:
         self._value = value
-        self._followers.unpark_all()
+        if self._followers:
+            self._followers.unpark_all()
 
     async def wait_for(self, holds: Callable[[T], object]) -> T:
         """The first value seen, starting with the present one, for which `holds` is true."""

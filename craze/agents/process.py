@@ -4,7 +4,7 @@ import os
 import subprocess
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import trio
 
@@ -45,7 +45,6 @@ class AgentProcess:
         """The last lines of its stderr, which explain a failure."""
         self.on_stderr: Callable[[str], None] = lambda _: None
         self._stderr_ended = trio.Event()
-        self._reading = trio.CancelScope()
         self._splitter = LineSplitter(LINE_LIMIT)
         self._has_exited = self._ended = False
 
@@ -55,7 +54,7 @@ class AgentProcess:
         The process's exit counts as the end, since a child that it left may hold the pipe for ever.
         """
         if not (self._ended or self._has_exited):
-            with trio.CancelScope() as self._reading:
+            with suppress(trio.ClosedResourceError):
                 # `receive_some` would first yield and try a read, while the last chunk waits.
                 await trio.lowlevel.wait_readable(self._stdout.fileno())
                 return os.read(self._stdout.fileno(), _READ_BYTES)
@@ -97,7 +96,7 @@ class AgentProcess:
         """Interrupt `read` when the process exits."""
         await self._process.wait()
         self._has_exited = True
-        self._reading.cancel()
+        trio.lowlevel.notify_closing(self._stdout.fileno())
 
     async def drain_stderr(self) -> None:
         assert self._process.stderr

@@ -1,6 +1,11 @@
-"""A connection's write queue. Whole lines go in, and one task writes them out in order."""
+"""A connection's write queue. Whole lines go in, and one task writes them out in order.
 
+While nothing waits, a line goes straight into the socket, which saves it a round of Trio's loop.
+"""
+
+import os
 from collections import deque
+from contextlib import suppress
 
 import trio
 
@@ -21,8 +26,9 @@ class WriteQueue:
 
     def __init__(self) -> None:
         self._lines: deque[bytes] = deque()
-        self._queued = Latest(0)  # Both count bytes since the connection began.
+        self._queued = Latest(0)  # Both count the bytes that have had to wait.
         self._written = Latest(0)
+        self._socket: trio.socket.SocketType | None = None
 
     @property
     def backlog(self) -> int:
@@ -41,8 +47,12 @@ class WriteQueue:
 
     def put_now(self, line: bytes) -> None:
         """Queue a line even if the queue is full: for short ones that cannot wait, like a reset."""
-        self._lines.append(line)
-        self._queued.publish(self._queued.value + len(line))
+        if self._socket and not self.backlog:
+            with suppress(OSError):  # `write_to` waits for room, or meets the same error.
+                line = line[os.write(self._socket.fileno(), line) :]
+        if line:
+            self._lines.append(line)
+            self._queued.publish(self._queued.value + len(line))
 
     async def flush(self) -> None:
         """Wait until all that is queued now has been written."""
@@ -51,6 +61,7 @@ class WriteQueue:
 
     async def write_to(self, stream: trio.abc.SendStream) -> None:
         """Write queued lines until the peer is gone, or has read nothing for too long."""
+        self._socket = stream.socket if isinstance(stream, trio.SocketStream) else None
         try:
             while True:
                 await self._queued.wait_past(self._written.value)
@@ -63,6 +74,8 @@ class WriteQueue:
                 self._written.publish(self._written.value + len(data))
         except (trio.BrokenResourceError, trio.ClosedResourceError):
             return
+        finally:
+            self._socket = None
 
     async def discard(self) -> None:
         """Drop all that is queued, from now on, so that no task waits for a peer that is gone."""

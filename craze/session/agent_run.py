@@ -99,10 +99,11 @@ class AgentRun:
             if self._config.pace:
                 await self._config.pace()
             await acquire(self._credits)
+            before = self._redacted.copy()
             try:
-                with self._redacted.feeding(reports) as redacted:
-                    await self._session.tell(AgentReported(redacted))
+                await self._session.tell(AgentReported(self._redacted.feed(reports)))
             except trio.Cancelled:
+                self._redacted = before  # The batch is reported again.
                 self._credits.release()
                 raise
         finally:

@@ -1,7 +1,6 @@
 """Removes the known keys from an agent's reports, before the session sees them."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from typing import TypeAlias
@@ -24,15 +23,11 @@ class RedactedReports:
         self._redactor = redactor
         self._streams: dict[str, tuple[_Chunk, RedactedStream]] = {}
 
-    @contextmanager
-    def feeding(self, reports: Sequence[AgentReport]) -> Iterator[Sequence[AgentReport]]:
-        """`feed`, undone if the block fails: a batch that was not handed over is reported again."""
-        before = {agent: (first, copy(stream)) for agent, (first, stream) in self._streams.items()}
-        try:
-            yield self.feed(reports)
-        except BaseException:
-            self._streams = before
-            raise
+    def copy(self) -> "RedactedReports":
+        other = RedactedReports(self._redactor)
+        for agent, (first, stream) in self._streams.items():
+            other._streams[agent] = first, copy(stream)
+        return other
 
     def feed(self, reports: Sequence[AgentReport]) -> Sequence[AgentReport]:
         if not self._redactor.forms:
