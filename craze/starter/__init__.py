@@ -4,12 +4,15 @@ Importing is most of a short command's time, and most of an idle host's memory. 
 process skips the first and shares the second. It then runs the command as any craze would.
 
     caller (client/starter.py)       starter (server.py)     child (child.py)
-    connects ──────────────────────▶ forks, and forgets ───▶ checks who is calling
+                                     forks a spare ────────▶ warms up, and waits
+    connects ──────────────────────▶ passes the call on ───▶ checks who is calling
              ◀────────────────────────────────────────────── HELLO, and its pid
     arguments, environment, descriptors ───────────────────▶ becomes like the caller
              ◀────────────────────────────────────────────── READY
     GO ────────────────────────────────────────────────────▶ runs the command
     passes signals on ◀───────────────────────────────────── the exit code
+
+A child serves one caller. The starter forks the next spare at once, so no caller waits for a fork.
 
 Three rules make it invisible.
 

@@ -4,7 +4,7 @@ import sys
 
 from craze.starter.server import serve
 
-if __name__ == "__main__" and (connection := serve(*map(float, sys.argv[1:2]))):
-    from craze.starter.child import run_request
+if __name__ == "__main__" and (starter := serve(*map(float, sys.argv[1:2]))):
+    from craze.starter.child import run_request, wait_for_caller
 
-    sys.exit(run_request(connection))
+    sys.exit(run_request(wait_for_caller(starter)))

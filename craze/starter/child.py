@@ -28,6 +28,7 @@ from craze.client.starter import (
     peer_of,
     signal_when_readable,
 )
+from craze.starter.warm_up import copy_common_pages
 from craze.store.callers import session_of
 from craze.store.config import load_config
 from craze.system import processes
@@ -53,6 +54,16 @@ class Request(NamedTuple):
     """If the caller stands in for this process: a pipe among `numbers` that ends when it does."""
     streams: Sequence[tuple[str, str, bool, bool]] = ()
     """Each standard stream's encoding, errors, line buffering and write-through."""
+
+
+def wait_for_caller(starter: socket.socket) -> socket.socket:
+    """Be the spare, until the starter passes a caller's connection on. Exits if it leaves first."""
+    copy_common_pages()
+    with starter:
+        _, descriptors, _, _ = socket.recv_fds(starter, 1, 1)
+    if not descriptors:
+        os._exit(0)
+    return socket.socket(fileno=descriptors[0])
 
 
 def run_request(connection: socket.socket) -> int:

@@ -1,10 +1,11 @@
-"""The starter's own life: it loads craze, forks for each connection, and leaves when unneeded."""
+"""The starter's own life: it loads craze, gives each caller a fork, and leaves when unneeded."""
 
 import os
 import signal
 import socket
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,7 +19,7 @@ _OWN_PACKAGES = ("actors.", "craze.", "protocol.")
 
 
 def serve(idle_seconds: float = _IDLE_SECONDS) -> socket.socket | None:
-    """Return None when this starter is done. In each child, return the caller's connection."""
+    """Return None when this starter is done. In each child, return its link to the starter."""
     if (name := socket_path(dict(os.environ))) is None:
         return None
     path = Path(name)
@@ -29,22 +30,37 @@ def serve(idle_seconds: float = _IDLE_SECONDS) -> socket.socket | None:
     path.with_suffix(CLAIM_SUFFIX).unlink(missing_ok=True)
     with listener:
         listener.settimeout(min(idle_seconds, _LOOK_SECONDS))
-        last_call, was_called = time.monotonic(), False
-        while file_identity(path) == identity:
-            try:
-                connection, _ = listener.accept()
-            except TimeoutError:
-                is_idle = time.monotonic() - last_call >= idle_seconds and not _has_children()
-                if is_idle or not (was_called or _is_newest(path)):
-                    path.unlink()
-                continue
-            if installation.has_changed():
-                path.unlink()  # Before the caller is hung up on, so that it starts our successor.
-            elif os.fork() == 0:
-                return connection
-            connection.close()
+        callers = _accept_callers(listener, path, identity, idle_seconds)
+        while True:
+            ours, spares = socket.socketpair()
+            with ours:
+                if os.fork() == 0:
+                    return spares
+                spares.close()
+                if (caller := next(callers, None)) is None:
+                    return None
+                with caller, suppress(OSError):  # A caller that is hung up on helps itself.
+                    if installation.has_changed():
+                        path.unlink()  # First, so that the caller starts our successor.
+                        return None
+                    socket.send_fds(ours, [b"\0"], [caller.fileno()])
+
+
+def _accept_callers(
+    listener: socket.socket, path: Path, identity: tuple[int, int] | None, idle_seconds: float
+) -> Iterator[socket.socket]:
+    """Yield each caller's connection, until this starter is unneeded or has lost its socket."""
+    last_call, was_called = time.monotonic(), False
+    while file_identity(path) == identity:
+        try:
+            connection, _ = listener.accept()
+        except TimeoutError:
+            is_idle = time.monotonic() - last_call >= idle_seconds and not _has_busy_children()
+            if is_idle or not (was_called or _is_newest(path)):
+                path.unlink()
+        else:
             last_call, was_called = time.monotonic(), True
-    return None
+            yield connection
 
 
 class _Installation:
@@ -71,6 +87,7 @@ class _Installation:
 
 def _load() -> _Installation:
     start = time.time_ns() - 10**9  # This module was imported a moment ago.
+    import craze.starter.child  # noqa: F401 - each fork runs it
     from craze.starter.warm_up import warm_up
 
     warm_up()
@@ -103,9 +120,8 @@ def _is_newest(path: Path) -> bool:
     return True
 
 
-def _has_children() -> bool:
+def _has_busy_children() -> bool:
     """While hosts run, staying costs little, and later hosts share their memory."""
-    with suppress(ChildProcessError):
-        os.waitpid(-1, os.WNOHANG)
-        return True
-    return False
+    import psutil
+
+    return len(psutil.Process().children()) > 1  # One is the spare.

@@ -1,4 +1,4 @@
-"""What the starter does once, so that no child has to.
+"""What the starter and its spare child do beforehand, so that no command waits for it.
 
 Nothing here may read the environment, a user's file or the clock: each child would inherit the
 answer.
@@ -7,20 +7,26 @@ answer.
 import dataclasses
 import gc
 import importlib
+import os
 import sys
+import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 
 import cattrs
+import trio
 
+from actors import open_tasks
 from craze.cli.main import QUICK_COMMANDS
-from craze.cli.parser import prepare_parser
+from craze.cli.parser import parse, prepare_parser
+from craze.store.config import interpret
+from craze.system.process_context import context_of
+from craze.system.processes import ancestry
 from protocol.codec import compile_hooks
 from protocol.frozen import compile_init
 from protocol.patterns import compile_patterns
 
 _MODULES = (
-    "craze.starter.child",
     "craze.cli.run_command",
     "craze.cli.commands.ps.details",
     "craze.host.launch",
@@ -37,7 +43,7 @@ def warm_up() -> None:
     gc.disable()
     for name in _MODULES:
         importlib.import_module(name)
-    for name in (*QUICK_COMMANDS, "serve", "hub"):
+    for name in (*QUICK_COMMANDS, "serve", "hub", "version"):
         prepare_parser(name)
     compile_patterns()
     for kind in _dataclasses("craze.", "protocol."):
@@ -50,6 +56,26 @@ def warm_up() -> None:
     # A collection here would leave gaps for children to fill, and one in a child would write to
     # every object. Either way the shared pages would be copied.
     gc.freeze()
+
+
+def copy_common_pages() -> None:
+    """Run, on dummy input, the code that every command runs.
+
+    Python writes a reference count into each object that it uses, so a fork must first copy that
+    object's page. That is a third of a quick command's work.
+    """
+    context_of(os.getpid())
+    ancestry(os.getpid())
+    interpret(tomllib.loads('[agents.a]\ncommand = ["a"]'), {})
+    parse(["version"])
+    trio.run(_send_a_byte)
+
+
+async def _send_a_byte() -> None:
+    sender, receiver = map(trio.SocketStream, trio.socket.socketpair())
+    async with sender, receiver, open_tasks() as tasks:
+        tasks.start_soon(sender.send_all, b"\0")
+        await receiver.receive_some()
 
 
 def _dataclasses(*packages: str) -> Iterator[type]:

@@ -42,8 +42,8 @@ def have_hosts(world, count):
 
 
 def idle_mib(world, hosts):
-    """The memory of each host, with its share of the warm starter's."""
-    return pss_mib([*hosts, *world.processes(STARTER)]) / len(hosts)
+    """The memory of each host, with its share of the warm starter's and its spare's."""
+    return pss_mib([*hosts, *world.processes(STARTER), *world.spares()]) / len(hosts)
 
 
 def end_hosts(world):

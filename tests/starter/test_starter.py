@@ -64,8 +64,10 @@ def audit(event, arguments):
 home = os.environ["HOME"]
 sys.addaudithook(audit)
 type(os.environ).__getitem__ = get
-from craze.starter.warm_up import warm_up
+from craze.starter.warm_up import copy_common_pages, warm_up
+import craze.starter.child
 warm_up()
+copy_common_pages()
 assert len(sys._current_frames()) == 1, "a fork would lose a thread"
 """
 
@@ -299,6 +301,20 @@ def test_it_starts_by_itself_keeps_no_secret_and_is_replaced_when_killed(cold, r
     assert command.finish().returncode == 0
     assert len(json.loads(cold.run("craze", "ps", "--json").stdout)["sessions"]) == 1
     assert cold.start_starter() != first
+
+
+@pytest.mark.long
+def test_a_killed_spare_is_replaced_and_none_outlives_its_starter(cold, reading):
+    starter = cold.start_starter()
+    [killed] = wait_until(cold.spares, "the spare")
+    killed.kill()
+    wait_until(lambda: not is_running(killed.pid), "it to die")
+    assert cold.run("craze", "asks").returncode == 0
+    [spare] = wait_until(cold.spares, "the next spare")
+    assert reading(cold)[1] == spare
+    [last] = wait_until(cold.spares, "the third spare")
+    starter.kill()
+    wait_until(lambda: not is_running(last.pid), "it to leave")
 
 
 @pytest.mark.long

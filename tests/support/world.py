@@ -147,14 +147,20 @@ class World:
     def processes(self, containing=""):
         """The live processes of this world, however detached, with this in their command line.
 
-        A warm starter is left out, unless `containing` is `STARTER`.
+        A warm starter is left out, unless `containing` is `STARTER`. Its spare always is.
         """
         found = ((each, command_line(each)) for each in self._all_processes())
         return [
             each
             for each, line in found
-            if containing in line and (containing == STARTER or STARTER not in line)
+            if containing in line
+            and (STARTER not in line or (containing == STARTER and not _is_spare(each)))
         ]
+
+    def spares(self):
+        """The forks of the world's own starter that wait for a caller."""
+        forks = (fork for each in self.processes(STARTER) for fork in each.children())
+        return [fork for fork in forks if STARTER in command_line(fork)]
 
     def use_own_starter(self):
         """Leave the starter that the tests share. The next quick command starts the world's own."""
@@ -226,10 +232,15 @@ class World:
         return found
 
 
+def _is_spare(process):
+    """A fork shows the starter's command line until it has a caller."""
+    with suppress(psutil.Error):
+        return bool(parent := process.parent()) and STARTER in command_line(parent)
+    return False
+
+
 def _is_listening(starter):
-    """A fork shows the starter's command line at first, and so does one that is still loading."""
-    is_fork = starter.ppid() and STARTER in command_line(starter.parent())
-    return not is_fork and any(each.laddr for each in starter.net_connections("unix"))
+    return any(each.laddr for each in starter.net_connections("unix"))
 
 
 def command_line(process):
