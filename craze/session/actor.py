@@ -1,6 +1,7 @@
 """The session actor: its loop, and the `match` that hands each message to its handler.
 
-The loop does the same four things for every message, and their order is the session's guarantee:
+For each message that may change something, the loop does four things. Their order is the session's
+guarantee:
 
 1. Decide. The handlers change the state, and add events to a batch and agent calls to an outbox.
 2. Journal the batch, in one write.
@@ -96,10 +97,11 @@ async def run_session(
 
             async for message in mailbox:
                 await _handle(session, message)
+                if isinstance(message, messages.ReadRow | messages.ReadIdleState):
+                    continue
                 await _resume_waiting_work(session)
                 _journal_and_publish(session)
-                if not isinstance(message, messages.ReadRow | messages.ReadIdleState):
-                    changes.publish(changes.value + 1)
+                changes.publish(changes.value + 1)
                 if isinstance(message, messages.AgentReported):
                     session.agent.return_credit(message.reports)
                 await session.agent.send_outbox()

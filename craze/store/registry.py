@@ -4,10 +4,12 @@ Each host has a lock file and a JSON entry. It is alive exactly as long as it ho
 """
 
 import hashlib
+import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -119,22 +121,24 @@ def live_hosts(*, strict: bool = False) -> list[HostEntry]:
 
     A live host whose entry cannot be read is left out. With `strict`, it raises `UnreadableEntry`.
     """
-    directory, entries = existing_cache_dir("hosts"), []
+    if (directory := existing_cache_dir("hosts")) is None:
+        return []
     with _failing("read"):
-        paths = sorted(directory.iterdir()) if directory else []
-    for path in (path for path in paths if is_host_id(path.stem)):
-        if path.suffix == ".lock":
-            _sweep_lock(path)
-        elif path.suffix == ".json":
-            with suppress(*(() if strict else (UnreadableEntry,))):
-                entries.append(_live_entry(path))
-    return [entry for entry in entries if entry]
+        names = set(os.listdir(directory))  # noqa: PTH208 - a path for each file would slow `ps`
+    entries = []
+    for host_id in sorted(filter(is_host_id, {name.partition(".")[0] for name in names})):
+        with suppress(*(() if strict else (UnreadableEntry,))):
+            if entry := _live_entry(directory, host_id):
+                entries.append(entry)
+            elif f"{host_id}.lock" in names:
+                _sweep_lock(directory / f"{host_id}.lock")
+    return entries
 
 
 def live_host(host_id: str) -> HostEntry | None:
     """One host's entry, if it is running and listed. Raises `UnreadableEntry`."""
     directory = existing_cache_dir("hosts") if is_host_id(host_id) else None
-    return _live_entry(directory / f"{host_id}.json") if directory else None
+    return _live_entry(directory, host_id) if directory else None
 
 
 def is_host_alive(host_id: str) -> bool:
@@ -142,13 +146,14 @@ def is_host_alive(host_id: str) -> bool:
     return is_host_id(host_id) and is_held(cache_path("hosts") / f"{host_id}.lock")
 
 
-def _live_entry(path: Path) -> HostEntry | None:
+def _live_entry(directory: Path, host_id: str) -> HostEntry | None:
+    path = directory / f"{host_id}.json"
     try:
         # A host locks before it writes. So if the entry exists first, and the lock is free
         # afterwards, the host is dead and not just starting.
         path.lstat()
-        if is_held(path.with_suffix(".lock")):
-            return decode(HostEntry, read_bytes(path, MIB))
+        if is_held(directory / f"{host_id}.lock"):
+            return _decode_entry(read_bytes(path, MIB))
     except FileNotFoundError:
         return None
     except (OSError, DecodeError) as error:
@@ -158,6 +163,12 @@ def _live_entry(path: Path) -> HostEntry | None:
     with suppress(OSError):
         path.unlink()
     return None
+
+
+@lru_cache(maxsize=512)
+def _decode_entry(data: bytes) -> HostEntry:
+    """The hub reads every entry for each listing, and they seldom change."""
+    return decode(HostEntry, data)
 
 
 def _sweep_lock(path: Path) -> None:

@@ -127,7 +127,7 @@ def chosen_craze_home(environ: Mapping[str, str] = os.environ) -> Path | None:
 
 
 def _absolute(path: str) -> Path:
-    return Path(os.path.normpath(Path(path).absolute()))  # Cleaned, with its links unresolved.
+    return Path(os.path.abspath(path))  # noqa: PTH100 - cleaned, with its links unresolved
 
 
 def _without(environ: Mapping[str, str], names: Collection[str]) -> dict[str, str]:

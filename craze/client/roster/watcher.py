@@ -1,8 +1,10 @@
 """Asking one host for its row: once, or with a watcher that stays connected and reports changes."""
 
+import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import field, replace
+from functools import partial
 
 import trio
 
@@ -78,6 +80,7 @@ class HostWatcher:
     ) -> None:
         self._dialer, self._kind, self._poll_slots = dialer, kind, poll_slots
         self._wanted_poll = Latest(poll_number)
+        self._answer_due = Latest(math.inf)
         self._report = Latest(HostReport())
         self._version = ""
 
@@ -91,6 +94,7 @@ class HostWatcher:
         started(None)
         async with open_tasks() as tasks:
             tasks.start_soon(self._keep_connected)
+            tasks.start_soon(self._report_silence)
             report = HostReport()
             while True:
                 report = await self._report.wait_past(report)
@@ -123,20 +127,31 @@ class HostWatcher:
         The wait has no deadline. A silent host is reported as unreachable meanwhile, and is
         reachable again as soon as it answers.
         """
-        async with open_tasks() as tasks:
-            await tasks.start(self._report_silence)
-            number = self._wanted_poll.value
+        await self._poll_slots.acquire_on_behalf_of(self)
+        number = self._wanted_poll.value
+        self._answer_due.publish(trio.current_time() + SILENCE_SECONDS)
+        try:
             await question()
+        finally:
+            self._answer_due.publish(math.inf)
+            self._free_slot()
         self._finish_poll(number, "reachable")
         return number
 
-    async def _report_silence(self, task_status: trio.TaskStatus[None]) -> None:
-        # The slot is given up with the silence, so that hung hosts cannot use up all of them.
-        async with self._poll_slots:
-            task_status.started()
-            await trio.sleep(SILENCE_SECONDS)
+    async def _report_silence(self) -> None:
+        """One task times all the questions, since a task for each would slow every listing."""
         while True:
-            await self._stay_unreachable_until_polled()
+            due = await self._answer_due.wait_for(math.isfinite)
+            await trio.sleep_until(due)
+            if self._answer_due.value == due:
+                self._free_slot()  # Or hung hosts could use up all of them.
+                async with move_on_when(partial(self._answer_due.wait_past, due)):
+                    while self._answer_due.value == due:
+                        await self._stay_unreachable_until_polled()
+
+    def _free_slot(self) -> None:
+        with suppress(RuntimeError):  # The silence has freed it already.
+            self._poll_slots.release_on_behalf_of(self)
 
     async def _stay_unreachable_until_polled(self) -> None:
         number = self._wanted_poll.value
