@@ -31,9 +31,7 @@ _MODULES = (
     "craze.cli.commands.ps.details",
     "craze.host.launch",
     "craze.workspace.checkpoints.checkpointer",
-    "craze.store.index_recovery",
     "craze.agents.acp.agent",
-    *(f"craze.agents.acp.dialects.{name}" for name in ("claude", "cursor", "grok")),
 )
 """What the commands and hosts import only as they run."""
 _WITH_JSON = ("craze.client.roster.", "craze.store.", "craze.workspace.", "protocol.")

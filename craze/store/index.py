@@ -12,6 +12,7 @@ from dataclasses import replace
 from craze.errors import Failure
 from craze.store import index_file
 from craze.store.index_file import IndexLine, IndexState, containing, index_stamp, parse, read_lines
+from craze.store.index_recovery import lost_rows
 from craze.store.index_rules import IndexRow, TitleSource, merged, newest_first, retitled
 from craze.store.index_selection import NoSavedSession, row_to_load
 from craze.store.paths import craze_dir, index_path
@@ -260,8 +261,6 @@ class _Writer:
         """
         state, rows = index_file.compact()
         if index_file.read_state() is None or len(rows) >= _FIRST_RELEASE_ROWS:
-            from craze.store.index_recovery import lost_rows  # Few writers ever get here.
-
             try:
                 lost = lost_rows({row.id for row in rows})
             except Failure:  # We cannot tell lost sessions from deleted ones. Doctor says why.

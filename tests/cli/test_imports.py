@@ -41,8 +41,8 @@ MAY_IMPORT = {
 }
 NOT_FOR_PROMPT = (
     *("craze.hub", "craze.server", "craze.tasks", "craze.fleet", "craze.llm", "html", "http"),
-    *("craze.agents.native", "craze.agents.adapters", "craze.agents.acp.dialects.grok"),
-    *("craze.store.deferred", "craze.store.index_recovery", "protocol.transfer"),
+    *("craze.agents.native", "craze.agents.adapters"),
+    *("craze.store.deferred", "protocol.transfer"),
     "craze.cli.commands.prompt.json_output",
 )
 LOAD_EACH = """

@@ -248,6 +248,8 @@ def test_a_caller_in_another_context_is_refused_even_if_it_knows_the_socket(warm
     program = shutil.which(wrapper[0])
     if not program or warm.run(program, *wrapper[1:], "true").returncode:
         pytest.skip(f"{wrapper[0]} does not work here")
+    if wrapper == ("nice",) and os.nice(0) == 19:
+        pytest.skip("the priority can go no lower")
     [path] = warm.runtime_dir.glob("starter-*.sock")
     ask = (
         "import socket, sys; s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]); "

@@ -5,6 +5,9 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from actors import open_tasks
+from craze.agents.acp.dialects.claude import ClaudeDialect
+from craze.agents.acp.dialects.cursor import CursorDialect
+from craze.agents.acp.dialects.grok import GrokDialect
 from craze.agents.acp.dialects.standard import Dialect
 from craze.agents.acp.handshake import (
     close_session,
@@ -57,22 +60,13 @@ from protocol.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Request
 
 
 def dialect_for(run: AcpRun) -> Dialect:
-    """The dialect that the provider's row names, or else the one that the greeting reveals.
-
-    Only that one is imported.
-    """
+    """The dialect that the provider's row names, or else the one that the greeting reveals."""
     named, has_login = run.provider.dialect, run.greeting.offers_login
     if named == "cursor" or (named == "standard" and has_login("cursor_login")):
-        from craze.agents.acp.dialects.cursor import CursorDialect
-
         return CursorDialect(run)
     if named == "grok" or has_login("xai.api_key"):
-        from craze.agents.acp.dialects.grok import GrokDialect
-
         return GrokDialect(run)
     if run.greeting.agent_info.name == CLAUDE:
-        from craze.agents.acp.dialects.claude import ClaudeDialect
-
         return ClaudeDialect(run)
     return Dialect(run)
 
