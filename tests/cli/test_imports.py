@@ -42,7 +42,7 @@ MAY_IMPORT = {
 NOT_FOR_PROMPT = (
     *("craze.hub", "craze.server", "craze.tasks", "craze.fleet", "craze.llm", "html", "http"),
     *("craze.agents.native", "craze.agents.adapters"),
-    *("craze.store.deferred", "protocol.transfer"),
+    "craze.store.deferred",
     "craze.cli.commands.prompt.json_output",
 )
 LOAD_EACH = """
