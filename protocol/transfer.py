@@ -10,6 +10,7 @@ from typing import ClassVar, TypeAlias
 
 from protocol.control.launch import LaunchSpec
 from protocol.control.results import Check
+from protocol.control.rights import Level
 from protocol.control.settings import Spend
 from protocol.control.snapshot import Snapshot
 from protocol.control.workspace import TurnSummary
@@ -236,6 +237,33 @@ class SavedImage:
 
 
 @frozen
+class Tighten:
+    """Hold the session to this level of permissions, unless it is within it already."""
+
+    TAG: ClassVar = ("type", "tighten")
+    session_id: str
+    level: Level
+
+
+@frozen
+class DailyCap:
+    """A machine's daily cap, as one of its jobs needs it."""
+
+    day: str = ""
+    limits: tuple[BudgetUse, ...] = ()
+    """Each one's `used` leaves out the job's own session."""
+
+
+@frozen
+class SetDailyCap:
+    """Answered with the session's `SessionUse`."""
+
+    TAG: ClassVar = ("type", "cap")
+    session_id: str
+    cap: DailyCap
+
+
+@frozen
 class JobSettings:
     """What a pool gives its job."""
 
@@ -243,6 +271,9 @@ class JobSettings:
     config: str = field(repr=False)
     """The text of its `config.toml`. If this is empty, it keeps the one that it has."""
     idle: str
+    daily_cap: DailyCap = field(default_factory=DailyCap)
+    time_zone: str = ""
+    """A value for `TZ`, so that the job's days begin when those of the daily cap do."""
 
 
 @frozen(kw_only=True)
@@ -298,6 +329,8 @@ TransferRequest: TypeAlias = (
     | MarkRead
     | ReadTranscript
     | SaveImage
+    | Tighten
+    | SetDailyCap
     | StartInJob
     | StoreRecords
     | ResumeInJob

@@ -18,6 +18,7 @@ from craze.session.authority import authorize
 from craze.store.callers import current_rights, is_descendant, own_session_id
 from craze.store.claims import claim_session
 from craze.store.config import load_config
+from craze.store.copies import copy_of, require_copy, save_copy
 from craze.store.deferred import DeferredStore
 from craze.store.index import ensure_craze_id, retitle_session, session_rows, set_launch
 from craze.store.index_selection import row_to_load
@@ -30,7 +31,7 @@ from craze.system.locks import take_lock
 from protocol.control.commands import SetPermissions, SetTitle
 from protocol.control.launch import LaunchSpec, Permissions
 from protocol.control.queries import ListSessions
-from protocol.control.rights import Rights, held_to, mode_limit
+from protocol.control.rights import Level, Rights, held_to, mode_limit
 from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 
@@ -78,6 +79,13 @@ async def update_session(session: KnownSession, changes: SessionChanges) -> None
         raise Failure(f"its permissions were changed, but {'; '.join(troubles)}")
 
 
+async def tighten_session(session_id: str, level: Level) -> None:
+    """Hold a session of this machine, and its descendants, to `level`. Raises `ExpectedError`."""
+    if not current_rights(session_id).within(limit := Rights(level=level)):
+        changes = SessionChanges(permissions=held_to(LaunchSpec(), limit).permissions)
+        await update_session(read_fleet().find(session_id), changes)
+
+
 async def tighten_descendants(session_id: str) -> list[str]:
     """Hold a session's descendants to its permissions, and say which could not be.
 
@@ -87,10 +95,16 @@ async def tighten_descendants(session_id: str) -> list[str]:
         limit, troubles = Rights(level=current_rights(session_id).level), []
         permissions = held_to(LaunchSpec(), limit).permissions
         for child in (await trio.to_thread.run_sync(read_fleet)).descendants_of(session_id):
-            if not _can_work(child) or current_rights(child.id).within(limit):
+            # Only its own machine knows what a session there may do now.
+            is_held = not child.copy and current_rights(child.id).within(limit)
+            if is_held or not _can_work(child):
                 continue
             try:
-                if waiting := find_waiting(child.id):
+                if child.copy:
+                    from craze.client.machines.transfer import tighten_there  # It loads git.
+
+                    await tighten_there(child.id, limit.level)
+                elif waiting := find_waiting(child.id):
                     _change_start(waiting, SessionChanges(permissions=permissions))
                 else:
                     await _set_permissions(child, permissions)
@@ -113,7 +127,9 @@ async def _stop(session: KnownSession) -> str:
     if session.host or session.copy:
         with suppress(ExpectedError), await stopped_and_claimed(session):
             pass
-    return "goes on as it was" if read_record(session.id) else "is stopped"
+    is_elsewhere = (copy := copy_of(session.id)) and not copy.is_gone
+    goes_on = is_elsewhere or read_record(session.id) or find_waiting(session.id)
+    return "goes on as it was" if goes_on else "is stopped"
 
 
 def _change_start(waiting: WaitingSession, changes: SessionChanges) -> None:
@@ -124,7 +140,9 @@ def _change_start(waiting: WaitingSession, changes: SessionChanges) -> None:
     if permissions := changes.permissions:
         authorize(SetPermissions(permissions), own_session_id(), waiting.id)
         start = replace(start, spec=start.spec.with_permissions(permissions))
-    is_starting = record.begun_at and record.is_pending
+    # A job may queue for hours. Its start looks at the record again before it saves the copy.
+    is_queued = record.job_pending and not (changes.title or copy_of(waiting.id))
+    is_starting = record.begun_at and record.is_pending and not is_queued
     if is_starting or not DeferredStore().swap(record, replace(record, action=start)):
         raise Failure("the session is just starting; try again")
 
@@ -141,8 +159,13 @@ def _check_move(session_id: str, parent: str) -> None:
 
 
 async def _set_permissions(session: KnownSession, permissions: Permissions) -> None:
-    """Set the permissions through the session's host, or in the index if it has none."""
+    """Set the permissions through the session's host, or where they are saved if it has none."""
     host = session.host
+    if session.copy and session.copy.job and session.copy.is_gone:
+        authorize(SetPermissions(permissions), own_session_id(), session.id)
+        copy = require_copy(session.id)
+        save_copy(replace(copy, launch=copy.launch.with_permissions(permissions)))
+        return
     if session.rows:
         row = ensure_craze_id(session.rows[0])
 

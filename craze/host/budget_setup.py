@@ -13,6 +13,7 @@ from craze.store.budget_rules import TODAY, Allowance, Ledger, LedgerEntry, budg
 from craze.store.callers import own_session_id
 from craze.store.config import Config
 from craze.store.index_rules import IndexRow
+from craze.store.paths import daily_cap_path
 from craze.workspace.repository import project_of
 from protocol.control.events import Notice, NoticeEvent
 from protocol.control.launch import LaunchSpec
@@ -41,8 +42,7 @@ def set_up_budgets(
     """`spec` is the session's final launch. Raises `Failure`."""
     ledger = partial(_settle, session_id, provider.id, row.cwd if row else request.workspace)
     sources = [each for each in (spec.parent, spec.forked_from) if each]
-    may_have_limits = bool(sources or spec.budget or config.daily_budget)
-    if not may_have_limits:
+    if not (sources or spec.budget or config.daily_budget or daily_cap_path().exists()):
         return BudgetSetup(ledger)
     from craze.store.usage_ledger import allowances_of, open_account  # It brings in SQLite.
 

@@ -100,11 +100,14 @@ def require_no_limit(action: str) -> None:
 def _known_rights(session_id: str) -> Rights | None:
     if record := read_record(session_id):
         return record.rights
+    from craze.store.copies import copy_of
     from craze.store.deferred import DeferredStore, StartSession, task_id
     from craze.store.index import saved_row
 
     if row := saved_row(session_id):
         return rights_of(row.saved_launch)
+    if (copy := copy_of(session_id)) and copy.job:
+        return rights_of(copy.launch)
     task = DeferredStore().find(task_id(session_id))
     return rights_of(task.action.spec) if task and isinstance(task.action, StartSession) else None
 

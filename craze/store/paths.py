@@ -39,6 +39,11 @@ def index_path() -> Path:
     return craze_dir() / "sessions.jsonl"
 
 
+def daily_cap_path() -> Path:
+    """In a pool's job: the daily cap of the machine that submitted it."""
+    return craze_dir() / "daily-cap.json"
+
+
 def usage_limits_dir() -> Path:
     return craze_dir() / "usage-limits"
 

@@ -10,13 +10,16 @@ import sqlite3
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+from craze.errors import Failure
 from craze.store.budget_rules import PURGED, TODAY, Allowance, LedgerEntry, Measure, limits_in
 from craze.store.config import load_config
 from craze.store.database import Database
+from craze.store.paths import daily_cap_path
+from craze.store.private_records import read_rebuildable, write_private
 from protocol.control.settings import Spend
-from protocol.transfer import BudgetUse, DayUse, SessionUse
+from protocol.transfer import BudgetUse, DailyCap, DayUse, SessionUse
 
 USAGE = Database(
     "usage.db",
@@ -142,11 +145,16 @@ def _allowances(db: sqlite3.Connection, session: str) -> list[Allowance]:
 
 
 def _of_day(db: sqlite3.Connection, day: str, limits: Mapping[Measure, float]) -> list[Allowance]:
+    sent = read_rebuildable(DailyCap, daily_cap_path()) or DailyCap()
+    limits = {**limits, **{cast(Measure, each.measure): each.given or 0 for each in sent.limits}}
     if not limits:
         return []
     totals = "SELECT total(cost), total(budget_tokens) FROM spending WHERE day = ?"
     used = dict(zip(("cost", "tokens"), db.execute(totals, (day,)).fetchone(), strict=True))
     raised = dict(db.execute("SELECT measure, cap FROM accounts WHERE owner = ?", (day,)))
+    for each in sent.limits if sent.day == day else ():
+        used[each.measure] += each.used
+        raised[each.measure] = max(raised.get(each.measure, 0), each.limit or 0)
     return [
         Allowance(TODAY, measure, used[measure], max(limit, raised.get(measure, 0)), limit)
         for measure, limit in limits.items()
@@ -194,6 +202,25 @@ def use_of(session: str) -> SessionUse:
             days.append(DayUse(day, provider, _spend(unpriced, amounts), round(tokens)))
         budget = tuple(BudgetUse(*row) for row in db.execute(accounts, (session,)))
     return SessionUse(budget, tuple(days))
+
+
+def daily_cap_without(session: str, now: float) -> DailyCap:
+    """The daily cap for the session's job, whose own ledger has what the session used."""
+    allowances, day = daily_allowances(now), day_of(now)
+    days = [each for each in use_of(session).days if each.day == day]
+    own = {
+        "cost": sum(each.spend.cost_pico_usd for each in days),
+        "tokens": sum(each.budget_tokens for each in days),
+    }
+    limits = (BudgetUse(a.measure, a.used - own[a.measure], a.limit, a.given) for a in allowances)
+    return DailyCap(day, tuple(limits))
+
+
+def save_daily_cap(cap: DailyCap) -> None:
+    """In a job: make the submitting machine's cap count here. Raises `Failure`."""
+    if any(each.measure not in ("cost", "tokens") for each in cap.limits):
+        raise Failure("a daily cap counts only cost and tokens")
+    write_private(daily_cap_path(), cap)
 
 
 def adopt_use(session: str, repository: str, use: SessionUse) -> None:

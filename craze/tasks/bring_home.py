@@ -41,6 +41,7 @@ from craze.store.copies import (
     SessionCopy,
     checkout_named,
     copy_of,
+    mark_gone,
     mirror_dir,
     require_copy,
     save_copy,
@@ -166,7 +167,7 @@ async def _exchange(
     machine = machine_of(copy)
     work = await ask_machine(machine, ExportWork(copy.session_id, _sizes(copy)), ExportedWork)
     if not work.is_known:
-        save_copy(replace(copy, is_gone=True))
+        mark_gone(copy.session_id)
         return
     if whole and work.busy:
         raise Blocked("needs_input" if work.is_asking else "busy", row_text(work.busy, 400))
@@ -174,14 +175,14 @@ async def _exchange(
         if whole and there.off_branch:
             raise Blocked("off_branch", row_text(there.off_branch, 400))
         copy = await _exchange_files(machine, copy, there, note, shell, may_send=not work.busy)
+    latest = require_copy(copy.session_id)  # Others change these members without the lock.
+    copy = replace(copy, checks=latest.checks, is_gone=latest.is_gone, launch=latest.launch)
     copy = replace(
         copy,
         title=clean_title(work.title) or copy.title,
         provider=row_text(work.provider, 64),
         turns=work.turns,
         is_in_a_turn=bool(work.busy),
-        checks=require_copy(copy.session_id).checks,
-        is_gone=require_copy(copy.session_id).is_gone,
     )
     if copy.job and work.launch:
         copy = replace(copy, launch=_next_launch(copy.launch, work.launch))
@@ -313,7 +314,7 @@ async def settle_there(shell: WorktreeShell, note: OnNote) -> None:
         if is_reachable(copy) and copy.is_carried and copy.agreed not in (None, ours):
             assert copy.agreed
             await _send(machine_of(copy), copy, shell.worktree, copy.agreed, ours)
-            save_copy(replace(copy, agreed=ours))
+            save_copy(replace(require_copy(copy.session_id), agreed=ours))
     except Failure as failure:
         note(f"its own worktree was not brought up to date: {failure}")
 

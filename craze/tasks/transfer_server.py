@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import assert_never
 
 from craze.client.find import NoSession, running_sessions
 from craze.client.follow.wait_for_task import read_landing_progress
@@ -18,6 +17,7 @@ from craze.fleet.next_step_finder import NextStepFinder
 from craze.fleet.remote_steps import RemoteStep, RemoteSteps
 from craze.fleet.saved_transcript import saved_transcript
 from craze.fleet.sessions import KnownSession, read_fleet
+from craze.fleet.update import tighten_session
 from craze.store.callers import require_no_limit
 from craze.store.copies import carried_dir
 from craze.store.read_marks import mark_read
@@ -83,14 +83,10 @@ async def answer(request: transfer.TransferRequest) -> object:
             return transfer.SavedTranscript(take_snapshot(model, MAX_SNAPSHOT), workspace)
         case transfer.SaveImage():
             return _save_image(request.data)
-        case transfer.StartInJob():
-            await in_job.start_here(request)
-        case transfer.StoreRecords():
-            in_job.store_here(request)
-        case transfer.ResumeInJob():
-            await in_job.resume_here(request)
+        case transfer.Tighten():
+            await tighten_session(request.session_id, request.level)
         case _:
-            assert_never(request)
+            return await in_job.answer(request)
     return {}
 
 

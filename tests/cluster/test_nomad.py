@@ -3,13 +3,18 @@
 import json
 import os
 import signal
+import time
+from functools import partial
 from pathlib import Path
 
 import psutil
 
 from craze.client.pools.nomad import definition
+from craze.store.budget_rules import LedgerEntry
 from craze.store.config_tables import PoolConfig
 from craze.store.hub_record import read_hub_record
+from craze.store.paths import config_path
+from craze.store.usage_ledger import Spender, settle
 from tests.forge_real.gitea import running_gitea
 from tests.forge_real.project import Project
 from tests.runner.machine import RunnerMachine, pushed_in
@@ -179,3 +184,38 @@ def test_a_job_that_lacks_the_agent_is_given_up_at_once(cluster):
     assert "agent binary not found" in said
     cluster.until(lambda: not cluster.jobs(), "the job to be removed")
     assert cluster.logs().count("agent binary not found") == 1
+
+
+def test_children_in_a_pool_are_tightened_with_their_parent(cluster):
+    cluster.configure(cpu=2000)
+    parent = cluster.new("--wait", "hi")
+    child = partial(cluster.new, *FARM, "hi", env={"CRAZE_SESSION_ID": parent})
+    cluster.craze("wait", ended := child())
+    cluster.craze("stop", ended)
+    cluster.until(lambda: not cluster.jobs(), "the job to end")
+    cluster.craze("wait", running := child())
+    pending = child()
+    cluster.until(lambda: "cpu exhausted" in cluster.craze("ps"), "a job to be pending")
+
+    cluster.craze("update", parent, "--permissions=prompt")
+    for session in (running, pending, ended):
+        if session == pending:
+            cluster.craze("wait", pending)
+        cluster.craze("send", session, "--wait", "run permission", code=4)
+        cluster.craze("stop", session)
+    cluster.craze("update", ended, "--permissions=full")
+    cluster.craze("send", ended, "--wait", "run permission")
+
+
+def test_the_daily_cap_holds_a_running_job_until_there_is_room(cluster, world):
+    settings = config_path().read_text()
+    world.config(f"max_daily_tokens = 1000\n{settings}")
+    session = cluster.new(*FARM, "--wait", "run usage")
+    cluster.craze("send", session, "sleep 600 @resumed sh echo went on")
+    settle(Spender("other", "demo", ""), LedgerEntry(tokens=900), time.time())
+    said = cluster.craze("wait", session, "--timeout=90s", code=4)
+    assert "The daily cap of 1k tokens is used up (1k tokens)" in said
+
+    world.config(settings)
+    cluster.until(lambda: "spending limit" in cluster.craze("logs", session), "the turn to go on")
+    assert "daily cap" not in cluster.craze("asks")

@@ -139,6 +139,8 @@ TRANSFERS = [
         "read": {"turn": 1},
         "transcript": {},
         "image": {"data": "AAAA"},
+        "tighten": {"level": "asking"},
+        "cap": {"cap": {"day": "d", "limits": [{"measure": "cost", "used": 1, "given": 2}]}},
         "start": {"settings": SETTINGS, "workspace": "/", "spec": {"provider": "demo"}},
         "records": {"parts": PARTS},
         "resume": {"settings": SETTINGS, "repository": "/", "state": STATE},

@@ -11,15 +11,22 @@ from craze.agents.interface import AgentLaunch, AgentPrompt, Briefing, Handover
 from craze.client.pools import kubernetes, nomad
 from craze.client.pools.engine import JobStatus, engine_of
 from craze.errors import Failure
+from craze.fleet.update import tighten_descendants
 from craze.forge.secret_scan import readable_credentials
 from craze.store import usage_ledger as ledger
 from craze.store.budget_rules import LedgerEntry
-from craze.store.config_tables import PoolConfig, read_pool
-from craze.store.deferred import Condition, Deferred, DeferredStore, StartSession
-from craze.tasks.pools.start import job_settings, start_in_pool
+from craze.store.config_tables import MachineConfig, PoolConfig, read_pool
+from craze.store.copies import SessionCopy, copy_of, save_copy
+from craze.store.deferred import Condition, Deferred, DeferredStore, StartSession, task_id
+from craze.store.index import record_session
+from craze.store.session_metadata import save_parent_and_labels
+from craze.system.ids import uuid7
+from craze.tasks.pools.start import job_settings, start_in_pool, time_zone
 from protocol.codec import decode, from_json
 from protocol.control.launch import LaunchSpec
 from protocol.control.settings import Spend
+from protocol.times import format_time
+from protocol.transfer import DailyCap
 
 POOL = PoolConfig(engine="nomad", image="craze", env=("KEY",))
 
@@ -107,6 +114,50 @@ def test_a_session_s_use_comes_home_from_each_job_and_counts_once(world, monkeyp
             ledger.adopt_use("s", "here", each)
     assert (allowance.used, allowance.is_used_up) == (120, True)
     assert ledger.spending_by("repository", "") == {"here": Spend(cost_pico_usd=120)}
+
+
+def test_a_job_counts_the_rest_of_the_day_against_the_cap_and_its_own_use_once(world, monkeypatch):
+    def use(session, tokens, now=0):
+        return ledger.settle(ledger.Spender(session, "demo", ""), LedgerEntry(tokens=tokens), now)
+
+    world.config("max_daily_tokens = 100")
+    use("other", 60)
+    use("s", 30)
+    cap = ledger.daily_cap_without("s", 0)
+    monkeypatch.setenv("CRAZE_HOME", str(world.root / "job"))
+    ledger.save_daily_cap(cap)
+    assert [(each.used, each.limit) for each in use("s", 45)] == [(105, 100)]
+    assert [(each.used, each.limit) for each in use("s", 1, now=86400)] == [(1, 100)]
+    ledger.save_daily_cap(DailyCap())
+    assert use("s", 1) == ()
+
+
+@pytest.mark.parametrize("offset", ["+0530", "-0800", "+0000"])
+def test_a_job_gets_this_time_zone(world, offset):
+    assert world.run("date", "+%z", env={"TZ": time_zone(offset)}).stdout == f"{offset}\n"
+
+
+async def test_a_child_whose_job_has_ended_or_is_queued_is_tightened_with_its_parent(world):
+    parent, ended, queued = uuid7(), uuid7(), uuid7()
+    tight, spec = LaunchSpec().with_permissions("prompt"), LaunchSpec(pool="farm")
+    record_session(provider="demo", session_id="p", cwd="/", craze_id=parent, launch=tight)
+    place = {"machine": "farm-1", "route": MachineConfig(), "workspace": "/", "job": "job"}
+    save_copy(SessionCopy(session_id=ended, is_gone=True, launch=spec, **place))
+    record = Deferred(
+        id=task_id(queued),
+        session_id=queued,
+        created_at=format_time(0),
+        begun_at=format_time(0),
+        job_pending="pool farm: cpu exhausted",
+        when=Condition(),
+        action=StartSession(workspace="/", spec=spec, prompt="hi"),
+    )
+    DeferredStore().save(record)
+    for child in (ended, queued):
+        save_parent_and_labels(child, parent, ())
+    assert await tighten_descendants(parent) == []
+    assert copy_of(ended).launch.permissions == "prompt"
+    assert DeferredStore().find(record.id).action.spec.permissions == "prompt"
 
 
 async def test_no_job_is_submitted_while_the_daily_cap_is_used_up(world):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,10 +12,11 @@ from craze.client.machines.link import git_url, link_variables, run_craze
 from craze.client.machines.machine import Machine
 from craze.errors import Failure
 from craze.store.config import load_config
-from craze.store.copies import SessionCopy
+from craze.store.copies import SessionCopy, require_copy, save_copy
 from craze.workspace.git import Git, GitFailed
 from protocol.codec import DecodeError, decode, encode
-from protocol.transfer import TransferRequest
+from protocol.control.rights import Level, Rights, held_to
+from protocol.transfer import Tighten, TransferRequest
 
 T = TypeVar("T")
 _ONLY_THESE_REFS = ("--quiet", "--recurse-submodules=no")
@@ -62,6 +64,14 @@ async def ask_machine(machine: Machine, request: TransferRequest, answer: type[T
         return decode(answer, await send_request(machine, request))
     except DecodeError as error:
         raise Failure(f"machine {machine.name}: its answer cannot be read: {error}") from None
+
+
+async def tighten_there(session_id: str, level: Level) -> None:
+    """Hold a session to `level` where it runs, and in any later job. Raises `Failure`."""
+    copy = require_copy(session_id)
+    save_copy(replace(copy, launch=held_to(copy.launch, Rights(level=level))))
+    if is_reachable(copy):
+        await send_request(machine_of(copy), Tighten(session_id, level))
 
 
 async def push_refs(machine: Machine, here: Path, there: str, refspecs: Sequence[str]) -> None:

@@ -7,6 +7,7 @@ here yet. A killed hub's successor starts again from the copy's record.
 """
 
 import logging
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -15,6 +16,7 @@ from pathlib import Path
 
 import trio
 
+from actors import open_tasks
 from craze.client.machines.link import link_environment
 from craze.client.machines.transfer import ask_machine
 from craze.client.notifications import send_notification
@@ -29,20 +31,24 @@ from craze.store.deferred import DeferredStore, FollowJob, resume_id
 from craze.store.paths import cache_dir
 from craze.store.private_records import write_private
 from craze.store.turn_results import ResultStore, with_journaled_output
+from craze.store.usage_ledger import adopt_use, daily_cap_without
 from craze.system.desktop_notifications import UserNotification
 from craze.system.ids import short_id
 from craze.system.locks import Lock, take_lock
 from craze.tasks.bring_home import exchange_with_copy, lock_copy
+from craze.workspace.repository import project_of
 from protocol.control.hub import RosterRow
 from protocol.errors import ExpectedError
 from protocol.transcript.results import summary_of
-from protocol.transfer import GetRoom, Room
+from protocol.transfer import DailyCap, GetRoom, Room, SessionUse, SetDailyCap
 
 _START_POLL_SECONDS = 1
 _RETRY_SECONDS = 2
 _STATUS_SECONDS = 60
 """The longest time between two questions to the engine. A dead node's link may just hang."""
 _EXCHANGE_SECONDS = 1800
+_CAP_SECONDS = 15
+"""How often a job learns what the other sessions have used of the daily cap."""
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +60,13 @@ async def lock_submission(job: str) -> Lock:
 
 def _submission_lock(job: str) -> Path:
     return cache_dir("jobs") / f"{job}.lock"
+
+
+async def daily_cap_of(session_id: str) -> DailyCap:
+    """What the session's job must know of the daily cap. Raises `Failure`."""
+    if not load_config().daily_budget:
+        return DailyCap()
+    return await trio.to_thread.run_sync(daily_cap_without, session_id, time.time())
 
 
 class JobFollower:
@@ -93,7 +106,8 @@ class JobFollower:
 
     async def _follow(self, copy: SessionCopy) -> None:
         asked_at, troubles = trio.current_time(), 0
-        async with open_rosters([machine_of_job(copy)], "hub") as rosters:
+        async with open_rosters([machine_of_job(copy)], "hub") as rosters, open_tasks() as tasks:
+            tasks.start_soon(self._share_daily_cap)
             while self._copy():
                 seen = rosters.value
                 troubles = 0 if await self._keep_up(seen[0]) else troubles + 1
@@ -103,6 +117,20 @@ class JobFollower:
                 pause = min(_RETRY_SECONDS * troubles or _STATUS_SECONDS, _STATUS_SECONDS)
                 with trio.move_on_after(pause if self._copy() else 0):
                     await rosters.wait_past(seen)
+
+    async def _share_daily_cap(self) -> None:
+        """Keep the job's view of the cap current, and count here what it uses in mid-turn."""
+        sent = DailyCap()
+        while True:
+            try:
+                cap, copy = await daily_cap_of(self._job.session_id), self._copy()
+                if copy and (cap.limits or cap != sent):
+                    with trio.move_on_after(_STATUS_SECONDS):
+                        await _exchange_use(copy, cap)
+                        sent = cap
+            except ExpectedError as error:
+                self._log(error)
+            await trio.sleep(_CAP_SECONDS)
 
     async def _keep_up(self, roster: MachineRoster) -> bool:
         """Act on the job's roster, and return False if that has to be tried again soon."""
@@ -198,3 +226,8 @@ class JobFollower:
         if str(error) != self._last_error:
             log.warning("job %s: %s", self._job.name, error)
         self._last_error = str(error)
+
+
+async def _exchange_use(copy: SessionCopy, cap: DailyCap) -> None:
+    use = await ask_machine(machine_of_job(copy), SetDailyCap(copy.session_id, cap), SessionUse)
+    await trio.to_thread.run_sync(adopt_use, copy.session_id, project_of(copy.workspace), use)

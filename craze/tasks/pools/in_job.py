@@ -7,9 +7,11 @@ import time
 import tomllib
 from dataclasses import replace
 from pathlib import Path
+from typing import assert_never
 
 from craze.client.reopen import ensure_host
 from craze.errors import Failure
+from craze.fleet.update import tighten_session
 from craze.store.config import load_config, read_config_file
 from craze.store.config_tables import read_sandbox
 from craze.store.copies import carried_dir
@@ -19,7 +21,7 @@ from craze.store.index_rules import LEFT_BEHIND, IndexRow
 from craze.store.paths import config_path, journal_dir
 from craze.store.runs import read_runs
 from craze.store.turn_results import ResultStore
-from craze.store.usage_ledger import adopt_use
+from craze.store.usage_ledger import adopt_use, save_daily_cap, use_of
 from craze.system.directories import make_directories
 from craze.system.environment import caller_environment
 from craze.system.files import replace_file
@@ -31,8 +33,9 @@ from craze.workspace.worktrees.creation import create_worktree
 from craze.workspace.worktrees.record import worktree_of
 from craze.workspace.worktrees.removal import discard
 from protocol.control.launch import LaunchSpec
+from protocol.control.rights import rights_of
 from protocol.times import format_time
-from protocol.transfer import JobSettings, ResumeInJob, StartInJob, StoreRecords
+from protocol.transfer import JobSettings, ResumeInJob, SetDailyCap, StartInJob, StoreRecords
 
 
 class _StepsInJob(StartSteps):
@@ -41,7 +44,24 @@ class _StepsInJob(StartSteps):
         return False
 
 
-async def start_here(request: StartInJob) -> None:
+async def answer(request: StartInJob | StoreRecords | ResumeInJob | SetDailyCap) -> object:
+    """Raises `Failure`."""
+    match request:
+        case StartInJob():
+            await _start_here(request)
+        case StoreRecords():
+            _store_here(request)
+        case ResumeInJob():
+            await _resume_here(request)
+        case SetDailyCap():
+            save_daily_cap(request.cap)
+            return use_of(request.session_id)
+        case _:
+            assert_never(request)
+    return {}
+
+
+async def _start_here(request: StartInJob) -> None:
     start = StartSession(
         workspace=request.workspace,
         spec=request.spec,
@@ -57,15 +77,17 @@ async def start_here(request: StartInJob) -> None:
         action=start,
     )
     await start_session(record, start, _StepsInJob(record, start, _set_up(request.settings)))
+    # An earlier request may have started it, before its permissions were tightened.
+    await tighten_session(request.session_id, rights_of(request.spec).level)
 
 
-def store_here(request: StoreRecords) -> None:
+def _store_here(request: StoreRecords) -> None:
     """The journals wait apart, or the index would make a row with the last job's workspace."""
     if saved_row(request.session_id) is None:
         store_records(_incoming_dir(), request.session_id, request.parts)
 
 
-async def resume_here(request: ResumeInJob) -> None:
+async def _resume_here(request: ResumeInJob) -> None:
     env = _set_up(request.settings)
     row = saved_row(request.session_id) or await _restore(request)
     await ensure_host(row, env=env, spec=LaunchSpec(unattended=row.saved_launch.unattended))
@@ -115,7 +137,7 @@ def _incoming_dir() -> Path:
 
 
 def _set_up(settings: JobSettings) -> dict[str, str]:
-    """Write the job's config, and return its session's environment.
+    """Write the job's config and daily cap, and return its session's environment.
 
     The config names the pool's variables, so that a sandbox lets them in, but has no values.
     """
@@ -131,4 +153,5 @@ def _set_up(settings: JobSettings) -> dict[str, str]:
         config["sandbox"] = {**table, "env": sorted({*sandbox.env, *settings.variables})}
     make_directories(path.parent)
     replace_file(path, tomlkit.dumps(config).encode())
-    return {**caller_environment(), **settings.variables}
+    save_daily_cap(settings.daily_cap)
+    return {**caller_environment(), "TZ": settings.time_zone, **settings.variables}

@@ -23,7 +23,7 @@ from craze.errors import Failure
 from craze.fleet.sessions import read_fleet
 from craze.store.config import BrokenConfig, load_config, pool_named, read_config_file
 from craze.store.config_tables import PoolConfig
-from craze.store.copies import SessionCopy, copies_dir, copy_of, save_copy
+from craze.store.copies import SessionCopy, copies_dir, copy_of, require_copy, save_copy
 from craze.store.deferred import (
     Condition,
     Deferred,
@@ -42,13 +42,14 @@ from craze.system.units import listed
 from craze.tasks.bring_home import bring_home
 from craze.tasks.deferred.handoff import combined_files, with_last_messages
 from craze.tasks.deferred.rules import FinalFailure
-from craze.tasks.pools.follow import lock_submission
+from craze.tasks.pools.follow import daily_cap_of, lock_submission
 from craze.tasks.transfer_server import new_records, open_state_shell
 from craze.workspace.landing.check_files import check_files
 from craze.workspace.landing.work_state import keep_state, read_state
 from craze.workspace.repository import real_path
 from craze.workspace.worktrees.record import source_checkout, worktree_of
 from protocol.control.launch import LaunchSpec
+from protocol.control.rights import rights_of
 from protocol.times import format_time
 from protocol.transfer import (
     GetRoom,
@@ -57,6 +58,7 @@ from protocol.transfer import (
     ResumeInJob,
     StartInJob,
     StoreRecords,
+    Tighten,
 )
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1, 10
@@ -70,6 +72,7 @@ async def start_in_pool(
     settings, copy = job_settings(pool, env), copy_of(record.session_id)
     with link_environment(env):
         if copy and not copy.is_gone and record.job != copy.job:  # Only its host has gone.
+            settings = replace(settings, daily_cap=await daily_cap_of(copy.session_id))
             request = ResumeInJob(session_id=copy.session_id, settings=settings)
             await send_request(machine_of_job(copy), request)
             return None
@@ -84,6 +87,7 @@ async def start_in_pool(
         name = f"{start.spec.pool}-{short_id(record.session_id)}"
         machine = Machine(name, engine.route(status.place))
         if not copy or copy.is_gone:
+            settings = replace(settings, daily_cap=await daily_cap_of(record.session_id))
             copy = await (
                 _resume(machine, record.job, copy, settings)
                 if copy
@@ -120,7 +124,13 @@ def job_settings(pool: PoolConfig, env: Mapping[str, str]) -> JobSettings:
     if unset := [name for name in pool.env if name not in env]:
         raise Failure(f"the pool's env lists {listed(unset)}, which the environment lacks")
     config = _config_text(Path(pool.config).expanduser()) if pool.config else ""
-    return JobSettings({name: env[name] for name in pool.env}, config, pool.idle)
+    variables = {name: env[name] for name in pool.env}
+    return JobSettings(variables, config, pool.idle, time_zone=time_zone(time.strftime("%z")))
+
+
+def time_zone(offset: str) -> str:
+    """The `TZ` for an offset such as `+0530`. POSIX counts westward, so the sign is turned."""
+    return f"<{offset}>{'-' if offset[0] == '+' else '+'}{offset[1:3]}:{offset[3:5]}"
 
 
 def _config_text(path: Path) -> str:
@@ -265,6 +275,9 @@ async def _resume(
     for parts in _batches(copy):
         await send_request(machine, StoreRecords(copy.session_id, parts))
     await send_request(machine, request)
+    while (latest := require_copy(copy.session_id)).launch != copy.launch:  # Changed meanwhile.
+        copy = latest
+        await send_request(machine, Tighten(copy.session_id, rights_of(copy.launch).level))
     return replace(copy, route=machine.route, job=job, is_gone=False, agreed=state)
 
 
