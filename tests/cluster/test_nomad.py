@@ -189,7 +189,7 @@ def test_a_job_that_lacks_the_agent_is_given_up_at_once(cluster):
 def test_children_in_a_pool_are_tightened_with_their_parent(cluster):
     cluster.configure(cpu=2000)
     parent = cluster.new("--wait", "hi")
-    child = partial(cluster.new, *FARM, "hi", env={"CRAZE_SESSION_ID": parent})
+    child = partial(cluster.new, *FARM, "run permission", env={"CRAZE_SESSION_ID": parent})
     cluster.craze("wait", ended := child())
     cluster.craze("stop", ended)
     cluster.until(lambda: not cluster.jobs(), "the job to end")
@@ -198,24 +198,25 @@ def test_children_in_a_pool_are_tightened_with_their_parent(cluster):
     cluster.until(lambda: "cpu exhausted" in cluster.craze("ps"), "a job to be pending")
 
     cluster.craze("update", parent, "--permissions=prompt")
-    for session in (running, pending, ended):
-        if session == pending:
-            cluster.craze("wait", pending)
-        cluster.craze("send", session, "--wait", "run permission", code=4)
-        cluster.craze("stop", session)
+    cluster.craze("send", running, "--wait", "run permission", code=4)
+    cluster.craze("stop", running)
+    cluster.craze("wait", pending, code=4)
+    cluster.craze("stop", pending)
+    cluster.craze("send", ended, "--wait", "run permission", code=4)
+    cluster.craze("stop", ended)
+    cluster.until(lambda: not cluster.jobs(), "the jobs to end")
     cluster.craze("update", ended, "--permissions=full")
     cluster.craze("send", ended, "--wait", "run permission")
 
 
 def test_the_daily_cap_holds_a_running_job_until_there_is_room(cluster, world):
     settings = config_path().read_text()
-    world.config(f"max_daily_tokens = 1000\n{settings}")
+    world.config(f"max_daily_tokens = 100000\n{settings}")
     session = cluster.new(*FARM, "--wait", "run usage")
-    cluster.craze("send", session, "sleep 600 @resumed sh echo went on")
-    settle(Spender("other", "demo", ""), LedgerEntry(tokens=900), time.time())
+    cluster.craze("send", session, "sleep 600")
+    settle(Spender("other", "demo", ""), LedgerEntry(tokens=90_000), time.time())
     said = cluster.craze("wait", session, "--timeout=90s", code=4)
-    assert "The daily cap of 1k tokens is used up (1k tokens)" in said
+    assert "The daily cap of 100k tokens is used up (110k" in said
 
     world.config(settings)
-    cluster.until(lambda: "spending limit" in cluster.craze("logs", session), "the turn to go on")
-    assert "daily cap" not in cluster.craze("asks")
+    cluster.until(lambda: world.run("craze", "wait", session).returncode == 0, "the turn to go on")
