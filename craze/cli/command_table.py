@@ -43,6 +43,15 @@ GROUPS = (_START, _DIRECT, _WATCH, _REVIEW, _ORGANISE, _MESSAGE, _FORGE, _SET_UP
 SESSION_GROUPS = (_WATCH, _REVIEW, _ORGANISE, _MESSAGE)
 """Their commands take `--machine`, as does any other that has an `ID` or a `--session`."""
 
+LISTINGS = (
+    *("ps", "ls", "list", "asks", "logs", "info", "usage", "search", "events", "diff", "review"),
+    *("msg", "routine", "import", "task", "doc", "memory", "integration"),
+    *("providers", "trust", "sandbox", "completion", "version", "help"),
+)
+"""Their reader may stop early, as `head` does. They then end quietly, and exit 0."""
+VERDICTS = ("result", "doctor")
+"""These end quietly too, but 0 would be a verdict, so they exit as SIGPIPE would make them."""
+
 FORGE_COMMANDS = ("runner", "forge", "task", "doc", "memory", "integration", "doctor")
 """The only commands that keep the forge's token in their environment."""
 DEFAULT = CommandEntry(

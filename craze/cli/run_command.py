@@ -2,17 +2,20 @@
 
 import inspect
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
-from craze.cli.command_table import CommandEntry
+from craze.cli.command_table import LISTINGS, VERDICTS, CommandEntry
 from craze.cli.parser import parse
 from craze.cli.stderr import say
 from craze.errors import Failure, UsageError
 from craze.system.files import os_error_text
 from protocol.errors import ExpectedError
+
+_READER_GONE = "its reader went away (stdout closed)"
 
 
 def run_to_exit_code(
@@ -38,6 +41,8 @@ def run_to_exit_code(
             raise
         line, code = outcome
         _abandon_stdout()
+        if line == _READER_GONE and words and words[0] in (*LISTINGS, *VERDICTS):
+            return 0 if words[0] in LISTINGS else 128 + signal.SIGPIPE
         say(line, (isinstance(error, UsageError) and error.prefix) or prefix)
     return code
 
@@ -67,7 +72,7 @@ def _explain_one(error: BaseException, command: CommandEntry) -> tuple[str, int]
     if isinstance(error, Failure):
         return str(error), error.exit_code
     if isinstance(error, BrokenPipeError):
-        return "its reader went away (stdout closed)", 1
+        return _READER_GONE, 1
     if isinstance(error, OSError):
         text = os_error_text(error)
         return (f"{error.filename}: {text}" if error.filename else text), 1
