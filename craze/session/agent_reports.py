@@ -73,7 +73,7 @@ async def _on_report(session: SessionActorState, report: AgentReport) -> None:
         case TurnEnded() if session.budget.pauses(report):
             pass
         case TurnEnded():
-            await session.limits.on_turn_end(session.usage_limit.on_turn_end(report))
+            await session.limits.on_turn_end(await session.usage_limit.on_turn_end(report))
         case AskOpened():
             await _on_ask(session, report)
         case AskWithdrawn(answer):

@@ -81,7 +81,7 @@ class UsageLimitGuard:
 
     # What the agent does.
 
-    def on_turn_end(self, ending: TurnEnded) -> TurnEnded:
+    async def on_turn_end(self, ending: TurnEnded) -> TurnEnded:
         """Record what `ending` says of the account. The result has a limit if it must wait."""
         if self._store is None or self._turns.state.step != "with_agent":
             return replace(ending, limit=None)
@@ -92,13 +92,13 @@ class UsageLimitGuard:
         self._agent.keep_fallback()
         if ending.limit:
             refusal = partial(rules.after_refusal, resets_at=ending.limit.resets_at, now=now)
-            self._store.change(self._account, refusal)
+            await self._store.change(self._account, refusal)
             if worked >= rules.PROGRESS_SECONDS:
                 self._retrying_since = None
         elif ending.stop_reason == "end_turn":
             success = partial(rules.after_success, sent_at=now - worked, now=now)
             if success(self._store.find(self._account)):
-                self._store.change(self._account, success)
+                await self._store.change(self._account, success)
         return ending
 
     def on_agent_exit(self, ended: EndedRun) -> EndedRun:
@@ -124,7 +124,7 @@ class UsageLimitGuard:
             self.hold = held_before
         elif held_before and model != self._held_model:  # A limit may apply to one model only.
             self.try_now()
-        elif not is_limited and self._store.change(
+        elif not is_limited and await self._store.change(
             self._account, partial(rules.after_wake, now=now)
         ):
             self._notice("going on after the usage limit", "resumed")

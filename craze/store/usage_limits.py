@@ -11,7 +11,7 @@ from pathlib import Path
 from craze.errors import Failure
 from craze.store.private_records import read_rebuildable
 from craze.system.files import replace_file
-from craze.system.locks import require_lock
+from craze.system.locks import take_lock
 from protocol.codec import encode, member
 from protocol.frozen import frozen
 
@@ -45,12 +45,12 @@ class UsageLimitStore:
     def find(self, account: str) -> AccountLimit | None:
         return self._unsaved.get(account) or read_rebuildable(AccountLimit, self._path(account))
 
-    def change(
+    async def change(
         self, account: str, change: Callable[[AccountLimit | None], AccountLimit | None]
     ) -> bool:
         """Store what `change` makes of the record, unless that is None. Returns whether it did."""
         try:
-            with require_lock(self._folder / ".lock", _LOCK_SECONDS):
+            with await take_lock(self._folder / ".lock", within=_LOCK_SECONDS):
                 if new := change(self.find(account)):
                     replace_file(self._path(account), encode(new) + b"\n", durable=False)
                     self._unsaved.pop(account, None)

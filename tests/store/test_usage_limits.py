@@ -3,8 +3,12 @@
 import shutil
 from pathlib import Path
 
+import trio
+from trio.testing import wait_all_tasks_blocked
+
 from craze.store.turn_results import ResultStore
 from craze.store.usage_limits import AccountLimit, UsageLimitStore
+from craze.system.locks import take_lock
 
 SAMPLES = Path(__file__).parent / "samples"
 LIMIT = AccountLimit(met_at=1, until=2)
@@ -18,9 +22,9 @@ def test_the_first_open_turn_opens():
     assert (turn.prompt.check.command, turn.hold.state) == ("make test", "limited")
 
 
-def test_the_first_limit_opens_and_a_damaged_one_is_absent(tmp_path):
+async def test_the_first_limit_opens_and_a_damaged_one_is_absent(tmp_path):
     store = UsageLimitStore(tmp_path / "limits")
-    store.change("claude/", lambda _: LIMIT)
+    await store.change("claude/", lambda _: LIMIT)
     (path,) = (tmp_path / "limits").glob("*.json")
     shutil.copy(SAMPLES / "usage-limit-1.json", path)
     assert store.find("claude/").until == 1767225660.5
@@ -28,8 +32,19 @@ def test_the_first_limit_opens_and_a_damaged_one_is_absent(tmp_path):
     assert store.find("claude/") is None
 
 
-def test_a_limit_that_cannot_be_written_still_holds_for_this_session(tmp_path):
+async def test_a_limit_that_cannot_be_written_still_holds_for_this_session(tmp_path):
     (tmp_path / "limits").touch()
     store = UsageLimitStore(tmp_path / "limits")
-    store.change("claude/", lambda _: LIMIT)
+    await store.change("claude/", lambda _: LIMIT)
     assert store.find("claude/") == LIMIT
+
+
+async def test_other_tasks_run_while_a_change_waits_for_the_lock(tmp_path, mock_clock):
+    store = UsageLimitStore(tmp_path)
+    async with trio.open_nursery() as tasks:
+        with await take_lock(tmp_path / ".lock"):
+            tasks.start_soon(store.change, "claude/", lambda _: LIMIT)
+            await wait_all_tasks_blocked()
+            assert store.find("claude/") is None
+        mock_clock.jump(0.5)
+    assert UsageLimitStore(tmp_path).find("claude/") == LIMIT
