@@ -238,6 +238,7 @@ def _store_results(session: SessionActorState, records: Sequence[Logged]) -> Non
         records,
         session.recovery.to_store(session.usage_limit.hold),
         agent.provider,
+        session.index_entry.first_turn_session,
         is_prompted=agent.has_history or agent.needs_briefing,
     )
 

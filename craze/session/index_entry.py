@@ -8,6 +8,7 @@ from craze.session.agent_manager import AgentManager
 from craze.session.config import SaveRecord, SessionRecord, Title
 from craze.session.event_log import EventLog
 from craze.session.messages import SaveFailed, SessionMessage
+from craze.store.turn_results import FirstTurnSession
 from craze.system.terminal_text import clean_title, row_text
 from protocol.control.calls import Empty
 from protocol.control.errors import Refusal
@@ -97,6 +98,16 @@ class IndexEntry:
             return None if rest == Delta() else replace(event, state=rest, text="")
         self._title = Title(title)
         return replace(event, state=replace(event.state, title=title), text=event.text and title)
+
+    def first_turn_session(self) -> FirstTurnSession | None:
+        """The entry for the results' state, which is written at once and not by a child."""
+        if not (self._writer and (ready := self._agent.latest)):
+            return None
+        return FirstTurnSession(
+            provider_session_id=ready.provider_session_id,
+            launch=self._agent.spec,
+            title=self._title.text,
+        )
 
     def save(self, reply: Reply[Empty] | None = None, *, if_changed: bool = False) -> None:
         """Have the entry written, if there is a prompt or a title, and then answer `reply`."""

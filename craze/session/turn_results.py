@@ -13,6 +13,7 @@ from craze.session.config import SessionConfig
 from craze.session.event_log import EventLog, Logged
 from craze.store.turn_results import (
     DamagedResults,
+    FirstTurnSession,
     ResultsState,
     ResultStore,
     StoredPrompts,
@@ -104,6 +105,7 @@ class Results:
         batch: Sequence[Logged],
         open_turn: UnfinishedTurn | None,
         provider: str,
+        session: Callable[[], FirstTurnSession | None],
         *,
         is_prompted: bool,
     ) -> None:
@@ -123,6 +125,9 @@ class Results:
                 is_changed = True
             else:
                 self._fold.add(record.seq, record.event)
+        first = session() if self._state.running and not self._state.count else None
+        if first != self._state.first_turn_session:
+            self._state, is_changed = replace(self._state, first_turn_session=first), True
         if is_changed:  # In one write, so that no reader sees a gap between two turns.
             self._save_state(stopped=self._state.stopped, running=self._state.running)
 

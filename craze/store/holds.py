@@ -1,17 +1,21 @@
 """What holds back the sessions that have no host, as the lists show it. It blocks."""
 
+import time
 from contextlib import suppress
 from dataclasses import replace
 
 from craze.errors import Failure
 from craze.store.claims import SessionHeld, claim_session
+from craze.store.copies import copy_of
 from craze.store.deferred import DeferredStore, LandSession
 from craze.store.index import restore_rows, saved_row
-from craze.store.index_recovery import unsaved_row
-from craze.store.runs import journals_of
-from craze.store.turn_results import ResultStore, sessions_with_open_turns
+from craze.store.index_rules import IndexRow, merged
+from craze.store.turn_results import ResultsState, ResultStore, sessions_with_open_turns
 from craze.system.ids import host_id
+from craze.system.terminal_text import clean_title, row_text
 from protocol.control.session_info import Hold
+from protocol.times import format_time
+from protocol.transcript.shell_context import strip
 
 
 def saved_hold(session_id: str) -> Hold | None:
@@ -40,18 +44,34 @@ def ensure_row(session_id: str) -> bool:
 
     Returns False if a host still runs that has yet to save it. Raises `Failure`.
     """
-    if saved_row(session_id):
+    if saved_row(session_id) or copy_of(session_id):  # Another machine wrote a copy's state.
         return True
     from craze.store.session_metadata import read_all_metadata  # Most lists never need SQLite.
 
     with suppress(SessionHeld), claim_session(session_id, host_id()):
         state, metadata = ResultStore(session_id).state(), read_all_metadata().get(session_id)
-        if state.running and not state.count and not (metadata and metadata.deleted_at):
-            journals = journals_of(state.running.directory, session_id)
-            if row := unsaved_row(session_id, journals):
-                restore_rows([row])
+        if not (metadata and metadata.deleted_at) and (row := _unsaved_row(session_id, state)):
+            restore_rows([row])
         return True
     return False
+
+
+def _unsaved_row(session_id: str, state: ResultsState) -> IndexRow | None:
+    if not ((turn := state.running) and (session := state.first_turn_session)):
+        return None
+    prompt = strip(state.open_turn.prompt.text) if state.open_turn else ""
+    row = IndexRow(
+        session_id=session.provider_session_id,
+        provider=turn.provider,
+        cwd=turn.directory,
+        title=session.title or clean_title(row_text(prompt)),
+        craze_id=session_id,
+        updated_at=format_time(time.time()),
+        launch=session.launch,
+        worktree=session.launch.worktree or "",
+        incarnation=turn.incarnation,
+    )
+    return merged([], row, "agent" if session.title else "prompt")
 
 
 def saved_holds() -> dict[str, Hold]:

@@ -50,26 +50,6 @@ def lost_rows(saved: Collection[str]) -> list[IndexRow]:
     return [row for row in rows if row.id not in deleted]
 
 
-def unsaved_row(session_id: str, paths: Sequence[Path]) -> IndexRow | None:
-    """The row of a session whose first host was killed before it had saved one.
-
-    With no row, only that host could change the session's permissions, so the journal has them.
-    """
-    if (row := _row_from(session_id, paths)) is None:
-        return None
-    with suppress(OSError, UnreadableJournal, DecodeError):
-        launch = row.saved_launch
-        for line in _relevant_lines(paths[-1]):
-            if isinstance(line, JournalHeader) and line.launch:
-                launch = launch.with_permissions(line.launch.permissions)
-            elif isinstance(line, EventLine) and line.event_type == "meta":
-                state = from_json(MetaEvent, line.event).state
-                if state and state.permissions:
-                    launch = launch.with_permissions(state.permissions.permissions)
-        return replace(row, launch=launch)
-    return row
-
-
 def _row_from(session_id: str, paths: Sequence[Path]) -> IndexRow | None:
     """Rebuild one session's row.
 

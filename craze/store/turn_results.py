@@ -21,6 +21,7 @@ from craze.system.files import os_error_text, os_errors_as, read_text, replace_f
 from craze.system.ids import is_session_id
 from protocol.codec import DecodeError, encode, from_json, leftovers, member, parse_json
 from protocol.control.events import Event, Row, TurnEvent
+from protocol.control.launch import LaunchSpec
 from protocol.control.results import NEWEST, FoundResult, ResultQuery, ResultSummary, TurnResult
 from protocol.control.session_info import Hold
 from protocol.frozen import frozen
@@ -102,6 +103,16 @@ class UnfinishedTurn:
 
 
 @frozen(kw_only=True)
+class FirstTurnSession:
+    """What a load needs, should the host die in its first turn before it has saved its row."""
+
+    provider_session_id: str
+    launch: LaunchSpec
+    title: str = ""
+    """Never the prompt, which is not kept here if the journal is off."""
+
+
+@frozen(kw_only=True)
 class ResultsState(_Record):
     """The content of `state.json`."""
 
@@ -115,6 +126,7 @@ class ResultsState(_Record):
     """Unlike `running`, it outlasts a host that a signal stops, and the next load."""
     never_prompted: bool = False
     """No turn has reached the agent, so it has kept no conversation that could be loaded."""
+    first_turn_session: FirstTurnSession | None = None
 
 
 @frozen(kw_only=True)

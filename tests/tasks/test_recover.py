@@ -103,9 +103,9 @@ def test_a_fallback_finishes_the_turn_and_keeps_the_session(world):
     assert craze(world, "send", "--wait", result["session"], "again")["provider"] == "two"
 
 
-@pytest.mark.parametrize("lists_first", [False, True])
-def test_a_session_that_was_killed_before_it_was_saved_keeps_its_permissions(world, lists_first):
-    world.config(AGENTS.format(fallback=[]))
+@pytest.mark.parametrize(("lists_first", "journal"), [(False, "true"), (True, "false")])
+def test_a_session_killed_before_it_was_saved_keeps_its_permissions(world, lists_first, journal):
+    world.config(f"journal = {journal}\n" + AGENTS.format(fallback=[]))
     task = "sh touch first; sleep 600 @resumed sh touch second"
     session = craze(world, "new", "--unattended", task)["session"]
     wait_until(lambda: saved_row(session) and (world.workspace / "first").exists(), "its turn")
@@ -116,8 +116,9 @@ def test_a_session_that_was_killed_before_it_was_saved_keeps_its_permissions(wor
         assert "interrupted" in world.run("craze", "ps").stdout
     assert craze(world, "recover", "--all")["status"] == "recovered"
     assert craze(world, "wait", session)["status"] == "completed"
-    assert (world.workspace / "second").exists()
-    assert saved_row(session).saved_launch.permissions == saved.saved_launch.permissions
+    assert (world.workspace / "second").exists() == (journal == "true")  # It quotes the prompt.
+    row = saved_row(session)
+    assert (row.session_id, row.saved_launch) == (saved.session_id, saved.saved_launch)
 
 
 def test_a_recovered_turn_waits_for_a_slot_and_a_wait_for_that_turn(world):
