@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 from craze.fake_agent import variables
@@ -122,10 +123,27 @@ def limit(seconds: float, turn: FakeTurn) -> None:
 
 
 def shell(command: str, turn: FakeTurn) -> None:
-    import subprocess
+    from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
 
-    done = subprocess.run(command, shell=True, stdin=subprocess.DEVNULL, capture_output=True)
-    turn.say(f"{(done.stdout + done.stderr).decode('utf-8', 'replace')}exit {done.returncode}")
+    process = Popen(command, shell=True, stdin=DEVNULL, stdout=PIPE, stderr=PIPE)
+    while not turn.cancelled.is_set():
+        with suppress(TimeoutExpired):
+            output = b"".join(process.communicate(timeout=0.05))
+            turn.say(f"{output.decode('utf-8', 'replace')}exit {process.returncode}")
+            return
+    kill_tree(process.pid)
+    process.wait()
+
+
+def kill_tree(pid: int) -> None:
+    """A command has no group of its own, so that it also ends when the agent's group is killed."""
+    import psutil
+
+    with suppress(psutil.NoSuchProcess):
+        (process := psutil.Process(pid)).suspend()  # So that it starts no more children.
+        for child in process.children():
+            kill_tree(child.pid)
+        process.kill()
 
 
 def hold(fifo: str, turn: FakeTurn) -> None:

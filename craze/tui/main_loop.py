@@ -1,6 +1,7 @@
 """The TUI's main loop: from the first screen, between sessions and the list, to the exit."""
 
 import atexit
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -15,6 +16,7 @@ from craze.client.mirror import SessionEnded, SessionLost
 from craze.errors import Failure
 from craze.store.landings import landing_of
 from craze.store.registry import HostEntry
+from craze.system.ids import short_id
 from craze.system.units import instant
 from craze.tui.attached_session import AttachedSession, SessionTarget
 from craze.tui.dialogs.trust import ask_trust
@@ -138,11 +140,23 @@ async def _handle_exit(switcher: SessionSwitcher, lazy_list: _LazyList) -> TuiRe
         case SessionLost(reason):
             return final_result(switcher, f"lost the session: {reason}", 1)
         case _:
-            return final_result(switcher)
+            return final_result(switcher, _way_back(switcher))
     if await lazy_list.session_list.browse(message) == "quit":
-        return final_result(switcher)
+        return final_result(switcher, _way_back(switcher))
     switcher.show()
     return None
+
+
+def _way_back(switcher: SessionSwitcher) -> str | None:
+    """Say how to return to the session that is being left, if it goes on."""
+    attached = switcher.current
+    if not attached or attached.is_over or not attached.view.is_detached:
+        return None
+    if not (host := attached.launched) or (host.spawned and not host.kept):
+        return None
+    short, machine = short_id(attached.controller.session_id), attached.target.machine
+    command = shlex.join(["craze", "attach", *(("--machine", machine) if machine else ()), short])
+    return f"session {short} keeps running; `{command}` goes back to it"
 
 
 def _how_it_ended(attached: AttachedSession) -> str:

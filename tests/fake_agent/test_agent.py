@@ -9,6 +9,7 @@ import pytest
 
 from craze.fake_agent import history, updates
 from craze.fake_agent.history import FakeHistory
+from tests.support.waiting import wait_until
 
 
 def test_verbs(fake):
@@ -36,6 +37,16 @@ def test_hold_waits_for_a_byte_or_a_cancel(world, fake):
     world.release(fifo)
     assert agent.response(prompt) == {"stopReason": "end_turn"}
     assert agent.text() == f"echo: hold {fifo}"
+
+
+def test_a_cancel_ends_a_shell_command_with_its_children(world, fake):
+    agent = fake("echo")
+    agent.open()
+    prompt = agent.prompt("sh sh -c 'sleep 4711; true'; true")
+    wait_until(lambda: len(world.processes("sleep 4711")) == 3, "both shells and the sleep")
+    agent.cancel()
+    assert agent.response(prompt) == {"stopReason": "cancelled"}
+    wait_until(lambda: not world.processes("sleep 4711"), "the command to end")
 
 
 def test_a_second_prompt_cancels_the_first(fake):

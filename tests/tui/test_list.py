@@ -16,7 +16,7 @@ from craze.store.paths import index_path
 from craze.store.prompt_history import read_history
 from craze.store.registry import live_hosts
 from craze.tui.key_script import parse_script
-from craze.tui.options import OpenList, TuiResult
+from craze.tui.options import OpenList
 from tests.hub.conftest import CONFIG
 from tests.hub.sshd import start_sshd
 from tests.support.repository import git, repository, write
@@ -51,7 +51,8 @@ async def test_sessions_are_started_answered_stopped_and_reopened_from_the_list(
         await tui.play("<ctrl-u><left><wait:text:1 running><down><enter>")
         row = tui.where("run permission")  # Once it is selected, the preview has the title too.
         await tui.play(f"<click:{row}><click:{row}><wait:text:restored>")
-        assert await tui.quit("<left><wait:text:2 running><ctrl-c><ctrl-c>") == TuiResult()
+        result = await tui.quit("<left><wait:text:2 running><ctrl-c><ctrl-c>")
+        assert (result.exit_code, "keeps running" in result.lines[0]) == (0, True)
     assert len(live_hosts()) == 2
 
 

@@ -91,6 +91,7 @@ def test_the_terminal_is_restored(world, ending, hosts_left):
         assert_restored(run)
         on_the_shells_screen = run.output.rpartition(b"\x1b[?1049l")[2]
         assert (b"an unexpected fault" in on_the_shells_screen) == (ending in CRASHES)
+        assert (b"keeps running; `craze attach " in on_the_shells_screen) == (ending == "\x11")
     assert read_history()[0] == "unsent"
     assert len([host for host in live_hosts() if not host.stopping]) == hosts_left
 
