@@ -1,5 +1,7 @@
-"""The rules by which every client with a message box sends a prompt. No I/O."""
+"""How every client with a message box sends a prompt, and keeps it in the history."""
 
+from craze.agents.known_keys import without_keys
+from craze.store.prompt_history import add_to_history
 from protocol.control.commands import PromptMode
 from protocol.control.errors import Refusal
 from protocol.control.session_info import Capabilities
@@ -28,3 +30,8 @@ def attaches_images(can: Capabilities, mode: PromptMode) -> bool:
 def image_mark(number: int, path: str, *, is_attached: bool) -> str:
     """Return the text that stands for an image in a prompt."""
     return f"[Image #{number}]" if is_attached else f"[Image #{number}: {path}]"
+
+
+def remember_prompt(text: str, session_id: str = "") -> None:
+    """Add what a person typed to the prompt history, which gets no key."""
+    add_to_history(without_keys(text), session_id)

@@ -6,8 +6,8 @@ from functools import cached_property
 
 from actors import Child, Supervisor
 from craze.client.permission_limits import limits_of
+from craze.client.prompting import remember_prompt
 from craze.client.tui_launcher import Launcher
-from craze.client.typed_prompts import remember_prompt
 from craze.tui.actions.runner import ActionRunner
 from craze.tui.attached_session import AttachedSession, SessionTarget
 from craze.tui.multiplexers.reporter import Reporter

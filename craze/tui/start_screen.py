@@ -7,8 +7,8 @@ import trio
 
 from actors import open_tasks
 from craze.client.machines.remote_sessions import RemoteLauncher
+from craze.client.prompting import remember_prompt
 from craze.client.tui_launcher import Launcher
-from craze.client.typed_prompts import remember_prompt
 from craze.errors import Failure
 from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry

@@ -4,8 +4,8 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
+from craze.client.prompting import remember_prompt
 from craze.client.tui_launcher import Launcher
-from craze.client.typed_prompts import remember_prompt
 from craze.errors import Failure
 from craze.system.stdio import write_all
 from craze.system.terminal_text import row_text

@@ -7,9 +7,9 @@ from functools import partial
 from craze.client.host_starter import StartedHost
 from craze.client.hub import create_call, create_session
 from craze.client.machines.machine import Machine
+from craze.client.prompting import remember_prompt
 from craze.client.session import OutcomeUnknown, open_session
 from craze.client.tui_launcher import Launcher
-from craze.client.typed_prompts import remember_prompt
 from craze.errors import Failure
 from craze.fleet.listing.items import DirectoryChoice
 from craze.tui.attached_session import SessionTarget

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from actors import Latest
-from craze.client.typed_prompts import remember_prompt
+from craze.client.prompting import remember_prompt
 from craze.errors import Failure
 from craze.fleet.listing.items import ListItem
 from craze.tui.desktop.clipboard import clipboard_text

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import trio
 
-from craze.client.typed_prompts import remember_prompt
+from craze.client.prompting import remember_prompt
 from craze.errors import Failure
 from craze.fleet.sessions import KnownSession
 from craze.store.turn_results import ResultStore

@@ -13,8 +13,8 @@ import trio
 
 from actors import Latest
 from craze.client.mirror import SessionEnded, SessionLost
+from craze.client.prompting import remember_prompt
 from craze.client.session import RemoteSession, SessionOver
-from craze.client.typed_prompts import remember_prompt
 from craze.store.prompt_history import read_history
 from craze.store.registry import HostEntry
 from craze.tui.actions.runner import ActionRunner

@@ -5,8 +5,7 @@ from functools import partial
 
 import trio
 
-from craze.client.prompting import attaches_images, missed_its_turn, mode_for_now
-from craze.client.typed_prompts import remember_prompt
+from craze.client.prompting import attaches_images, missed_its_turn, mode_for_now, remember_prompt
 from craze.tui.events import Key
 from craze.tui.session.controller import SessionController
 from craze.tui.state.draft import Draft, append_draft, prompt_of

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from craze.client.hub import HubRefusal, ask_hub, create_call, create_session
 from craze.client.machines.machine import Machine
-from craze.client.typed_prompts import remember_prompt
+from craze.client.prompting import remember_prompt
 from craze.errors import Failure
 from craze.system.environment import home_directory
 from craze.system.ids import uuid7

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from craze.client.typed_prompts import remember_prompt
+from craze.client.prompting import remember_prompt
 from craze.errors import Failure
 from craze.store import messages
 from craze.store.config_tables import MessageLimits, NotificationSettings
