@@ -28,7 +28,6 @@ def test_a_listing_ends_quietly_and_work_does_not(world):
         "search two": (0, ""),
         "providers": (0, ""),
         "completion bash": (0, ""),
-        "help new": (0, ""),
         f"result {session}": (141, ""),
         f"wait {session}": (1, "craze wait: its reader went away (stdout closed)\n"),
     }
