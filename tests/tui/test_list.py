@@ -70,7 +70,7 @@ async def test_closing_a_session_calls_off_its_deferred_work(world, open_tui):
                 action=LandSession(),
             )
         )
-        await tui.play("<ctrl-x><ctrl-x><wait:text:closed: first>")
+        await tui.play("<ctrl-x><ctrl-x><wait:text:closed: >")
     assert DeferredStore().find(task_id(session)) is None
 
 
