@@ -1,7 +1,7 @@
 """What checkpoints add to a turn, in a repository of 20,000 files.
 
 A turn takes two snapshots, and each reads every folder and every file's times, as `git status`
-does once. So twice `git status` is the floor, unless a free core runs the two readings together.
+does once. The first also lists the ignored files, and the second writes an index and a tree.
 """
 
 import itertools
