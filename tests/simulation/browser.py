@@ -49,7 +49,8 @@ async def _compare_with_a_new_page(page, rng):
         tasks.start_soon(fresh.stay_connected)
         for _ in range(_PATIENCE):
             await trio.sleep(1)
-            if not (page.is_attached and fresh.is_attached) or page.content == fresh.content:
+            shown = page.content[-len(fresh.content) :] if fresh.has_earlier else page.content
+            if not (page.is_attached and fresh.is_attached) or shown == fresh.content:
                 return
     raise AssertionError(f"the page differs from a new one:\n{page.content}\n{fresh.content}")
 
@@ -90,6 +91,10 @@ class _Page:
     @property
     def is_attached(self):
         return 'data-act="rename"' in self._html("details")
+
+    @property
+    def has_earlier(self):
+        return 'data-act="earlier"' in self._html("main")
 
     @property
     def content(self):

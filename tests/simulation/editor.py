@@ -44,6 +44,11 @@ class _WildEditor(Editor):
         super().__init__(stream)
         self._rng, self._observed, self.session_id = rng, observed, "session"
         self._prompts, self._replied, self._questions = {}, set(), set()
+        self._cancelled = set()
+
+    async def cancel(self):
+        self._cancelled |= self._prompts.keys()
+        await super().cancel()
 
     async def be_used(self):
         rng = self._rng
@@ -87,7 +92,9 @@ class _WildEditor(Editor):
     def _on_reply(self, request_id, result):
         assert request_id not in self._replied, "the editor got two replies to one request"
         self._replied.add(request_id)
-        if reason := result.get("stopReason"):
+        reason = result.get("stopReason")
+        # ACP wants this reply to a cancelled prompt, even if the session is out of reach.
+        if reason and not (reason == "cancelled" and request_id in self._cancelled):
             text, loads = self._prompts[request_id], [*self.methods.values()].count("session/load")
             self._observed.stop_reasons[text] = reason
             if reason == "end_turn" and loads == 1 and "load" not in self.text():

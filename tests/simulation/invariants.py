@@ -137,11 +137,14 @@ def _check_editor(events, observed):
                 text = turn.text
             case TurnEvent(turn=turn):
                 endings[text] = (turn.stop_reason == "end_turn" and not turn.err), words
-    rows = [event.queue for event in events if isinstance(event, QueueEvent)]
-    last_texts = {row.id: row.text for row in rows}  # Another client may have edited a row.
-    edited = {row.text: last_texts[row.id] for row in rows}
+    changes = [event for event in events if isinstance(event, QueueEvent)]
+    last_changes = {event.queue.id: event for event in changes}
+    first_rows = {event.queue.text: event.queue.id for event in reversed(changes)}
     for text, reason in observed.stop_reasons.items():
-        is_done, words = endings.get(edited.get(text, text), (False, 0))
+        # Another client may edit its row, or send it again once it has been taken out.
+        last = last_changes.get(first_rows.get(text))
+        ran_as = text if last is None else last.queue_change == "sent" and last.queue.text
+        is_done, words = endings.get(ran_as, (False, 0))
         assert is_done == (reason == "end_turn"), f"an editor heard {reason} for {text}"
         assert observed.words_shown.get(text, words) == words, "an editor's text is not the host's"
 
