@@ -10,7 +10,7 @@ runs one turn of its own at a time, and `TurnState.step` says how far that turn 
     waiting     a cancel, or the agent cannot start finish           finished
     with_agent  the agent ends its turn, or dies    finish           finished
     with_agent  it stops while its limits change    pause            paused
-    with_agent  it is too busy for a check's retry  hold_retry       waiting
+    with_agent  it is too busy for a later prompt   hold_retry       waiting
     paused      the new limits hold                 resume           with_agent
     paused      a cancel, or the agent cannot start finish           finished
     finished    files recorded, at a usage limit    hold_for_limit   waiting
@@ -66,8 +66,8 @@ class OwnTurn:
     """The queue row to put back if the agent is too busy. None once the agent has begun."""
     sent: bool = False
     paused: bool = False
-    resumed: bool = False
-    """The agent has had its prompt, and has since been told to go on."""
+    resumed: tuple[str, ...] = ()
+    """The agent has had its prompt, and has since been told this: to go on, and any answers."""
     ending: TurnEnded | None = None
     checking: bool = False
     ends_at_plan: bool = False
@@ -291,9 +291,10 @@ def pause(state: TurnState, unused_interjections: tuple[str, ...]) -> TurnState:
 
 def resume(state: TurnState, text: str) -> tuple[TurnState, AgentPrompt]:
     """Also returns the prompt that makes the agent go on: `text`, and the undelivered answers."""
-    prompt = AgentPrompt("\n\n".join((text, *state.turn.undelivered)))
-    turn = replace(state.turn, paused=False, resumed=True, undelivered=())
-    return replace(state, current=turn), prompt
+    turn = replace(
+        state.turn, paused=False, resumed=(text, *state.turn.undelivered), undelivered=()
+    )
+    return replace(state, current=turn), AgentPrompt("\n\n".join(turn.resumed))
 
 
 def finish(state: TurnState, ending: TurnEnded) -> TurnState:
@@ -433,6 +434,10 @@ def finish_check(state: TurnState, decision: CheckDecision) -> Transition:
 def hold_retry(state: TurnState, ending: TurnEnded) -> TurnState | None:
     """Make a later prompt wait again, if a foreign turn made the agent refuse it. Else None."""
     turn = state.turn
+    if turn.resumed:  # The agent took `turn.prompt`, so it is the one to go on that must wait.
+        text, *answers = turn.resumed
+        turn = replace(turn, prompt=AgentPrompt(text), request=turn.request or turn.prompt)
+        turn = replace(turn, resumed=(), undelivered=(*answers, *turn.undelivered))
     met_foreign = state.foreign is not None or turn.outlasted_foreign
     if turn.has_later_prompt and was_not_taken(ending) and met_foreign and not state.cancelling:
         return replace(state, current=replace(turn, sent=False, outlasted_foreign=False))

@@ -9,6 +9,7 @@ import trio
 from craze.session.permission_limits import GO_ON, IMPLEMENT, PAUSE_SECONDS
 from protocol.control.asks import Answer, Plan
 from protocol.control.errors import Refusal
+from protocol.control.events import Err, ForeignTurn, ForeignTurnEvent
 from protocol.control.launch import LaunchSpec
 from protocol.control.rights import rights_of
 from tests.support.scripted_agent import Script, taking
@@ -205,3 +206,18 @@ async def test_a_prompt_that_ran_is_not_kept_as_unsent_if_the_agent_refuses_to_g
         assert (await client.call("session.state"))["err"] == "in a turn of its own"
         snapshot = (await client.call("session.snapshot"))["snapshot"]
         assert "unsent" not in snapshot["settings"]
+
+
+async def test_a_prompt_to_go_on_waits_out_a_turn_that_the_agent_began(autojump_clock):
+    async with scripted_host(spec=BYPASS, needs_restart=fixed_at_launch) as host:
+        client = await host.attach()
+        await client.prompt("work")
+        await set_permissions(client, "read-only")
+        await client.news()
+        await host.agent.report(ForeignTurnEvent(ForeignTurn("wake", running=True)))
+        await host.agent.end(error=Err("in a turn of its own", "foreign_turn"))
+        await host.agent.report(ForeignTurnEvent(ForeignTurn("wake")))
+        await client.news()
+        await host.agent.end()
+        assert "done end_turn" in await client.story()
+        assert host.script.prompts == ["work", GO_ON, GO_ON]

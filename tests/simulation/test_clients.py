@@ -23,6 +23,10 @@ def test_the_invariants_hold(client, seeds):
     assert "idle" in {simulate(seed, client) for seed in seeds}
 
 
+def test_a_checks_prompt_is_not_repeated_when_the_agent_is_too_busy_to_implement_a_plan():
+    assert simulate(195860, "editor")
+
+
 async def run_each_copy(shared, act, job, has_run):
     return await job()
 
