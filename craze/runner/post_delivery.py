@@ -26,7 +26,8 @@ SETTLE_SECONDS = 3
 async def deliver(context: RunnerContext, store: AssignmentStore, lease: LeaseKeeper) -> None:
     """Do the next part of the first post in the outbox. Raises `LeaseLost`."""
     post = store.record.outbox[0]
-    await trio.sleep(min(max(post.tried_at + SETTLE_SECONDS - time.time(), 0), SETTLE_SECONDS))
+    if post.tried_at:  # That is when the request began, and its answer may have been lost just now.
+        await trio.sleep(SETTLE_SECONDS)
     if post.released:
         await lease.confirm()
         await _make_released_write(context, store, post)

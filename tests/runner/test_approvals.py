@@ -5,7 +5,7 @@ import pytest
 
 from craze.errors import Failure
 from craze.host.index_row import restored_spec
-from craze.runner import approvals, issue_reader, steps
+from craze.runner import approvals, issue_reader, post_delivery, steps
 from craze.runner.assignment import RequestGate
 from craze.runner.conversation import ConversationReader
 from craze.runner.forge_tools import requests as rq
@@ -75,7 +75,10 @@ async def test_a_write_waits_for_a_member_and_is_then_made_once(context, store, 
     assert {each.text for each in other.comments if each.author == "bot"} == {""}
 
 
-async def test_a_release_that_was_cut_short_stores_nothing_twice(context, store, github):
+async def test_a_release_that_was_cut_short_stores_nothing_twice(
+    context, store, github, monkeypatch
+):
+    monkeypatch.setattr(post_delivery, "SETTLE_SECONDS", 0)
     for asked in (rq.CreateNote("Style", "Tabs"), rq.CreateTask("Later")):
         await store.add_held(write := approvals.held_write(asked))
         released = approvals.released(store.record, write.id, "comment-1")

@@ -5,6 +5,7 @@ import trio
 
 from craze.forge.git_remote import RefUpdate
 from craze.runner import comments, steps
+from craze.runner.assignment import run_assignment
 from craze.runner.leases import LeaseKeeper, LeaseLost, read_lease
 from craze.runner.post_delivery import deliver
 from craze.runner.record import AssignmentStore
@@ -57,6 +58,13 @@ async def test_a_claim_of_the_first_release_never_expires_and_its_holder_makes_i
     await keeper(context, replace(concluded, claim=claim)).confirm()
     _, lease = await read_lease(context.remote, concluded.key)
     assert (lease.claim, lease.seconds, lease.runner) == (claim, 300, "bot/default@here")
+
+
+async def test_a_claim_that_won_unheard_is_ended_when_its_issue_closes(context, concluded):
+    unheard = steps.withdrawn(replace(concluded, claimed=False, outbox=()))
+    context.records.save(unheard)
+    await run_assignment(lambda _: None, context, unheard)
+    assert (await read_lease(context.remote, concluded.key))[1].ended
 
 
 async def test_a_replayed_outbox_posts_once_and_a_copied_marker_hides_nothing(

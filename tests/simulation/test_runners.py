@@ -16,11 +16,8 @@ def test_the_invariants_hold_and_some_work_is_taken_over(seeds):
     assert sum(map(simulate_runners, seeds))
 
 
-def test_a_claim_whose_answer_is_lost_as_the_issue_closes_is_still_finished(monkeypatch):
-    simulate_runners(159)
-    monkeypatch.setattr(_AssignmentActor, "_look_for_own_claim", do_nothing)
-    with pytest.raises(AssertionError, match="never ended"):
-        simulate_runners(159)
+def test_a_comment_gets_all_its_time_to_arrive_after_a_lost_answer():
+    simulate_runners(65992)
 
 
 async def do_nothing(*_):
@@ -52,6 +49,7 @@ FAULTS = {
     "no confirmation": (LeaseKeeper, "confirm", do_nothing, "commented without"),
     "no marker": (post_delivery, "_is_posted", do_nothing, "posted twice"),
     "no stop": (steps, "lost", lose_and_work_on, "two agents"),
+    "no end": (LeaseKeeper, "end", do_nothing, "never ended"),
     "no withdrawal": (_AssignmentActor, "_wait_until_withdrawn", never, "closed issue"),
 }
 
