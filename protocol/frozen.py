@@ -19,6 +19,7 @@ and prints like one. It differs from `@dataclass(frozen=True)` in these ways:
 import dataclasses
 import itertools
 import operator
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING
 from functools import cache, partial
@@ -28,6 +29,8 @@ T = TypeVar("T")
 _new, _set = object.__new__, object.__setattr__
 _CALLS_BEFORE_COMPILING = 12
 """Compiling an `__init__` costs about as much as this many calls of `_bind`."""
+_reading = threading.RLock()
+"""`dataclass` fails if another thread adds to the class meanwhile. It also reads the bases."""
 
 
 @overload
@@ -73,7 +76,6 @@ def _freeze(cls: type[T], *, kw_only: bool) -> type[T]:
 
 
 def _read_fields(cls: Any, kw_only: bool) -> None:
-    """Make `cls` a dataclass. Two threads may do so at once, with the same result."""
     dataclasses.dataclass(cls, init=False, repr=False, eq=False, kw_only=kw_only)
     positional = tuple(each.name for each in dataclasses.fields(cls) if not each.kw_only)
     cls.__match_args__ = positional  # type: ignore[misc]  # `dataclass` leaves an `_Unread` there
@@ -86,7 +88,9 @@ class _Unread:
         self._cls, self._name, self._kw_only = cls, name, kw_only
 
     def __get__(self, instance: object, owner: type) -> object:
-        _read_fields(self._cls, self._kw_only)
+        with _reading:
+            if vars(self._cls)[self._name] is self:
+                _read_fields(self._cls, self._kw_only)
         return getattr(self._cls, self._name)
 
 

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import inspect
+import threading
 from dataclasses import dataclass, field, replace
 from functools import partial
 from types import SimpleNamespace
@@ -108,3 +109,25 @@ def test_the_quick_replace_gives_what_the_standard_one_does():
     pair = Pair(1)
     assert quick_replace(pair, right=2) == replace(pair, right=2)
     assert pair == Pair(1, 0)
+
+
+def test_a_thread_waits_for_the_one_that_is_reading_the_fields():
+    readers, names = [], []
+
+    class Watched(type):
+        def __setattr__(cls, name, value):
+            if name == "__dataclass_params__":
+                readers.append(threading.current_thread())
+                if len(readers) == 1:
+                    second.start()
+                    second.join(0.05)
+            super().__setattr__(name, value)
+
+    @frozen
+    class Late(metaclass=Watched):
+        x: int
+
+    second = threading.Thread(target=lambda: names.extend(Late.__match_args__))
+    assert Late(1).x == 1
+    second.join(10)
+    assert (readers, names) == ([threading.current_thread()], ["x"])
