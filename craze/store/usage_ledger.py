@@ -145,20 +145,24 @@ def _allowances(db: sqlite3.Connection, session: str) -> list[Allowance]:
 
 
 def _of_day(db: sqlite3.Connection, day: str, limits: Mapping[Measure, float]) -> list[Allowance]:
+    """In a job, a measure may have two caps: its config's, and that of the submitting machine."""
     sent = read_rebuildable(DailyCap, daily_cap_path()) or DailyCap()
-    limits = {**limits, **{cast(Measure, each.measure): each.given or 0 for each in sent.limits}}
-    if not limits:
+    if not (limits or sent.limits):
         return []
     totals = "SELECT total(cost), total(budget_tokens) FROM spending WHERE day = ?"
     used = dict(zip(("cost", "tokens"), db.execute(totals, (day,)).fetchone(), strict=True))
     raised = dict(db.execute("SELECT measure, cap FROM accounts WHERE owner = ?", (day,)))
-    for each in sent.limits if sent.day == day else ():
-        used[each.measure] += each.used
-        raised[each.measure] = max(raised.get(each.measure, 0), each.limit or 0)
-    return [
-        Allowance(TODAY, measure, used[measure], max(limit, raised.get(measure, 0)), limit)
+    found = {
+        measure: Allowance(TODAY, measure, used[measure], max(limit, raised.get(measure, 0)), limit)
         for measure, limit in limits.items()
-    ]
+    }
+    for each in sent.limits:
+        measure, given = cast(Measure, each.measure), each.given or 0
+        by_others, limit = (each.used, each.limit or 0) if sent.day == day else (0, given)
+        limit = max(limit, raised.get(measure, 0))
+        shared = Allowance(TODAY, measure, used[measure] + by_others, limit, given)
+        found[measure] = min(shared, found.get(measure, shared), key=lambda a: a.limit - a.used)
+    return list(found.values())
 
 
 def _add_spending(

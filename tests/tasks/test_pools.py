@@ -26,7 +26,7 @@ from protocol.codec import decode, from_json
 from protocol.control.launch import LaunchSpec
 from protocol.control.settings import Spend
 from protocol.times import format_time
-from protocol.transfer import DailyCap
+from protocol.transfer import BudgetUse, DailyCap
 
 POOL = PoolConfig(engine="nomad", image="craze", env=("KEY",))
 
@@ -130,6 +130,14 @@ def test_a_job_counts_the_rest_of_the_day_against_the_cap_and_its_own_use_once(w
     assert [(each.used, each.limit) for each in use("s", 1, now=86400)] == [(1, 100)]
     ledger.save_daily_cap(DailyCap())
     assert use("s", 1) == ()
+
+
+@pytest.mark.parametrize(("own", "expected"), [(20, (5, 20)), (50, (65, 100))])
+def test_a_job_keeps_its_own_daily_cap_while_that_has_less_room(world, own, expected):
+    world.config(f"max_daily_tokens = {own}")
+    ledger.save_daily_cap(DailyCap(ledger.day_of(0), (BudgetUse("tokens", 60, 100, 100),)))
+    [cap] = ledger.settle(ledger.Spender("s", "demo", ""), LedgerEntry(tokens=5), 0)
+    assert (cap.used, cap.limit) == expected
 
 
 @pytest.mark.parametrize("offset", ["+0530", "-0800", "+0000"])
