@@ -62,10 +62,17 @@ async def pass_limits_down(
     while True:
         before, level = level, await rights.level.wait_past(level)
         if not Rights(level=before).within(Rights(level=level)):
-            from craze.fleet.update import tighten_descendants  # Most hosts never need SQLite.
-
-            for trouble in await tighten_descendants(rights.record.session_id):
+            for trouble in await _tighten_descendants(rights.record.session_id):
                 await notify(Notice(trouble, "permissions"))
+
+
+async def _tighten_descendants(session_id: str) -> list[str]:
+    try:
+        from craze.fleet.update import tighten_descendants  # Most hosts never need SQLite.
+
+        return await tighten_descendants(session_id)
+    except ImportError:  # The new files do not fit those that this host has loaded.
+        return ["craze was reinstalled, so any descendants may have kept their permissions"]
 
 
 def check_size(parent: str) -> None:
