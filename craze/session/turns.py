@@ -67,7 +67,7 @@ class OwnTurn:
     sent: bool = False
     paused: bool = False
     resumed: tuple[str, ...] = ()
-    """The agent has had its prompt, and has since been told this: to go on, and any answers."""
+    """What the agent was sent after a pause: the text that makes it go on, then any answers."""
     ending: TurnEnded | None = None
     checking: bool = False
     ends_at_plan: bool = False

@@ -1,7 +1,7 @@
 """What the starter and its spare child do beforehand, so that no command waits for it.
 
-Nothing here may read the environment, a user's file or the clock: each child would inherit the
-answer.
+Nothing here may read the environment or a user's file, or keep the time: each child would inherit
+the answer.
 """
 
 import dataclasses

@@ -109,7 +109,7 @@ class FirstTurnSession:
     provider_session_id: str
     launch: LaunchSpec
     title: str = ""
-    """Never the prompt, which is not kept here if the journal is off."""
+    """Empty while the first prompt stands in for it."""
 
 
 @frozen(kw_only=True)

@@ -88,7 +88,7 @@ async def try_sandbox(session: KnownSession) -> None:
 
 
 def needs_sandbox(session: KnownSession) -> bool:
-    """Whether the session's code must be confined here. One that was sent away had no access."""
+    """Whether the session's code must be confined here, as another machine's is by default."""
     return bool(session.copy and load_config().sandbox.remote_work) or is_sandboxed(session)
 
 

@@ -260,7 +260,7 @@ async def open_work(
         await require_idle(session)
         await trio.to_thread.run_sync(reap_dead_hosts)  # A killed landing leaves its check running.
         if session.copy and not worktree.sandboxed:
-            await try_sandbox(session)  # Once it has had one, work comes home only through one.
+            await try_sandbox(session)  # Or the record would claim a sandbox that never started.
         await prepare_for_session(worktree.path, is_sandboxed=needs_sandbox(session))
         async with open_shell(session, worktree_to_work_in(session)) as shell:
             work = SessionWork(session, shell, message, report)
