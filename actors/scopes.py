@@ -46,8 +46,11 @@ async def move_on_when(wait: Callable[[], Awaitable[object]]) -> AsyncIterator[t
             yield scope
 
 
-async def acquire(gate: trio.StrictFIFOLock | trio.Semaphore) -> None:
-    """Acquire without yielding if that is possible. Trio always yields, which slows every chunk."""
+async def acquire(gate: trio.Semaphore) -> None:
+    """Acquire without yielding if that is possible. Trio always yields, which slows every chunk.
+
+    A semaphore of one serves as a lock here. It is as fair, and skips the cost of noting its owner.
+    """
     try:
         gate.acquire_nowait()
     except trio.WouldBlock:

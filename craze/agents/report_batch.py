@@ -30,7 +30,7 @@ class ReportBatch:
         self._chunks: list[str] = []
         self._log_budget = _LOG_BUDGET
         self._added = trio.Event()
-        self._flushing = trio.StrictFIFOLock()
+        self._flushing = trio.Semaphore(1)
 
     def add(self, *reports: AgentReport) -> None:
         self._close_run()

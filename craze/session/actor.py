@@ -99,12 +99,21 @@ async def run_session(
                 await _handle(session, message)
                 if isinstance(message, messages.ReadRow | messages.ReadIdleState):
                     continue
-                await _resume_waiting_work(session)
-                _journal_and_publish(session)
+                if _is_only_text(message):  # It decides nothing, and is most of the traffic.
+                    session.results.add_chunks(session.log.commit())
+                else:
+                    await _resume_waiting_work(session)
+                    _journal_and_publish(session)
                 changes.publish(changes.value + 1)
                 if isinstance(message, messages.AgentReported):
                     session.agent.return_credit(message.reports)
                 await session.agent.send_outbox()
+
+
+def _is_only_text(message: SessionMessage) -> bool:
+    return isinstance(message, messages.AgentReported) and all(
+        isinstance(each, CHUNKS) for each in message.reports
+    )
 
 
 async def _handle(session: SessionActorState, message: SessionMessage) -> None:

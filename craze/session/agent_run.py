@@ -48,7 +48,7 @@ class AgentRun:
         self._launch = replace(launch, admit_wake=self._admit_wake)
         self._redacted = RedactedReports(config.redactor)
         self._credits = trio.Semaphore(CREDITS)
-        self._report_order = trio.StrictFIFOLock()
+        self._report_order = trio.Semaphore(1)
         self._post, self._calls = trio.open_memory_channel[AgentCall](MAX_CALLS)
         self._scope = trio.CancelScope()
         self._wake_tickets: deque[Ticket] = deque()

@@ -131,6 +131,10 @@ class Results:
         if is_changed:  # In one write, so that no reader sees a gap between two turns.
             self._save_state(stopped=self._state.stopped, running=self._state.running)
 
+    def add_chunks(self, batch: Sequence[Logged]) -> None:
+        for record in batch:
+            self._fold.add(record.seq, record.event)
+
     def find(self, query: ResultQuery, now: str) -> TurnResult | None:
         """The result that `query` names, from memory or else the store. Raises `Failure`."""
         known = (self._fold.running(now), self._fold.last, *reversed(self._remembered))
