@@ -30,11 +30,12 @@ def serve(idle_seconds: float = _IDLE_SECONDS) -> socket.socket | None:
     path.with_suffix(CLAIM_SUFFIX).unlink(missing_ok=True)
     with listener:
         listener.settimeout(min(idle_seconds, _LOOK_SECONDS))
-        callers = _accept_callers(listener, path, identity, idle_seconds)
+        busy: list[int] = []
+        callers = _accept_callers(listener, path, identity, idle_seconds, busy)
         while True:
             ours, spares = socket.socketpair()
             with ours:
-                if os.fork() == 0:
+                if (spare := os.fork()) == 0:
                     return spares
                 spares.close()
                 if (caller := next(callers, None)) is None:
@@ -44,18 +45,27 @@ def serve(idle_seconds: float = _IDLE_SECONDS) -> socket.socket | None:
                         path.unlink()  # First, so that the caller starts our successor.
                         return None
                     socket.send_fds(ours, [b"\0"], [caller.fileno()])
+                    busy[:] = filter(_is_running, (*busy, spare))
 
 
 def _accept_callers(
-    listener: socket.socket, path: Path, identity: tuple[int, int] | None, idle_seconds: float
+    listener: socket.socket,
+    path: Path,
+    identity: tuple[int, int] | None,
+    idle_seconds: float,
+    busy: list[int],
 ) -> Iterator[socket.socket]:
-    """Yield each caller's connection, until this starter is unneeded or has lost its socket."""
+    """Yield each caller's connection, until this starter is unneeded or has lost its socket.
+
+    It stays while any of the `busy` children runs, since later hosts then share their memory.
+    """
     last_call, was_called = time.monotonic(), False
     while file_identity(path) == identity:
         try:
             connection, _ = listener.accept()
         except TimeoutError:
-            is_idle = time.monotonic() - last_call >= idle_seconds and not _has_busy_children()
+            is_quiet = time.monotonic() - last_call >= idle_seconds
+            is_idle = is_quiet and not any(map(_is_running, busy))
             if is_idle or not (was_called or _is_newest(path)):
                 path.unlink()
         else:
@@ -120,8 +130,7 @@ def _is_newest(path: Path) -> bool:
     return True
 
 
-def _has_busy_children() -> bool:
-    """While hosts run, staying costs little, and later hosts share their memory."""
-    import psutil
-
-    return len(psutil.Process().children()) > 1  # One is the spare.
+def _is_running(child: int) -> bool:
+    with suppress(ChildProcessError):
+        return os.waitpid(child, os.WNOHANG)[0] == 0
+    return False

@@ -346,6 +346,21 @@ def test_it_leaves_when_idle(cold):
 
 
 @pytest.mark.long
+def test_it_stays_while_a_child_works_even_if_its_spare_is_dead(cold):
+    starter = psutil.Process(cold.start(*module_command(STARTER), "2").pid)
+    [path] = wait_until(lambda: [*cold.runtime_dir.glob("starter-*.sock")], "its socket")
+    with socket.socket(socket.AF_UNIX) as caller:
+        caller.settimeout(10)
+        caller.connect(str(path))
+        child = int(caller.recv(16)[1:])
+        [spare] = wait_until(lambda: [s for s in cold.spares() if s.pid != child], "the spare")
+        spare.kill()
+        with pytest.raises(psutil.TimeoutExpired):
+            starter.wait(3)
+    wait_until(lambda: not path.exists(), "it to leave")
+
+
+@pytest.mark.long
 def test_one_that_nobody_has_called_makes_way_for_a_newer_one(cold):
     """Otherwise a script that polls over SSH would leave a starter for each login."""
     assert cold.run("craze", "asks").returncode == 0
