@@ -87,6 +87,15 @@ async def try_sandbox(session: KnownSession) -> None:
             pass
 
 
+def sandbox_advice(session: KnownSession) -> str:
+    """What to add when a command fails in the sandbox, where a hidden file just seems missing."""
+    as_what = "as another machine's work, " if session.copy else ""
+    return (
+        f"{as_what}it ran in a sandbox, which hides your home directory and your own checkout; "
+        "`read` under [sandbox] in the config lets a path in"
+    )
+
+
 def needs_sandbox(session: KnownSession) -> bool:
     """Whether the session's code must be confined here, as another machine's is by default."""
     return bool(session.copy and load_config().sandbox.remote_work) or is_sandboxed(session)

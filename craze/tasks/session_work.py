@@ -36,7 +36,7 @@ from craze.tasks.bring_home import (
     settle_there,
 )
 from craze.tasks.remote_commands import locator_of
-from craze.tasks.session_sandbox import needs_sandbox, open_shell, try_sandbox
+from craze.tasks.session_sandbox import needs_sandbox, open_shell, sandbox_advice, try_sandbox
 from craze.workspace.landing.blocked import Blocked, BlockReason
 from craze.workspace.landing.commits import (
     commit_staged,
@@ -70,6 +70,7 @@ OnProgress: TypeAlias = Callable[[str], object]
 ROUNDS = 3
 """How many times one command sends the work back to its session."""
 TRAILER = "Craze-Session"
+_FAILED_COMMANDS = ("check_failed", "hook_failed", "message_refused")
 _SUBJECT_CELLS = 72
 _UNANNOUNCED_WAIT_SECONDS = 0.1
 
@@ -109,7 +110,10 @@ class WorkResult:
         """This result with the rounds and notes of `work`, and with keys redacted."""
         if work is None:
             return self
-        return work.redactor.within(replace(self, rounds=work.rounds, notes=tuple(work.notes)))
+        notes = tuple(work.notes)
+        if work.shell.sandbox and self.reason in _FAILED_COMMANDS:
+            notes += (sandbox_advice(work.session),)
+        return work.redactor.within(replace(self, rounds=work.rounds, notes=notes))
 
 
 class SessionWork:
@@ -267,7 +271,12 @@ async def open_work(
             if not session.copy:
                 yield work
                 return
-            await run_setup_once(session.id, shell, report)
+            try:
+                await run_setup_once(session.id, shell, report)
+            except Failure as failure:
+                if shell.sandbox:
+                    raise Failure(f"{failure}; {sandbox_advice(session)}") from None
+                raise
             try:
                 yield work
             except ExpectedError:

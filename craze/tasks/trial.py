@@ -23,7 +23,7 @@ from craze.tasks.bring_home import up_to_date
 from craze.tasks.culprits import find_culprits
 from craze.tasks.land import LandOptions, default_check, find_local_target
 from craze.tasks.remote_commands import has_own_clone
-from craze.tasks.session_sandbox import needs_sandbox, open_shell, saved_launch
+from craze.tasks.session_sandbox import needs_sandbox, open_shell, sandbox_advice, saved_launch
 from craze.tasks.session_work import OnProgress, worktree_to_work_in
 from craze.tasks.trial_trees import CheckCommand, FailedCheck, Merger, TrialTrees, take_snapshot
 from craze.workspace.git import Git
@@ -137,6 +137,8 @@ class _Trial:
         self.result = replace(self.result, checks=checks, runs=checker.runs)
         if problem:
             self._add(problem)
+            if trees.is_sandboxed:
+                self._note(sandbox_advice(trees.runs_as))
             return
         if checkout := await target_checkout(trees.git_dir, trees.target):
             await refuse_overlap(checkout, trees.target.commit, combined.commit)

@@ -39,6 +39,7 @@ def test_carried_work_is_reviewed_mended_there_and_landed_here(inline, world, fa
     here = world.workspace
     short = start(inline, "echo two > a.txt; echo new > n.txt")["short"]
     [there] = far.glob(".craze/worktrees/*/mend-roof")
+    assert short in inline("wait", "mend-roof")
     assert "+two" in inline("diff", short, *BOX)
     assert "+new" in inline("diff", short, "--turn", "1")
     assert short in inline("search", "mend the roof")
@@ -103,6 +104,22 @@ def test_the_agents_code_runs_here_only_in_a_sandbox(inline, world, far):
     assert inline.json("land", short, "--check", "sh try.sh")["status"] == "landed"
     inline("purge", short)
     assert not mark.exists()
+
+
+@needs_sandbox
+@pytest.mark.long
+def test_a_command_that_misses_a_hidden_file_is_told_of_the_sandbox(inline, world, far):
+    (tool := world.home / "tool").write_text("#!/bin/sh\n")
+    tool.chmod(0o755)
+    short = start(inline, "echo two > a.txt")["short"]
+    [note] = json.loads(inline.outcome("land", short, "--json", "--check", str(tool))[1])["notes"]
+    assert "`read` under [sandbox]" in note
+    assert note in inline.outcome("land", short, "--dry-run", "--json", "--check", str(tool))[1]
+    settings = (world.home / ".craze/config.toml").read_text() + f'[worktree]\nsetup = "{tool}"\n'
+    world.config(settings)
+    assert note in inline.outcome("land", short)[1]
+    world.config(settings + f'[sandbox]\nread = ["{tool}"]\n')
+    assert inline.json("land", short, "--check", str(tool))["status"] == "landed"
 
 
 @pytest.mark.long

@@ -128,7 +128,12 @@ async def is_carried_from_here(machine: Machine, session_id: str) -> bool:
 
 
 def remember_session(
-    machine: Machine, session_id: str, title: str = "", *, is_sandboxed: bool = False
+    machine: Machine,
+    session_id: str,
+    title: str = "",
+    *,
+    worktree: str = "",
+    is_sandboxed: bool = False,
 ) -> None:
     """Record where a session runs, so that its work can be brought home. Raises `Failure`."""
     assert machine.route
@@ -141,6 +146,7 @@ def remember_session(
         machine="",
         route=machine.route,
         title=title,
+        worktree=worktree,
         workspace=nowhere,
         is_sandboxed=is_sandboxed,
     )

@@ -86,7 +86,8 @@ async def create_on(machine: Machine, call: Create) -> Created:
         machine.hub_dialer(), replace(call, task=task and replace(task, land=False))
     )
     session_id = created.session.session_id
-    remember_session(machine, session_id, call.title or "", is_sandboxed=is_sandboxed)
+    title, name = call.title or "", find.worktree_name(created.session.host.workspace)
+    remember_session(machine, session_id, title, worktree=name, is_sandboxed=is_sandboxed)
     if task and task.check:
         note_check(session_id, task.check.command)
     if task and task.land:
