@@ -293,6 +293,16 @@ async def test_a_sandboxed_session_runs_nothing_outside_and_its_commit_is_signed
     assert "gpgsig -----BEGIN SSH SIGNATURE" in shop.git("cat-file", "commit", "main")
 
 
+async def test_hooks_that_only_the_users_checkout_has_are_not_skipped_in_silence(shop):
+    session, path = await shop.session({"a": "uno\n"})
+    shop.hook("pre-commit", "false", "installed")
+    shop.git("config", "core.hooksPath", "installed")
+    [note] = (await shop.land(session)).notes
+    assert "hooks do not run, since the worktree lacks installed" in note
+    shutil.copytree(shop.root / "installed", path / "installed")
+    assert note not in (await sync(session, shop.progress.append)).notes
+
+
 async def test_a_signature_that_cannot_be_made_stops_the_commit_from_going_further(shop):
     session, _ = await shop.session({"a": "uno\n"})
     shop.git("config", "commit.gpgSign", "true")

@@ -23,6 +23,7 @@ from craze.workspace.landing.check_files import (
     check_files,
 )
 from craze.workspace.landing.worktree_shell import WorktreeShell, listed_paths
+from craze.workspace.worktrees.record import source_checkout
 from craze.workspace.worktrees.target import TargetBranch
 
 UNDO_SECONDS = 60
@@ -49,6 +50,17 @@ async def user_hooks_path(root: Path) -> str:
     fields = await listed_paths(Git(root), *asking)
     scoped = zip(fields[::2], fields[1::2], strict=True)
     return ["", *(path for scope, path in scoped if scope != "command")][-1]  # That one is ours.
+
+
+def skipped_hooks(shell: WorktreeShell) -> list[str]:
+    """A note if only the user's checkout has the hooks' folder, as when husky made it."""
+    folder, worktree = shell.hooks_path, shell.worktree
+    if Path(worktree.path, folder).exists() or not (source_checkout(worktree) / folder).is_dir():
+        return []
+    return [
+        f"your git hooks do not run, since the worktree lacks {folder}; "
+        "[worktree] setup can install them, or .worktreeinclude can copy them to new worktrees"
+    ]
 
 
 async def stage_all(shell: WorktreeShell) -> None:
