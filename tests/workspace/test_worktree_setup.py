@@ -141,6 +141,13 @@ async def test_included_files_are_copied_if_they_stay_ignored(root, tmp_path, en
     assert set(contents(path)) == {"a", ".gitignore"}
 
 
+async def test_a_folder_that_ignores_itself_is_included(root):
+    files = {".venv/.gitignore": "# Made by a tool\n*\n", ".venv/bin/tool": ""}
+    write(root, {**files, ".worktreeinclude": ".venv\n"})
+    _, path = await create_worktree(str(root), "s1")
+    assert (set(contents(path)) >= set(files), git(path, "status", "-s")) == (True, "")
+
+
 async def test_ports_avoid_other_worktrees_and_listeners_and_an_old_record_gets_some(root):
     worktree, path = await create_worktree(str(root), "s1")
     assert port_variables_at(path / "src") == {"CRAZE_PORT": str(worktree.port)}

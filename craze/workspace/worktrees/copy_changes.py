@@ -38,8 +38,9 @@ async def copy_included(source: Repository, target: Path) -> bool:
             "ls-files", "-z", "--others", f"--exclude-from={patterns.name}", "-i"
         )
     names = [os.fsdecode(path).rstrip("/") for path in await _ignored(git, found)]
-    new = [os.fsencode(name) for name in names if _is_free(target / name)]
-    names = [os.fsdecode(path) for path in await _ignored(Git(target), new)]
+    new = [name for name in names if _is_free(target / name)]
+    _copy(source.root, target, [name for name in new if _ignores_its_folder(source.root / name)])
+    names = [os.fsdecode(path) for path in await _ignored(Git(target), [*map(os.fsencode, new)])]
     await trio.to_thread.run_sync(_copy, source.root, target, names)
     for name in names:
         _keep_destination(source.root / name, target / name, source.root)
@@ -49,6 +50,13 @@ async def copy_included(source: Repository, target: Path) -> bool:
 def _read_patterns(path: Path) -> str:
     with os_errors_as(f"cannot read {display_path(path)}"):
         return read_text(path)
+
+
+def _ignores_its_folder(path: Path) -> bool:
+    """A virtualenv has such a file. Until that is copied, the worktree ignores none of the rest."""
+    if path.name != ".gitignore" or path.is_symlink() or not path.is_file():
+        return False
+    return path.read_bytes().rstrip(b"\r\n").splitlines()[-1:] == [b"*"]
 
 
 async def _ignored(git: Git, paths: list[bytes]) -> list[bytes]:
