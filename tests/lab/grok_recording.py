@@ -21,6 +21,7 @@ REAL_PROMPTS = (
     f"TOOL: ask_user_question {json.dumps({'questions': [_ASKED | {'multi_select': True}]})}",
 )
 _ENDS = ("_x.ai/queue/changed", "turn_completed", "_x.ai/session/prompt_complete", "session/prompt")
+_SOMETIMES = "last_turn_summary"  # Grok writes it in the background, and may not have by the end.
 
 
 def record(argv, prompts, cwd, env=None):
@@ -40,6 +41,7 @@ def record(argv, prompts, cwd, env=None):
     fields = {}
     for kind, body in heard:
         fields.setdefault(kind, set()).update(_paths(body))
+    fields.pop(_SOMETIMES, None)
     kinds = [kind for kind, _ in heard]
     first_turn = [kind for kind in kinds[: kinds.index("session/prompt") + 1] if kind in _ENDS]
     return {"turn": first_turn, "fields": {kind: sorted(fields[kind]) for kind in sorted(fields)}}
