@@ -258,6 +258,8 @@ async def _on_agent_exit(session: SessionActorState, err: Err) -> None:
     session.budget.on_agent_exit()
     for done in ended.unfinished_calls:
         _finish_agent_call(session, done)
+        if isinstance(done.call, agent_calls.SendPrompt):
+            session.turns.unsend_prompt()
     await agent_reports.end_agents_work(session, ended)
 
 

@@ -218,6 +218,9 @@ class TurnRunner:
         self._asks.end_those_of_turn()
         self.state = turns.pause(self.state, unused_interjections)
 
+    def unsend_prompt(self) -> None:
+        self.state = turns.unsend(self.state)
+
     def resume_turn(self, text: str) -> None:
         """Tell the agent to go on with the turn, if it is paused."""
         if self.state.step == "paused" and not self.is_held_for_budget:

@@ -289,6 +289,13 @@ def pause(state: TurnState, unused_interjections: tuple[str, ...]) -> TurnState:
     return replace(state, current=replace(state.turn, paused=True, row=None, undelivered=texts))
 
 
+def unsend(state: TurnState) -> TurnState:
+    """The agent exited before it took its prompt. A paused turn then has nothing to go on with."""
+    if state.step != "paused" or state.turn.resumed:
+        return state
+    return replace(state, current=replace(state.turn, paused=False, sent=False))
+
+
 def resume(state: TurnState, text: str) -> tuple[TurnState, AgentPrompt]:
     """Also returns the prompt that makes the agent go on: `text`, and the undelivered answers."""
     turn = replace(

@@ -221,3 +221,20 @@ async def test_a_prompt_to_go_on_waits_out_a_turn_that_the_agent_began(autojump_
         await host.agent.end()
         assert "done end_turn" in await client.story()
         assert host.script.prompts == ["work", GO_ON, GO_ON]
+
+
+async def test_a_prompt_that_the_restarted_agent_never_got_is_sent_whole(autojump_clock):
+    async def end_the_turn_and_hang(agent):
+        await agent.end("cancelled")
+        await trio.sleep_forever()
+
+    script = Script(on_cancel=end_the_turn_and_hang)
+    async with scripted_host(script, spec=BYPASS, needs_restart=fixed_at_launch) as host:
+        client = await host.attach()
+        await client.prompt("first")
+        await client.send("session.cancel")
+        await client.news()
+        await client.prompt("work")
+        await set_permissions(client, "read-only")
+        await client.news()
+        assert script.prompts == ["first", "work"]

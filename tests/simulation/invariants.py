@@ -99,7 +99,9 @@ def _check_deliveries(events, fates, script):
         ending = script.endings.get(text)
         assert ending, f"the agent never finished {text}"
         assert ending.stop_reason == "end_turn", f"{text} has the ending of another turn"
-        assert all(fates[each] == 1 for each in ending.unused_interjections), (
+        # One that the agent gave back runs by itself, or follows the prompt to go on.
+        carried = Counter(part for each in script.heard for part in each.split("\n\n")[1:])
+        assert all(fates[each] + carried[each] == 1 for each in ending.unused_interjections), (
             "an interjection that the agent gave back was lost or repeated"
         )
 
