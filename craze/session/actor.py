@@ -9,6 +9,7 @@ guarantee:
 4. Send the outbox to the agent.
 
 So a killed host has journaled every event that a client saw, and every prompt that the agent got.
+A batch of text alone has nothing to decide, and is only journaled and published.
 
 The loop waits only for its queue and its sub-agent actors, which answer at once. Whatever can take
 long (the agent, a check, a checkpoint, the index) runs in a child task, whose result comes back as
