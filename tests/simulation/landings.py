@@ -1,11 +1,8 @@
 """Real landings of two sessions at once, which are killed while the user commits to their target.
 
-git is real too, since a model would have to merge. Each call runs whole, at one virtual instant.
-The agent and the check are models. A killed landing can start no process, not even to clean up.
+git is real too, since a model would have to merge. The agent and the check are models.
 """
 
-import subprocess
-from contextvars import ContextVar
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -15,18 +12,13 @@ from craze.tasks import session_work
 from craze.workspace.landing import worktree_shell
 from craze.workspace.shell import ShellResult
 from tests.simulation.harness import empty_home, simulation
+from tests.simulation.processes import Processes, killed_after
 from tests.simulation.seeded_random import SeededRandom
 from tests.support.repository import contents, git, write
 from tests.support.scheduling import run_seeded
-from tests.support.scripted_host import NEW_YEAR
 from tests.tasks.landing_shop import Shop
 
 _CHECK = "at-most-one-clash"
-_steps_to_live = ContextVar("steps", default=10**6)
-
-
-class _Killed(BaseException):
-    pass
 
 
 class _Repository(Shop):
@@ -38,7 +30,7 @@ class _Repository(Shop):
         write(self.root, {"notes": "uncommitted"})
         self.rng, self.paths, self.wanted, self.lines = rng, {}, set(), []
         self.agent_is_wild, self._passed, self._checks = True, [], 0
-        self._tip = self._read_tip()
+        self._tip, self.processes = self._read_tip(), Processes(rng, self._check_the_target)
 
     async def add_session(self):
         name = self.rng.name("work-")
@@ -53,28 +45,17 @@ class _Repository(Shop):
     def _read_tip(self):
         return (self.root / ".git/refs/heads/main").read_text()
 
-    async def _step(self):
-        await trio.sleep(self.rng.uniform(0, 0.01))
-        _steps_to_live.set(_steps_to_live.get() - 1)
-        if _steps_to_live.get() < 0:
-            raise _Killed
-
-    async def run_process(self, command, *, env, cwd, stdin=b"", **_):
-        await self._step()
-        dates = dict.fromkeys(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"], f"{NEW_YEAR} +0000")
-        done = subprocess.run(command, input=stdin, env=env | dates, cwd=cwd, capture_output=True)  # noqa: ASYNC221
+    def _check_the_target(self):
         if self._tip != (tip := self._read_tip()):
             self._tip = tip
             assert _files_in(self.root) in self._passed, "what landed is not what the check passed"
             assert "<<<" not in (self.root / "list").read_text(), "conflict markers landed"
-        await self._step()
-        return done
 
     async def run_shell(self, command, directory, **_):
         if not command.endswith(_CHECK):
-            done = await self.run_process(["/bin/sh", "-c", command], env={}, cwd=directory)
+            done = await self.processes.run(["/bin/sh", "-c", command], env={}, cwd=directory)
             return ShellResult(done.returncode, done.stderr.decode())
-        await self._step()
+        await self.processes.step()
         assert not self._checks, "two landings did not take turns"
         self._checks, files = 1, _files_in(directory)
         await trio.sleep(self.rng.uniform(0, 0.5))
@@ -85,7 +66,7 @@ class _Repository(Shop):
         return ShellResult(0, "")
 
     async def send_and_follow(self, context, session_id, prompt):
-        await self._step()
+        await self.processes.step()
         path = self.paths[session_id]
         if self.agent_is_wild and self.rng.chance(0.5):
             git(path, "add", "--all")  # With the markers still in.
@@ -110,14 +91,11 @@ class _Repository(Shop):
     async def land_until_killed(self, name, session):
         for _ in range(self.rng.randint(1, 2)):
             await trio.sleep(self.rng.uniform(0, 1))
-            _steps_to_live.set(self.rng.randrange(self.rng.choice([150, 500])))
-            try:
+            with killed_after(self.rng.randrange(self.rng.choice([150, 500]))):
                 result = await self.land(session, check=_CHECK, squash=self.rng.chance(0.7))
-            except _Killed:
-                continue
-            assert (result.status == "landed") == (self.root / name).exists(), (
-                f"the report is untrue: {result.line}"
-            )
+                assert (result.status == "landed") == (self.root / name).exists(), (
+                    f"the report is untrue: {result.line}"
+                )
 
 
 def _files_in(folder):
@@ -148,7 +126,7 @@ def simulate_landings(seed):
     with simulation("landings", seed), empty_home() as home:
         repository = _Repository(SeededRandom(seed), home)
         with (
-            patch.object(trio, "run_process", repository.run_process),
+            repository.processes.standing_in(),
             patch.object(worktree_shell, "run_shell", repository.run_shell),
             patch.object(session_work, "send_and_follow", repository.send_and_follow),
         ):
