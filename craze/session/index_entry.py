@@ -107,6 +107,7 @@ class IndexEntry:
             provider_session_id=ready.provider_session_id,
             launch=self._agent.spec,
             title=self._title.text,
+            is_title_pinned=self._title.pinned,
         )
 
     def save(self, reply: Reply[Empty] | None = None, *, if_changed: bool = False) -> None:

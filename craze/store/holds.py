@@ -71,6 +71,8 @@ def _unsaved_row(session_id: str, state: ResultsState) -> IndexRow | None:
         worktree=session.launch.worktree or "",
         incarnation=turn.incarnation,
     )
+    if session.is_title_pinned:
+        return merged([], row, "user")
     return merged([], row, "agent" if session.title else "prompt")
 
 

@@ -110,6 +110,7 @@ class FirstTurnSession:
     launch: LaunchSpec
     title: str = ""
     """Empty while the first prompt stands in for it."""
+    is_title_pinned: bool = False
 
 
 @frozen(kw_only=True)

@@ -107,7 +107,7 @@ def test_a_fallback_finishes_the_turn_and_keeps_the_session(world):
 def test_a_session_killed_before_it_was_saved_keeps_its_permissions(world, lists_first, journal):
     world.config(f"journal = {journal}\n" + AGENTS.format(fallback=[]))
     task = "sh touch first; sleep 600 @resumed sh touch second"
-    session = craze(world, "new", "--unattended", task)["session"]
+    session = craze(world, "new", "--unattended", "--title=Mine", task)["session"]
     wait_until(lambda: saved_row(session) and (world.workspace / "first").exists(), "its turn")
     end_host(signal.SIGKILL)
     saved = saved_row(session)
@@ -119,6 +119,7 @@ def test_a_session_killed_before_it_was_saved_keeps_its_permissions(world, lists
     assert (world.workspace / "second").exists() == (journal == "true")  # It quotes the prompt.
     row = saved_row(session)
     assert (row.session_id, row.saved_launch) == (saved.session_id, saved.saved_launch)
+    assert (row.title, row.pinned) == ("Mine", True)
 
 
 def test_a_recovered_turn_waits_for_a_slot_and_a_wait_for_that_turn(world):
