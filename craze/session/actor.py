@@ -260,7 +260,7 @@ async def _on_agent_exit(session: SessionActorState, err: Err) -> None:
     for done in ended.unfinished_calls:
         _finish_agent_call(session, done)
         if isinstance(done.call, agent_calls.SendPrompt):
-            session.turns.unsend_prompt()
+            session.turns.forget_delivery()
     await agent_reports.end_agents_work(session, ended)
 
 

@@ -218,8 +218,8 @@ class TurnRunner:
         self._asks.end_those_of_turn()
         self.state = turns.pause(self.state, unused_interjections)
 
-    def unsend_prompt(self) -> None:
-        self.state = turns.unsend(self.state)
+    def forget_delivery(self) -> None:
+        self.state = turns.forget_delivery(self.state)
 
     def resume_turn(self, text: str) -> None:
         """Tell the agent to go on with the turn, if it is paused."""

@@ -289,7 +289,7 @@ def pause(state: TurnState, unused_interjections: tuple[str, ...]) -> TurnState:
     return replace(state, current=replace(state.turn, paused=True, row=None, undelivered=texts))
 
 
-def unsend(state: TurnState) -> TurnState:
+def forget_delivery(state: TurnState) -> TurnState:
     """The agent exited before it took its prompt. A paused turn then has nothing to go on with."""
     if state.step != "paused" or state.turn.resumed:
         return state
