@@ -46,7 +46,7 @@ SESSION_GROUPS = (_WATCH, _REVIEW, _ORGANISE, _MESSAGE)
 LISTINGS = (
     *("ps", "ls", "list", "asks", "logs", "info", "usage", "search", "events", "diff", "review"),
     *("msg", "routine", "import", "task", "doc", "memory", "integration"),
-    *("providers", "trust", "sandbox", "completion", "version"),
+    *("providers", "trust", "sandbox", "completion", "version", "help"),
 )
 """Their reader may stop early, as `head` does. They then end quietly, and exit 0."""
 VERDICTS = ("result", "doctor")

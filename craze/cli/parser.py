@@ -20,8 +20,8 @@ from craze.store.paths import refuse_craze_config, refuse_in_sandbox
 from protocol.patterns import lazy_pattern
 
 _FLAG = lazy_pattern(r"--?[A-Za-z][A-Za-z0-9_-]*(=.*)?|--", re.DOTALL)
-_HELP = ("-h", "--help")
-_VERSION_FLAGS = ("--version", "-v")
+HELP_FLAGS = ("-h", "--help")
+VERSION_FLAGS = ("--version", "-v")
 
 
 # A `--no-` flag exists only where it is declared, and no value is ever read as JSON.
@@ -70,7 +70,7 @@ def build_app(only: str = "") -> App:
         help=DEFAULT.summary,
         usage="craze [flags]\n       craze COMMAND [flags]",
         version=__version__,
-        version_flags=() if only else _VERSION_FLAGS,
+        version_flags=() if only else VERSION_FLAGS,
         help_format="plaintext",
         default_parameter=_PLAIN,
     )
@@ -105,7 +105,7 @@ def parse(words: Sequence[str]) -> tuple[Callable[[], object], str]:
     Raises `UsageError`.
     """
     is_named = bool(words) and words[0] in COMMANDS
-    if not is_named and set(takewhile("--".__ne__, words)) & set(_VERSION_FLAGS):
+    if not is_named and set(takewhile("--".__ne__, words)) & set(VERSION_FLAGS):
         words, is_named = ["version"], True
     name = words[0] if is_named else ""
     app = _prepared.pop(name, None) or build_app(name)
@@ -137,7 +137,7 @@ def _flags_with_values(command: App) -> set[str]:
 
 def may_be_mistaken(word: str) -> bool:
     """Say whether the parser would take this word for a flag, though it may be text."""
-    return word in _HELP or (word.startswith("-") and not _FLAG.fullmatch(word))
+    return word in HELP_FLAGS or (word.startswith("-") and not _FLAG.fullmatch(word))
 
 
 def complete_worktree_flag(words: Sequence[str]) -> list[str]:
@@ -161,15 +161,15 @@ def protect_text(words: Sequence[str], flags_with_values: Container[str]) -> lis
     for word in rest:
         if word == "--":
             text += rest
-        elif word in _HELP or not _FLAG.fullmatch(word):
+        elif word in HELP_FLAGS or not _FLAG.fullmatch(word):
             text.append(word)
         elif word in flags_with_values and (value := next(rest, None)) is not None:
-            is_text = may_be_mistaken(value) and value not in _HELP
+            is_text = may_be_mistaken(value) and value not in HELP_FLAGS
             flags += [f"{word}={value}"] if is_text else [word, value]
         else:
             flags.append(word)
     literal = len(words) - words.index("--") - 1 if "--" in words else 0
     for index in {0, len(text) - 1}:
-        if 0 <= index < len(text) - literal and text[index] in _HELP:
+        if 0 <= index < len(text) - literal and text[index] in HELP_FLAGS:
             return ["--help"]
     return [*flags, "--", *text] if text else flags

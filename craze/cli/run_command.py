@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 
 from craze.cli.command_table import LISTINGS, VERDICTS, CommandEntry
-from craze.cli.parser import parse
+from craze.cli.parser import HELP_FLAGS, VERSION_FLAGS, parse
 from craze.cli.stderr import say
 from craze.errors import Failure, UsageError
 from craze.system.files import os_error_text
@@ -41,10 +41,19 @@ def run_to_exit_code(
             raise
         line, code = outcome
         _abandon_stdout()
-        if line == _READER_GONE and words and words[0] in (*LISTINGS, *VERDICTS):
-            return 0 if words[0] in LISTINGS else 128 + signal.SIGPIPE
+        if line == _READER_GONE and (quiet := _quiet_exit(words)) is not None:
+            return quiet
         say(line, (isinstance(error, UsageError) and error.prefix) or prefix)
     return code
+
+
+def _quiet_exit(words: Sequence[str]) -> int | None:
+    """The exit code of a command whose reader has gone, unless it must say so."""
+    if not words:
+        return None
+    if words[0] in LISTINGS or ("--" not in words and words[-1] in (*HELP_FLAGS, *VERSION_FLAGS)):
+        return 0
+    return 128 + signal.SIGPIPE if words[0] in VERDICTS else None
 
 
 def explain(error: BaseException, command: CommandEntry) -> tuple[str, int] | None:
@@ -71,7 +80,8 @@ def _explain_one(error: BaseException, command: CommandEntry) -> tuple[str, int]
         return str(error), command.usage_exit
     if isinstance(error, Failure):
         return str(error), error.exit_code
-    if isinstance(error, BrokenPipeError):
+    # Rich, which prints the help, turns a broken pipe into an exit.
+    if isinstance(error.__context__ if isinstance(error, SystemExit) else error, BrokenPipeError):
         return _READER_GONE, 1
     if isinstance(error, OSError):
         text = os_error_text(error)
