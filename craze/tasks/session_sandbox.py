@@ -15,10 +15,7 @@ from craze.store.config import load_config
 from craze.store.index import saved_row
 from craze.store.process_groups import GroupFile
 from craze.system.ids import host_id
-from craze.workspace.landing.commits import (
-    user_hooks_path,
-    user_identity,
-)
+from craze.workspace.landing.commits import hook_folders, user_hooks_path, user_identity
 from craze.workspace.landing.worktree_shell import WorktreeShell, has_had_sandbox
 from craze.workspace.repository import real_path
 from craze.workspace.sandbox.confinement import Sandbox, open_sandbox
@@ -34,9 +31,8 @@ async def open_shell(session: KnownSession, worktree: Worktree) -> AsyncIterator
     """Run commands in the worktree as the session would. Raises `Failure`."""
     root, git_dir = Path(worktree.path), admin_dir(Path(worktree.git_dir), worktree)
     assert git_dir
-    hooks_path, identity = await user_hooks_path(root), await user_identity(root)
-    readable = (hooks_path,) if hooks_path.startswith("/") else ()
-    async with open_sandbox_of(session, root, readable) as sandbox:
+    hooks_path, identity = await user_hooks_path(worktree), await user_identity(root)
+    async with open_sandbox_of(session, root, hook_folders(hooks_path)) as sandbox:
         yield WorktreeShell(
             worktree=worktree,
             git_dir=git_dir,

@@ -41,7 +41,6 @@ from craze.workspace.landing.blocked import Blocked, BlockReason
 from craze.workspace.landing.commits import (
     commit_staged,
     set_aside_check_files,
-    skipped_hooks,
     stage_all,
 )
 from craze.workspace.landing.merging import (
@@ -111,7 +110,7 @@ class WorkResult:
         """This result with the rounds and notes of `work`, and with keys redacted."""
         if work is None:
             return self
-        notes = (*work.notes, *skipped_hooks(work.shell))
+        notes = tuple(work.notes)
         if work.shell.sandbox and self.reason in _FAILED_COMMANDS:
             notes += (sandbox_advice(work.session),)
         return work.redactor.within(replace(self, rounds=work.rounds, notes=notes))

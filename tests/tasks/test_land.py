@@ -293,14 +293,15 @@ async def test_a_sandboxed_session_runs_nothing_outside_and_its_commit_is_signed
     assert "gpgsig -----BEGIN SSH SIGNATURE" in shop.git("cat-file", "commit", "main")
 
 
-async def test_hooks_that_only_the_users_checkout_has_are_not_skipped_in_silence(shop):
-    session, path = await shop.session({"a": "uno\n"})
-    shop.hook("pre-commit", "false", "installed")
-    shop.git("config", "core.hooksPath", "installed")
-    [note] = (await shop.land(session)).notes
-    assert "hooks do not run, since the worktree lacks installed" in note
-    shutil.copytree(shop.root / "installed", path / "installed")
-    assert note not in (await sync(session, shop.progress.append)).notes
+@pytest.mark.parametrize("sandbox", [False, *[True] * bool(shutil.which("bwrap"))])
+async def test_hooks_that_only_the_users_checkout_has_run_in_the_worktree(shop, sandbox):
+    session, _ = await shop.session({"a": "uno\n"}, sandbox=sandbox)
+    script = '"$(dirname "$0")/../pre-commit"'
+    shop.hook("pre-commit", f"test ! -f {script} || sh {script}", ".husky/_")
+    write(shop.root, {".husky/pre-commit": "echo tidied >> a; git add a\n"})
+    shop.git("config", "core.hooksPath", ".husky/_")
+    assert (await shop.land(session)).error == ""
+    assert shop.git("show", "main:a") == "uno\ntidied"
 
 
 async def test_a_signature_that_cannot_be_made_stops_the_commit_from_going_further(shop):

@@ -23,7 +23,7 @@ from craze.workspace.landing.check_files import (
     check_files,
 )
 from craze.workspace.landing.worktree_shell import WorktreeShell, listed_paths
-from craze.workspace.worktrees.record import source_checkout
+from craze.workspace.worktrees.record import Worktree, source_checkout
 from craze.workspace.worktrees.target import TargetBranch
 
 UNDO_SECONDS = 60
@@ -44,23 +44,26 @@ async def user_identity(root: Path) -> dict[str, str]:
     return identity
 
 
-async def user_hooks_path(root: Path) -> str:
-    """The `core.hooksPath` of the user's git in `root`, or nothing."""
+async def user_hooks_path(worktree: Worktree) -> str:
+    """The user's `core.hooksPath`, or nothing."""
     asking = ("config", "-z", "--type=path", "--show-scope", "--get-all", "core.hooksPath")
-    fields = await listed_paths(Git(root), *asking)
+    fields = await listed_paths(Git(Path(worktree.path)), *asking)
     scoped = zip(fields[::2], fields[1::2], strict=True)
-    return ["", *(path for scope, path in scoped if scope != "command")][-1]  # That one is ours.
+    folder = ["", *(path for scope, path in scoped if scope != "command")][-1]  # That one is ours.
+    return _in_worktree_or_checkout(worktree, folder)
 
 
-def skipped_hooks(shell: WorktreeShell) -> list[str]:
-    """A note if only the user's checkout has the hooks' folder, as when husky made it."""
-    folder, worktree = shell.hooks_path, shell.worktree
-    if Path(worktree.path, folder).exists() or not (source_checkout(worktree) / folder).is_dir():
-        return []
-    return [
-        f"your git hooks do not run, since the worktree lacks {folder}; "
-        "[worktree] setup can install them, or .worktreeinclude can copy them to new worktrees"
-    ]
+def _in_worktree_or_checkout(worktree: Worktree, folder: str) -> str:
+    """A folder that git ignores, as husky's hooks, is only in the user's checkout."""
+    if Path(worktree.path, folder).exists():
+        return folder
+    return os.path.normpath(source_checkout(worktree) / folder)
+
+
+def hook_folders(hooks_path: str) -> tuple[str, ...]:
+    """What a sandbox must let in for these hooks. Husky's `_` runs the scripts beside it."""
+    folder = hooks_path.removesuffix("/_") if hooks_path.endswith("husky/_") else hooks_path
+    return (folder,) if folder.startswith("/") else ()
 
 
 async def stage_all(shell: WorktreeShell) -> None:
