@@ -31,7 +31,10 @@ def simulation(name, seed):
     """Raises the first thing that went wrong in the block, with a note on how to repeat it."""
     logging.getLogger().addHandler(crashes := _Crashes())
     try:
-        with patch.object(trio.to_thread, "run_sync", _without_thread):
+        with (
+            patch.object(trio.to_thread, "run_sync", _without_thread),
+            patch("trio._path.run_sync", _without_thread),
+        ):
             try:
                 yield
             finally:
