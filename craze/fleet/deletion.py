@@ -6,7 +6,7 @@ cut short.
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from typing import TypeAlias
 
 import trio
@@ -19,11 +19,11 @@ from craze.store.callers import own_session_id
 from craze.store.claims import Claim, SessionHeld, claim_session
 from craze.store.deferred import DeferredStore
 from craze.store.fleet_events import post_deletion
-from craze.store.index import read_index, remove_sessions, restore_rows
+from craze.store.index import remove_sessions, restore_rows
 from craze.store.index_rules import IndexRow
 from craze.store.metadata_rules import ancestors
 from craze.store.registry import HostEntry
-from craze.store.session_metadata import deleted_rows, mark_deleted, mark_restored
+from craze.store.session_metadata import deleted_rows, mark_deleted, mark_restored, read_metadata
 from craze.system.ids import host_id
 from protocol.control.commands import Stop
 from protocol.control.errors import Refusal
@@ -101,20 +101,25 @@ async def delete_sessions(
 ) -> None:
     """Stop and hide sessions. `on_deleted` gets False for one that was deleted already."""
 
+    by_id, new_titles = {each.id: each for each in sessions}, dict[str, str]()
+
+    def keep(session_id: str, rows: list[IndexRow]) -> None:
+        session = by_id[session_id]
+        if rows or session.copy or session_id in fleet.waiting or fleet.runs_of(session):
+            is_new = mark_deleted(session_id, format_time(time.time()), rows)
+        else:  # Nothing is left to hide, as after a purge, and nothing would ever remove a mark.
+            is_new = not session.is_deleted
+        if is_new:
+            new_titles[session_id] = rows[0].title if rows else ""
+
     async def finish(batch: Sequence[KnownSession]) -> None:
-        rows: dict[str, list[IndexRow]] = {session.id: [] for session in batch}
-        for row in read_index():  # Read afresh: each host saved its row as it stopped.
-            rows.get(row.id, []).append(row)
-        now = format_time(time.time())
-        for each in rows:
-            DeferredStore().withdraw(each)
-        is_new = {each: mark_deleted(each, now, saved) for each, saved in rows.items()}
-        if any(rows.values()):
-            remove_sessions(rows)
         for session in batch:
-            if is_new[session.id]:
-                post_deletion(session.id, next((row.title for row in rows[session.id]), ""))
-            await on_deleted(session, is_new[session.id])
+            DeferredStore().withdraw(session.id)
+        remove_sessions([session.id for session in batch], keep=keep)
+        for session in batch:
+            if session.id in new_titles:
+                post_deletion(session.id, new_titles[session.id])
+            await on_deleted(session, session.id in new_titles)
 
     await remove_in_batches(fleet, sessions, on_refused, finish)
 
@@ -123,8 +128,7 @@ async def restore_session(session: KnownSession) -> bool:
     """Undo a deletion, without starting the session. Return False if it was not deleted."""
     if not session.is_deleted:
         return False
-    # A deleted session runs only if its deletion was cut short. Its host then has the claim.
-    with nullcontext() if session.host else await _claimed(session, stop=False):
+    with await _claimed(session, stop=False):
         if rows := [row for row in deleted_rows(session.id) if row.id == session.id]:
             restore_rows(rows)
         mark_restored(session.id)
@@ -154,13 +158,21 @@ def _refuse_unless_removable(
 
 
 async def _claimed(session: KnownSession, *, stop: bool) -> Claim:
-    """Wait for the session's claim. With `stop`, ask each host that runs it to stop."""
+    """Wait for the session's claim. With `stop`, ask each host that runs it to stop.
+
+    A session that was chosen as deleted must still be so, by that same deletion.
+    """
     asked_to_stop: set[str] = set()
     with trio.move_on_after(STOP_SECONDS):
         while True:
-            with suppress(SessionHeld):
-                return claim_session(session.id, host_id())
-            for host in running_sessions():
+            with suppress(SessionHeld), ExitStack() as unless_refused:
+                claim = unless_refused.enter_context(claim_session(session.id, host_id()))
+                _refuse_if_restored(session)
+                unless_refused.pop_all()
+                return claim
+            hosts = running_sessions()
+            _refuse_if_restored(session)  # After the list, so that no host in it is stopped for it.
+            for host in hosts:
                 if (
                     stop
                     and host.craze_session_id == session.id
@@ -171,6 +183,11 @@ async def _claimed(session: KnownSession, *, stop: bool) -> Claim:
                         asked_to_stop.add(host.host_id)
             await trio.sleep(_POLL_SECONDS)
     raise Failure(f"session {session.short} is still running after {STOP_SECONDS} s")
+
+
+def _refuse_if_restored(session: KnownSession) -> None:
+    if session.is_deleted and read_metadata(session.id).deleted_at != session.metadata.deleted_at:
+        raise Failure(f"session {session.short} was restored or purged meanwhile")
 
 
 async def _stop(session: KnownSession, host: HostEntry) -> None:

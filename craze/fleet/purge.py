@@ -23,12 +23,13 @@ from craze.store.copies import forget_copy
 from craze.store.deferred import DeferredStore
 from craze.store.fleet_events import forget_fleet_events, post_deletion
 from craze.store.index import remove_sessions
+from craze.store.index_rules import IndexRow
 from craze.store.landings import forget_landing
 from craze.store.messages import forget_messages
 from craze.store.paths import display_path, journal_dir
 from craze.store.reviews import forget_review
 from craze.store.runs import Run, forget_owners, names_by_session, read_runs
-from craze.store.session_metadata import forget_metadata, read_metadata
+from craze.store.session_metadata import forget_metadata, mark_deleted
 from craze.store.turn_results import ResultStore
 from craze.store.usage_ledger import forget_spenders
 from craze.system.units import counted
@@ -36,7 +37,7 @@ from craze.workspace.checkpoints.removal import prune_checkpoints
 from craze.workspace.cleanup import purge_workspace
 from craze.workspace.worktrees.record import worktree_of
 from craze.workspace.worktrees.removal import WorkAtRisk, refuse_removal
-from protocol.times import parse_time
+from protocol.times import format_time, parse_time
 
 _QUICK_INDEX_BYTES = 50_000_000
 
@@ -68,8 +69,6 @@ async def purge_sessions(
             raise _refusal(session, "was not purged", failure) from None
 
     async def begin(session: KnownSession) -> None:
-        if session.is_deleted and not read_metadata(session.id).deleted_at:
-            raise Failure(f"session {session.short} was restored or purged meanwhile")
         try:
             if session.copy:
                 await purge_there(session.copy, force=force)
@@ -125,7 +124,7 @@ def _runs_of(sessions: Sequence[KnownSession]) -> dict[str, list[Run]]:
     ids = {session.id for session in sessions}
     workspaces = {workspace for session in sessions for workspace in _workspaces(session)}
     runs = [run for workspace in workspaces for run in _runs_in(workspace, ids)]
-    return {each: [run for run in runs if run.session_id == each] for each in ids}
+    return {each.id: [run for run in runs if run.session_id == each.id] for each in sessions}
 
 
 def _remove_records(
@@ -158,7 +157,7 @@ def _remove_records(
         if not Path(workspace).exists():  # Otherwise a host may be about to use the folder.
             with suppress(OSError):
                 journal_dir(workspace).rmdir()
-    remove_sessions(ids, set_aside_too=True)
+    remove_sessions([each.id for each in sessions], keep=_keep_for_a_rerun, set_aside_too=True)
     for session in sessions:
         DeferredStore().withdraw(session.id, keep_start=False)
         forget_metadata(session.id)
@@ -166,6 +165,12 @@ def _remove_records(
         if not session.is_deleted:
             post_deletion(session.id, "")
     return {each: _counts(len(runs_of[each]), len(transcripts[each])) for each in ids}
+
+
+def _keep_for_a_rerun(session_id: str, rows: Sequence[IndexRow]) -> None:
+    """As a deleted session, it can be found until its metadata goes."""
+    if rows:
+        mark_deleted(session_id, format_time(time.time()), rows)
 
 
 def _workspaces(session: KnownSession) -> set[str]:

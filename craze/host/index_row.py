@@ -29,8 +29,11 @@ class RequestRefused(Failure):
 
 def row_for(request: HostRequest) -> IndexRow:
     """The session to load, with a craze id to claim it by."""
+    from craze.store.session_metadata import refuse_if_deleted  # A new session needs no SQLite.
+
     try:
         row = row_to_load(rows_mentioning(request.load), request.load)
+        refuse_if_deleted(row.id)
         if not Path(row.cwd).is_dir():
             raise Failure(missing_directory_text(display_path(row.cwd), row.id))
         return ensure_craze_id(row)

@@ -176,19 +176,39 @@ def change_session(session_id: str, change: Callable[[IndexRow], IndexRow]) -> b
         return bool(lines)
 
 
-def remove_sessions(session_ids: Collection[str], *, set_aside_too: bool = False) -> None:
-    """Erase all their lines. The caller holds their claims, so no host writes them again."""
+def remove_sessions(
+    session_ids: Collection[str],
+    *,
+    keep: Callable[[str, list[IndexRow]], object] | None = None,
+    set_aside_too: bool = False,
+) -> None:
+    """Erase all their lines. The caller holds their claims, so no host writes them again.
+
+    `keep` first gets each id with its rows, newest first. That is under the index's lock, because a
+    rename needs no claim.
+    """
     with _locked(_LOCK_SECONDS) as writer:
+        if keep:
+            rows: dict[str, list[IndexRow]] = {each: [] for each in session_ids}
+            for row in newest_first(parse(read_lines()).rows):
+                rows.get(row.id, []).append(row)
+            for each, saved in rows.items():
+                keep(each, saved)
         writer.compact(without=set(session_ids))
         if set_aside_too:
             index_file.forget_set_aside([each.encode() for each in session_ids])
 
 
 def restore_rows(rows: Sequence[IndexRow]) -> None:
-    """Undo `remove_sessions` for one session. A row that is there already stays as it is."""
+    """Undo `remove_sessions` for one session. A row that is there already stays as it is.
+
+    A repeated deletion keeps a row twice, and the later one counts. The newest row is written
+    first, so that it is there to be renamed even if this is killed.
+    """
     with _locked(_LOCK_SECONDS) as writer:
         there = {line.row.slot for line in _mentioning(read_lines(), rows[0].id)}
-        writer.append([row for row in rows if row.slot not in there], ())
+        missing = {row.slot: row for row in rows if row.slot not in there}.values()
+        writer.append(sorted(reversed(missing), key=lambda row: -row.updated), ())
 
 
 def _mentioning(texts: Sequence[bytes], text: str) -> list[IndexLine]:

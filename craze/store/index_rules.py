@@ -9,7 +9,7 @@ from protocol.codec import leftovers, member
 from protocol.control.launch import LaunchSpec
 from protocol.control.settings import Spend
 from protocol.frozen import frozen
-from protocol.times import Time, parse_time
+from protocol.times import Time, format_time, parse_time
 
 TitleSource: TypeAlias = Literal["prompt", "agent", "user"]
 
@@ -118,8 +118,7 @@ def merged(rows: Sequence[IndexRow], update: IndexRow, title_source: TitleSource
         session_id=update.session_id,
         cwd=update.cwd,
         craze_id=craze_id,
-        # If the clock was set back, this must still become the session's newest row.
-        updated_at=max(update, latest, key=lambda row: row.updated).updated_at,
+        updated_at=_newest_time(update, latest),
         launch=update.launch or latest.launch,
         incarnation=update.incarnation or latest.incarnation,
         worktree=update.worktree or latest.worktree,
@@ -141,6 +140,16 @@ def retitled(row: IndexRow, text: str, source: TitleSource) -> IndexRow:
     if not (title and wins):
         return row
     return replace(row, title=title, pinned=row.pinned or source == "user")
+
+
+def _newest_time(update: IndexRow, latest: IndexRow) -> Time:
+    """A time that makes `update` the session's newest row, even if the clock was set back.
+
+    Two rows get different times, since a restore or a rename can change their order in the file.
+    """
+    if update.updated > latest.updated:
+        return update.updated_at
+    return latest.updated_at if update.key == latest.key else format_time(latest.updated + 0.001)
 
 
 def _is_same_row(one: IndexRow, other: IndexRow) -> bool:

@@ -91,9 +91,26 @@ def deleted_rows(mentioning: str = "") -> list[IndexRow]:
 def deletion_advice(wanted: str) -> str:
     """How to restore the deleted session that `wanted` names, or `""` if it names none."""
     with suppress(Failure):
-        short = short_id(row_to_load(deleted_rows(wanted), wanted).id)
-        return f"session {short} is deleted: `craze restore {short}` brings it back"
+        return _how_to_restore(row_to_load(deleted_rows(wanted), wanted).id)
     return ""
+
+
+def refuse_if_deleted(session_id: str) -> None:
+    """Raise `Failure` for a deleted session. A killed deletion or restore leaves it in the index.
+
+    If it ran, `purge_after` would take it while it is in use.
+    """
+    try:
+        is_deleted = read_metadata(session_id).deleted_at
+    except Failure:  # A damaged file must not keep sessions from loading.
+        return
+    if is_deleted:
+        raise Failure(_how_to_restore(session_id))
+
+
+def _how_to_restore(session_id: str) -> str:
+    short = short_id(session_id)
+    return f"session {short} is deleted: `craze restore {short}` brings it back"
 
 
 def mark_restored(session_id: str) -> None:

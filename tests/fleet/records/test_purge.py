@@ -6,10 +6,13 @@ import time
 import pytest
 import trio
 
+from craze.fleet.purge import deleted_for, purge_sessions
+from craze.fleet.sessions import read_fleet
+from craze.host.index_row import RequestRefused, row_for
 from craze.llm.models.files import native_dir
 from craze.store.attachments import save_attachment
 from craze.store.host_logs import log_path, record_log_owner
-from craze.store.index import read_index, remove_sessions
+from craze.store.index import read_index, record_session, remove_sessions
 from craze.store.journal_lines import SessionNote
 from craze.store.message_rules import MessageDraft, Sender, inbox_of
 from craze.store.messages import deliver, publish, read_stream
@@ -19,6 +22,7 @@ from craze.store.session_metadata import mark_deleted, save_parent_and_labels
 from craze.system.ids import uuid7
 from craze.workspace.worktrees.creation import create_worktree
 from protocol.control.launch import LaunchSpec
+from protocol.control.spawn import HostRequest
 from protocol.times import format_time
 from tests.fleet.journals import WrittenRun
 from tests.support.repository import git, repository, write
@@ -175,3 +179,29 @@ def test_a_real_session_outlasts_500_others_and_is_then_purged_whole(world, craz
     assert world.run("craze", "delete", f"first {MARKER}").returncode == 0
     world.wait_for_no_processes("purge")
     assert (holding(world.home), len(saved_ids())) == ([], 501)
+
+
+def test_a_purge_of_what_was_deleted_spares_what_was_restored_since(craze):
+    WrittenRun("s-1").turn("hi").saved()
+    craze("delete", "s-1")
+    chosen, refusals = deleted_for(fleet := read_fleet(), 0), []
+    craze("restore", "s-1")
+    craze("delete", "s-1")
+    trio.run(purge_sessions, fleet, chosen, None, refusals.append, print)
+    assert [*map(str, refusals)] == ["session s-1 was restored or purged meanwhile"]
+    assert craze("restore", "s-1").startswith("restored s-1")
+
+
+def test_a_session_whose_deletion_was_killed_does_not_load(craze):
+    WrittenRun("s-1").turn("hi").saved()
+    mark_deleted("s-1", format_time(time.time()), read_index())
+    with pytest.raises(RequestRefused, match="s-1 is deleted: `craze restore s-1`"):
+        row_for(HostRequest(host_id="host", load="s-1"))
+
+
+def test_a_restore_keeps_the_newest_row_though_the_clock_was_set_back(craze):
+    for own_id, now in {"first": 200, "second": 100}.items():
+        record_session(provider="grok", session_id=own_id, cwd="/w", craze_id="s-1", now=now)
+    craze("delete", "s-1")
+    craze("restore", "s-1")
+    assert [row.session_id for row in read_index()] == ["second", "first"]
