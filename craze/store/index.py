@@ -207,8 +207,9 @@ def restore_rows(rows: Sequence[IndexRow]) -> None:
     """
     with _locked(_LOCK_SECONDS) as writer:
         there = {line.row.slot for line in _mentioning(read_lines(), rows[0].id)}
-        missing = {row.slot: row for row in rows if row.slot not in there}.values()
-        writer.append(sorted(reversed(missing), key=lambda row: -row.updated), ())
+        missing = {row.slot: row for row in rows if row.slot not in there}
+        in_file_order = [*reversed(missing.values())]
+        writer.append(sorted(in_file_order, key=lambda row: -row.updated), ())
 
 
 def _mentioning(texts: Sequence[bytes], text: str) -> list[IndexLine]:

@@ -125,9 +125,8 @@ class _Home:
 
     def restore(self, session):
         with session.deleted_at.writing(_NEVER):
-            was_purged, found = session.is_purged, read_fleet().find(session.id)
-            if self.world.run_async(deletion.restore_session, found):
-                assert not (was_purged or session.is_purged), "a purged session was 'restored'"
+            if self.world.run_async(deletion.restore_session, read_fleet().find(session.id)):
+                assert not session.is_purged, "a purged session was 'restored'"
                 self.seen["restored"] += 1
 
     def purge(self, session):

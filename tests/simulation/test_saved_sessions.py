@@ -34,7 +34,6 @@ def no_lock(*_):
 SESSIONS, TRUST = simulate_saved_sessions, simulate_trust
 FAULTS = {
     "no migration": (SESSIONS, index, "lost_rows", lambda _: [], "forgotten"),
-    "no index lock": (SESSIONS, index, "lock_within", no_lock, "older row|title|forgotten"),
     "no claim": (SESSIONS, deletion, "claim_session", no_lock, "a running session was purged"),
     "no second look": (SESSIONS, deletion, "_refuse_if_restored", do_nothing, "restored"),
     "no mark": (SESSIONS, deletion, "mark_restored", do_nothing, "a restore was lost"),

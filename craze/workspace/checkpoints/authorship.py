@@ -7,7 +7,6 @@ and nobody else is known to have written the file during the turn as well.
 """
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
@@ -15,7 +14,7 @@ from enum import IntEnum
 from typing import Literal, TypeAlias
 
 from craze.workspace.checkpoints.changes import FileChange
-from craze.workspace.checkpoints.tool_calls import CallSpan
+from craze.workspace.checkpoints.tool_calls import WORD_SEPARATORS, CallSpan
 from protocol.frozen import frozen
 
 Author: TypeAlias = Literal["own", "unsure", "other"]
@@ -23,7 +22,6 @@ TICK_SECONDS = 0.02
 """The times of files come from a clock that lags by up to this much."""
 REPORT_SECONDS = 0.5
 """A tool call may have been running for this long before the agent reports it."""
-_SEPARATORS = re.compile(r"""[\s"'`;&|<>()=,:\\]+""")
 
 
 class Evidence(IntEnum):
@@ -87,7 +85,7 @@ class TurnActivity:
         A folder's name counts only if the whole folder may have been moved or removed.
         """
         *folders, name = write.change.path.rstrip("/").split("/")
-        if _SEPARATORS.search(name):
+        if WORD_SEPARATORS.search(name):
             return [call for call in self._commands if name in (call.command or "")]
         words = (name, *folders) if write.is_upper_bound else (name,)
         return [call for word in words for call in self._by_word.get(word, ())]
@@ -141,7 +139,7 @@ def author_of(
     if mine[0] == Evidence.POSSIBLE or theirs == mine:
         return "unsure"
     for other in other_turns:
-        if other.outcome is None:
+        if other.outcome is None or path in other.outcome.unsure:
             if any(call.until >= since for call in other.edits_of(write)):
                 return "unsure"
         elif other.outcome.own.get(path, write.change.old) != write.change.old:
@@ -165,7 +163,7 @@ def _evidence_for_other(other: TurnActivity, write: LastWrite) -> tuple[Evidence
 
 def _file_names_in(command: str) -> set[str]:
     """The last path component of each word, without a full stop that may end a sentence."""
-    return {word.rstrip("/.").rpartition("/")[2] for word in _SEPARATORS.split(command)}
+    return {word.rstrip("/.").rpartition("/")[2] for word in WORD_SEPARATORS.split(command)}
 
 
 def _with_folders(path: str) -> list[str]:

@@ -2,8 +2,9 @@
 
 import math
 import os
+import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +17,8 @@ from protocol.frozen import frozen
 
 _READ_ONLY_KINDS = ("read", "search", "fetch", "switch_mode", "think")
 _EDIT_KINDS = ("edit", "delete", "move")
+WORD_SEPARATORS = re.compile(r"""[\s"'`;&|<>()=,:\\]+""")
+_SEARCHED_CHARS, _MOST_WORDS = 2000, 50
 
 
 @frozen(kw_only=True)
@@ -157,6 +160,8 @@ class CallTracker:
         """Store and publish `call`, unless it is unchanged or cannot write."""
         known = self.calls.get(call.number)
         if call != known and (known or call.paths or call.command is not None):
+            if call.command and not (known and known.command == call.command):
+                self._note_times(self._paths_in(call.command), is_result=False)
             self.calls[call.number] = call
             self._on_call(call)
         return call
@@ -171,9 +176,16 @@ class CallTracker:
     def _paths_of(self, tool: Tool) -> tuple[str, ...]:
         if tool.kind not in (*_EDIT_KINDS, "read"):
             return ()
-        given = dict.fromkeys((*tool.locations, *(diff.path for diff in tool.diffs)))
+        return self._resolved((*tool.locations, *(diff.path for diff in tool.diffs)))
+
+    def _paths_in(self, command: str) -> tuple[str, ...]:
+        """The files that a command's first words name. It may build on somebody else's edit."""
+        words = WORD_SEPARATORS.split(command[:_SEARCHED_CHARS])[:_MOST_WORDS]
+        return self._resolved(word for word in words if os.path.lexists(self._workspace / word))
+
+    def _resolved(self, given: Iterable[str]) -> tuple[str, ...]:
         found = []
-        for path in filter(None, given):
+        for path in filter(None, dict.fromkeys(given)):
             with suppress(OSError, ValueError):
                 whole = real_path(self._workspace / path)
                 inside = whole.is_relative_to(self._root)

@@ -4,8 +4,10 @@ import time
 from dataclasses import replace
 
 import pytest
+import trio
 
 from craze.workspace.checkpoints.authorship import (
+    REPORT_SECONDS,
     TICK_SECONDS,
     LastWrite,
     TurnActivity,
@@ -73,6 +75,11 @@ def done(*calls, **own):
         ([shell(1, 20)], done(shell(9, 11), left="new"), "other"),
         ([shell(1, 20)], done(shell(9, 11)), "own"),
         ([shell(9, 11)], done(shell(2, 3), left="between"), "unsure"),
+        (
+            [shell(9, 11)],
+            TurnActivity([edit(2, 3)], TurnChanges(unsure=frozenset(["src/f.py"]))),
+            "unsure",
+        ),
         ([shell(9, 11)], done(shell(-5, -3), left="old"), "own"),
     ],
 )
@@ -111,6 +118,17 @@ def by_hand(turns, script):
 
 def left(rewound):
     return {each.why: each.paths for each in rewound.left}
+
+
+async def test_a_command_that_names_a_file_does_not_own_the_edit_before_it(root):
+    turns = Turns(root)
+    await turns.begin()
+    by_hand(turns, "echo mine >> a")
+    await trio.sleep(REPORT_SECONDS)
+    with turns.call("execute", script := "echo agent | tee -a ./a b"):
+        turns.sh(script)
+    assert (await turns.end()).files == ("b",)
+    assert left(await turns.rewind(1)) == {"unsure": ("a",)}
 
 
 async def test_what_the_user_writes_during_a_turn_stays_and_is_not_the_sessions(root):
