@@ -92,6 +92,9 @@ class MemorySocket(trio.abc.HalfCloseableStream):
     async def aclose(self):
         self.close()
 
+    def setsockopt(self, *_):
+        pass
+
     def getsockname(self):
         return "127.0.0.1", 1
 

@@ -5,8 +5,10 @@ A name is looked up once, and the connection goes to the very address that was c
 
 import base64
 import logging
+import math
 import re
 import socket
+import struct
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -15,7 +17,6 @@ from urllib.parse import unquote, urlsplit
 import h11
 import trio
 
-from actors import open_tasks
 from craze.errors import Failure
 from craze.store.host_patterns import LOCALHOST, HostPattern, host_of_url
 from craze.system.files import os_error_text
@@ -27,7 +28,10 @@ from protocol.text import KIB
 _CONNECTIONS = 256
 """The limit for each port. More have to wait, so a sandbox cannot use up the host's descriptors."""
 _SETUP_SECONDS = 60
+_HALF_CLOSED_SECONDS = 300
+"""How long a connection may be silent once one side has ended. That side may be gone."""
 _NEXT_ADDRESS_SECONDS = 0.25
+_RESET_ON_CLOSE, _END_ON_CLOSE = struct.pack("ii", 1, 0), struct.pack("ii", 0, 0)
 _READ_BYTES = 64 * KIB
 _REPLACED = (b"host", b"connection", b"proxy-connection", b"proxy-authorization", b"keep-alive")
 _ENDED = (OSError, trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError)
@@ -91,24 +95,27 @@ async def _forward(port: int, client: trio.SocketStream) -> None:
 async def _proxy(
     network: Network, on_denied: Callable[[HostPattern, str], None], client: trio.SocketStream
 ) -> None:
-    with trio.fail_after(_SETUP_SECONDS):
-        try:
+    try:
+        with trio.fail_after(_SETUP_SECONDS):
             request, early = await _read_request(client)
-            wanted = _destination(request)
-        except (h11.RemoteProtocolError, ValueError):
-            await _refuse(
-                client, b"400 Bad Request", "this is an HTTP proxy; use CONNECT for HTTPS"
-            )
-            return
-        try:
+        wanted = _destination(request)
+    except (h11.RemoteProtocolError, ValueError):
+        await _refuse(client, b"400 Bad Request", "this is an HTTP proxy; use CONNECT for HTTPS")
+        return
+    try:
+        with trio.fail_after(_SETUP_SECONDS):
             server, opening = await _open(network, wanted, request)
-        except HostDenied as denial:
-            on_denied(wanted, str(denial))
-            await _refuse(client, b"403 Forbidden", f"{wanted} is denied: {denial}")
-            return
-        except Failure as failure:
-            await _refuse(client, b"502 Bad Gateway", f"cannot reach {wanted}: {failure}")
-            return
+    except HostDenied as denial:
+        on_denied(wanted, str(denial))
+        await _refuse(client, b"403 Forbidden", f"{wanted} is denied: {denial}")
+        return
+    except Failure as failure:
+        await _refuse(client, b"502 Bad Gateway", f"cannot reach {wanted}: {failure}")
+        return
+    except trio.TooSlowError:
+        why = f"{wanted} did not answer in {_SETUP_SECONDS} s"
+        await _refuse(client, b"504 Gateway Timeout", why)
+        return
     async with server:
         if not opening:
             await client.send_all(b"HTTP/1.1 200 Connection established\r\n\r\n")
@@ -172,16 +179,18 @@ async def _connect(addresses: list[Address], port: int) -> trio.SocketStream:
             )
             failed.set()
 
-    async with trio.open_nursery() as attempts:
-        for address in addresses:
-            attempts.start_soon(attempt, address, failed := trio.Event())
-            with trio.move_on_after(_NEXT_ADDRESS_SECONDS):
-                await failed.wait()
-    if not opened:
-        raise Failure(cause)
-    for spare in opened[1:]:
-        spare.socket.close()
-    return opened[0]
+    try:
+        async with trio.open_nursery() as attempts:
+            for address in addresses:
+                attempts.start_soon(attempt, address, failed := trio.Event())
+                with trio.move_on_after(_NEXT_ADDRESS_SECONDS):
+                    await failed.wait()
+        if not opened:
+            raise Failure(cause)
+        return opened.pop(0)
+    finally:
+        for spare in opened:
+            spare.socket.close()
 
 
 async def _open_upstream(
@@ -207,9 +216,12 @@ async def _open_upstream(
         return server, _head(request, wanted, b"http://" + host + _path(request), *extra)
     with ExitStack() as unless_open:
         unless_open.callback(server.socket.close)
-        await server.send_all(_head(request, wanted, host, *extra))
+        status = ""
+        with suppress(trio.BrokenResourceError):
+            await server.send_all(_head(request, wanted, host, *extra))
+            status = await _read_status(server)
         # After a refusal, it would take what the client sends next for another request.
-        if not (status := await _read_status(server)).startswith("2"):
+        if not status.startswith("2"):
             raise Failure(f"your proxy {proxy} answers with {status or 'nothing'}")
         unless_open.pop_all()
     return server, b""
@@ -252,17 +264,30 @@ async def _refuse(client: trio.SocketStream, status: bytes, why: str) -> None:
 
 
 async def _relay(client: trio.SocketStream, server: trio.SocketStream, first: bytes) -> None:
-    """Send `first`, and then copy bytes both ways until the server closes its side."""
+    """Send `first`, and then copy bytes both ways until each side has ended, or one is cut off.
 
-    async def upward() -> None:
-        with suppress(*_ENDED):
-            await server.send_all(first)
-            async for data in client:
-                await server.send_all(data)
-        with suppress(*_ENDED):
-            await server.send_eof()
+    A side that has not had all of the other's bytes is reset, so that it takes no part for a whole.
+    """
 
-    async with open_tasks() as tasks:
-        tasks.start_soon(upward)
-        async for data in server:
-            await client.send_all(data)
+    async def receive(source: trio.SocketStream) -> bytes:
+        if both.cancel_scope.deadline < math.inf:
+            both.cancel_scope.relative_deadline = _HALF_CLOSED_SECONDS
+        try:
+            return await source.receive_some(_READ_BYTES)
+        except trio.BrokenResourceError:
+            both.cancel_scope.cancel()
+            raise
+
+    async def copy(source: trio.SocketStream, sink: trio.SocketStream, data: bytes) -> None:
+        with suppress(*_ENDED):  # If the sink is gone, what it had sent is still copied.
+            sink.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+            await sink.send_all(data)
+            while data := await receive(source):
+                await sink.send_all(data)
+            sink.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _END_ON_CLOSE)
+            await sink.send_eof()
+        both.cancel_scope.relative_deadline = _HALF_CLOSED_SECONDS
+
+    async with trio.open_nursery() as both:
+        both.start_soon(copy, client, server, first)
+        both.start_soon(copy, server, client, b"")
