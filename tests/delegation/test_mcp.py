@@ -54,6 +54,14 @@ async def test_bad_arguments_are_refused_before_any_command(tool, arguments, cau
     assert cause in result.content[0].text
 
 
+async def test_a_wait_ends_though_its_command_hangs(monkeypatch, autojump_clock):
+    monkeypatch.setattr(trio, "run_process", lambda *_, **__: trio.sleep_forever())
+    async with Client(build_server()) as client:
+        result = await client.call_tool("wait", {"session": "a"})
+    assert (result.is_error, trio.current_time()) == (True, 57)
+    assert "The turn goes on" in result.content[0].text
+
+
 @pytest.mark.long
 async def test_a_whole_delegation(world):
     user = Delegator(world)

@@ -6,6 +6,8 @@ No tool answers an ask, loosens a limit or takes a shell command. Every answer h
 from os.path import expanduser
 from typing import Annotated, Any, Literal
 
+import trio
+from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult
 from pydantic import Field
 
@@ -16,6 +18,8 @@ from protocol import json_text
 WAIT_SECONDS = 45
 """Many clients give up on a tool after a minute."""
 MOST_WAIT_SECONDS = 600
+OVERRUN_SECONDS = 12
+"""How long after its own timeout a `craze wait` counts as hung."""
 MESSAGE_CHARS = 20_000
 PATCH_CHARS = 40_000
 MOST_LISTED = 50
@@ -87,7 +91,9 @@ async def wait(
     them `ask` and `attach`. The turn goes on when the wait ends.
     """
     limits = flags(from_=handle, timeout=f"{seconds}s", max_message=MESSAGE_CHARS)
-    return await json_command(["wait", *limits, "--", session])
+    with trio.move_on_after(seconds + OVERRUN_SECONDS):
+        return await json_command(["wait", *limits, "--", session])
+    raise ToolError(f"craze wait did not end after {seconds} s. The turn goes on: wait again.")
 
 
 async def result(session: Session, turn: Turn = 0) -> CallToolResult:

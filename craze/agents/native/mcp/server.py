@@ -58,9 +58,10 @@ class _Connection:
                     starting.deadline, has_started = float("inf"), True
                     started(None)
                     await self.lost.wait()
-        except Exception as error:  # The SDK raises its HTTP library's errors, in groups.
-            self.fail(_described(error))
+        except* Exception as errors:  # The SDK groups its errors, even with a cancellation.
+            self.fail(_described(errors))
         if not has_started:
+            await trio.lowlevel.checkpoint_if_cancelled()  # Nobody waits for the failure then.
             raise Failure(self._fault or f"it did not start in {START_SECONDS} s")
 
     async def _list_tools(self) -> None:

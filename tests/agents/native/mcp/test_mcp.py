@@ -18,6 +18,8 @@ from craze.workspace.trust import decide
 from protocol.control.asks import Answer
 from protocol.control.events import NoticeEvent, ToolEvent
 from tests.agents.native.scripted import KEY, call
+from tests.simulation.harness import simulation
+from tests.simulation.tcp import modelled_network, refused
 from tests.support.loopback import Loopback
 
 UNRULY = """
@@ -196,3 +198,19 @@ def test_native_imports_neither_the_sdk_nor_what_pages_and_images_need():
     code = "import sys, craze.agents.native.agent; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"mcp", "pydantic", "anyio", "httpx2", "bs4", "PIL"}.isdisjoint(loaded)
+
+
+async def test_a_connection_that_fails_during_a_stop_logs_nothing(
+    native_home, autojump_clock, caplog
+):
+    async def fail_after_the_stop(*_):
+        with trio.CancelScope(shield=True):
+            await trio.sleep(2)
+        raise refused()
+
+    config = Config(mcp={"far": McpUrl(url="http://mcp.test/")})
+    network = modelled_network(lambda *_: [], fail_after_the_stop)
+    with simulation("native", 0), network, trio.move_on_after(1):
+        async with native_home.open(config=config):
+            pass
+    assert (trio.current_time(), caplog.text) == (2, "")
