@@ -5,6 +5,7 @@ so are the `craze` commands, which succeed, fail, are killed, hang or cannot sta
 """
 
 import json
+import math
 import re
 import subprocess
 from functools import cache, partial
@@ -28,7 +29,7 @@ _STOP_SECONDS = 6
 
 @cache
 def _server():
-    """It holds only the tools' schemas, which cost more than a run. The SDK would set up logging."""
+    """One serves all runs: it holds only the tools' schemas. The SDK would set up logging."""
     with patch("logging.basicConfig"):
         return build_server()
 
@@ -42,7 +43,8 @@ class Call:
         self.arguments = dict.fromkeys(named.get(self.tool, ["session"]), self.tag)
         if self.tool == "wait":
             self.arguments["seconds"] = rng.choice([1, 2, 45, 600])
-        self.sent_at = self.cancelled_at = self.answered_at = self.answer = None
+        self.sent_at = self.cancelled_at = self.answer = None
+        self.answered_at = math.inf
         self.runs, self.is_running, self.was_killed = 0, False, False
 
     def kill(self):
@@ -135,9 +137,10 @@ class Client:
             status = await self._work(call, " ".join(argv))
         except trio.Cancelled:
             with trio.CancelScope(shield=True):  # As Trio does, with TERM and then KILL.
-                await (
-                    deliver_cancel(call) if deliver_cancel else trio.sleep(self._rng.choice([0, 5]))
-                )
+                if deliver_cancel:
+                    await deliver_cancel(call)
+                else:
+                    await trio.sleep(self._rng.choice([0, 5]))
             if call.tool == "wait" and not (call.was_killed and start_new_session):
                 self._faults.append("a wait got a signal that would cancel its turn")
             raise
@@ -147,12 +150,14 @@ class Client:
         return subprocess.CompletedProcess(argv, status, call.printed(), said)
 
     async def _work(self, call, line):
-        await (trio.sleep_forever() if call.fate == "hangs" else self._rng.pause())
+        await self._rng.pause()
+        if call.fate == "hangs":
+            await trio.sleep_forever()
         if call.fate != "succeeds":
             return self._rng.choice([1, 2]) if call.fate == "fails" else -9
         if call.tool == "wait" and self._rng.chance(0.5):
             limit = re.search(r"--timeout=(\d+)s", line)
-            await (trio.sleep(int(limit[1])) if limit else trio.sleep_forever())
+            await trio.sleep(int(limit[1]) if limit else math.inf)
             return 5
         return self._rng.choice([0, 3, 4]) if call.tool in ("wait", "result") else 0
 
@@ -176,7 +181,7 @@ def _check_settled(call):
         assert not call.is_running, "a command was left after a cancel"
         return
     bound = call.sent_at + call.arguments.get("seconds", 0) + _OVERRUN_SECONDS
-    assert call.answer and call.answered_at <= bound, "a call was not answered in time"
+    assert call.answered_at <= bound, "a call was not answered in time"
 
 
 def simulate_mcp(seed):

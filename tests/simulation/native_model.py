@@ -99,6 +99,8 @@ class Ledger:
 class ModelApi:
     def __init__(self, rng, ledger):
         self._rng, self._ledger = rng, ledger
+        # With few tools, a run meets the same one again.
+        self._tools = rng.sample(["bash", "write", "webfetch"], rng.choice([1, 1, 3]))
         self.is_calm = False
         """Whether it just answers."""
 
@@ -133,7 +135,7 @@ class ModelApi:
 
     def _call(self, step, mcp_tools):
         rng, tag = self._rng, self._rng.name("call")
-        match tool := rng.choice(["bash", "write", "webfetch", *mcp_tools * 2]):
+        match tool := rng.choice([*self._tools, *mcp_tools]):
             case "bash":
                 scope = command, folder = rng.choice(["make", "make it"]), rng.choice(["", "sub"])
                 arguments = {"command": command, "workdir": folder, "timeout": 4000}

@@ -79,7 +79,7 @@ class Outside:
 
     async def _run_command(self, process, call):
         with process.life:
-            await (trio.sleep_forever() if self._rng.chance(0.1) else self._rng.pause())
+            await trio.sleep(self._rng.choice([0, 0, 0, 1, 2, 60]))
             call.answer = f"Exit code {(status := self._rng.randint(1, 99))}."
             process.kill(status)
 
@@ -92,7 +92,7 @@ class Outside:
         rng, result = self._rng, {"tools": _TOOLS}
         is_call = message["method"] == "tools/call"
         await rng.pause()
-        if rng.chance(0.06 if is_call else 0.02):
+        if rng.chance(0.1 if is_call else 0.02):
             self._mcp_is_down(700)
             await trio.sleep(700)
         if message["method"] == "initialize":

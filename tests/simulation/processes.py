@@ -8,6 +8,7 @@ import os
 import subprocess
 from contextlib import contextmanager
 from contextvars import ContextVar
+from subprocess import PIPE
 from unittest.mock import patch
 
 import trio
@@ -61,12 +62,12 @@ class Processes:
             if life.was_killed:
                 raise _Killed
 
-    async def run(self, command, *, env=None, cwd=None, stdin=b"", pass_fds=(), **_):
+    async def run(self, command, *, env=None, cwd=None, stdin=b"", stdout=PIPE, pass_fds=(), **_):
         await self.step()
         given = {"input": stdin} if isinstance(stdin, bytes) else {"stdin": stdin}
         env = {**(os.environ if env is None else env), **_DATES}
         done = subprocess.run(  # noqa: ASYNC221
-            command, env=env, cwd=cwd, pass_fds=pass_fds, capture_output=True, **given
+            command, env=env, cwd=cwd, pass_fds=pass_fds, stdout=stdout, stderr=PIPE, **given
         )
         self._after_each()
         await self.step()
