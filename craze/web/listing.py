@@ -42,6 +42,7 @@ class SharedListing:
         self.finisher = Finisher()
         """It runs the landings and pull requests of these sessions."""
         self._users = Latest(0)
+        self._feed: Feed | None = None
         self._config_trouble: tuple[str, ...] = ()
 
     @contextmanager
@@ -57,6 +58,10 @@ class SharedListing:
     def find(self, machine: str, session_id: str) -> ListItem | None:
         key = f"{machine}/{session_id}"
         return next((item for item in self.sessions.value.items if item.key == key), None)
+
+    def refresh(self) -> None:
+        if self._feed:
+            self._feed.refresh_now()
 
     async def run(self, started: Started[None]) -> None:
         started(None)
@@ -77,7 +82,7 @@ class SharedListing:
             self._config_trouble = ()
 
     def _start_following(self, tasks: trio.Nursery) -> None:
-        feed = Feed(list(self.machines.values()), "web")
+        self._feed = feed = Feed(list(self.machines.values()), "web")
         feed.wanted.set()
         annotations = Annotations(feed, lambda: None)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import trio
 
-from actors import Latest, move_on_when
+from actors import Latest, move_on_when, open_tasks
 from craze.client.display.settings import setting_call, setting_rows, settings_chip
 from craze.client.follow.hub_task import wait_again
 from craze.client.locator import HostAddress, NotRunning
@@ -113,7 +113,8 @@ class LiveSessionScreen(WebScreen):
             self._workspace, self._trouble = session.row.workspace, ""
             self._session.publish(session)
             try:
-                async with move_on_when(session.over):
+                async with move_on_when(session.over), open_tasks() as tasks:
+                    tasks.start_soon(self._mark_turns_read, session.mirror)
                     await self._keep_current(session)
             finally:
                 self._model_without_host = session.mirror.model
@@ -147,19 +148,36 @@ class LiveSessionScreen(WebScreen):
         self._look_at(session.mirror.model)
 
     async def _keep_current(self, session: RemoteSession) -> None:
-        """Move the clock on, and mark each turn that the user sees end as read."""
-        read_turn: object = None
+        """Move the clock on, and fetch the entries that a new address needs."""
         fetched_for = self._place
         while True:
-            self._look_at(model := session.mirror.model)
+            self._look_at(session.mirror.model)
             if fetched_for != self._place and self._window.lacks_entries:
                 fetched_for = self._place
                 await self._attach_whole(session)
             self.changed()
-            if not model.running and read_turn != model.turn:
-                read_turn = model.turn
-                await mark_read_on(self._machine, self._id)
             await trio.sleep(_TICK_SECONDS)
+
+    async def _mark_turns_read(self, mirror: Mirror) -> None:
+        """Mark each turn that the user sees end, even if they leave in the same moment."""
+        read_turn: object = None
+
+        def has_ended(_: object = None) -> bool:
+            return not mirror.model.running and mirror.model.turn != read_turn
+
+        while True:
+            try:
+                await self.revision.wait_for(has_ended)
+            finally:
+                if has_ended():
+                    read_turn = mirror.model.turn
+                    with trio.CancelScope(shield=True):  # It has a deadline of its own.
+                        await self._mark_read(has_host=True)
+
+    async def _mark_read(self, *, has_host: bool) -> None:
+        await mark_read_on(self._machine, self._id, has_host=has_host)
+        if self.address.machine:  # Its row does not change, so the list would not ask again.
+            self.listing.refresh()
 
     def _listed_as(self) -> tuple[str, ...]:
         item = self._item
@@ -176,7 +194,7 @@ class LiveSessionScreen(WebScreen):
         if not self._model.main.entries:
             await self._read_journals()
         self.changed()
-        await mark_read_on(self._machine, self._id, has_host=False)
+        await self._mark_read(has_host=False)
 
     async def _read_journals(self) -> None:
         try:

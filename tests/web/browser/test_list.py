@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.hub.sshd import start_sshd
-from tests.web.browser.using import button, composer, fake_as, send, start, stopped_rows, transcript
+from tests.web.browser.using import button, composer, fake_as, send, start, transcript
 from tests.web.server import WebServer
 
 
@@ -125,7 +125,7 @@ def test_another_machines_session_is_listed_answered_and_stopped(world, new_page
         button(page, "Session details").click()
         button(page, "Stop session").click()
         button(page.locator("#confirm"), "Stop session").click()
-        stopped_rows(page).filter(has_text="Far away").click()
+        page.locator("#group-saved").get_by_role("link", name="Far away").click()
         expect(transcript(page)).to_contain_text("echo: still there?")
 
 

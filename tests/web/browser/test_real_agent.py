@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.agents_real.conftest import lab  # noqa: F401
-from tests.web.browser.using import button, open_session, send, stopped_rows, transcript
+from tests.web.browser.using import button, open_session, send, transcript
 
 pytestmark = [pytest.mark.parametrize("size", ["phone"]), pytest.mark.timeout(600)]
 
@@ -42,5 +42,5 @@ def test_a_phone_and_a_terminal_share_opencode(world, tmux, lab, web, page, chec
     button(page, "Session details").click()
     button(page, "Stop session").click()
     button(page.locator("#confirm"), "Stop session").click()
-    expect(stopped_rows(page)).to_have_count(1)
+    expect(page.locator("#group-saved .row")).to_have_count(1)
     world.wait_for_no_processes("opencode")

@@ -6,16 +6,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.web.browser.using import (
-    button,
-    composer,
-    fake_as,
-    open_session,
-    send,
-    start,
-    stopped_rows,
-    transcript,
-)
+from tests.web.browser.using import button, composer, fake_as, open_session, send, start, transcript
 
 
 def test_a_turn_is_read_answered_and_the_session_stopped(world, web, page, check_axe):
@@ -48,7 +39,7 @@ def test_a_turn_is_read_answered_and_the_session_stopped(world, web, page, check
     check_axe(page)
     button(page, "Stop session").click()
     button(page.locator("#confirm"), "Stop session").click()
-    expect(stopped_rows(page)).to_contain_text("Greeting")
+    expect(page.locator("#group-saved")).to_contain_text("Greeting")
     assert short not in world.run("craze", "ps").stdout
 
 

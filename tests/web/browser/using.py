@@ -34,11 +34,6 @@ def composer(page):
     return page.get_by_role("textbox", name="Message")
 
 
-def stopped_rows(page):
-    """Either group may list one: a page that is left as its turn ends has not marked it as read."""
-    return page.locator("#group-saved .row, #group-unread .row")
-
-
 def transcript(page):
     return page.get_by_role("region", name="Transcript")
 
