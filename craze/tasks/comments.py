@@ -21,7 +21,7 @@ from craze.fleet.sessions import KnownSession
 from craze.store.callers import own_session_id
 from craze.store.reviews import ReviewRecord, ReviewStore, SavedComment, source_name
 from craze.system.ids import short_id
-from craze.system.locks import take_lock
+from craze.system.locks import Lock, take_lock
 from craze.system.terminal_text import row_text, spell_escapes, strip_controls
 from craze.system.units import counted
 from craze.tasks.comment_places import PlacedComment, place_comments
@@ -120,15 +120,19 @@ async def edit_comment(session: KnownSession, comment_id: int, text: str) -> Non
 
 
 async def remove_comments(session: KnownSession, comment_ids: Collection[int]) -> None:
-    """Remove all of these comments, or if one cannot be, none."""
-    caller = own_session_id()
+    """Remove all of these comments, or if one cannot be, none.
+
+    It waits for a send that is under way, which would still take them to the agent.
+    """
+    caller, store = own_session_id(), ReviewStore(session.id)
 
     def change(record: ReviewRecord) -> ReviewRecord:
         _require_own(record, comment_ids, caller)
         kept = (each for each in record.comments if each.id not in comment_ids)
         return replace(record, comments=tuple(kept))
 
-    await ReviewStore(session.id).update(change)
+    with await _lock_sending(store):
+        await store.update(change)
 
 
 async def send_comments(
@@ -143,7 +147,7 @@ async def send_comments(
     deadline = Deadline(Latest(0), trio.current_time() + _SEND_SECONDS)
     context = context or FollowContext(locator_of(session), deadline)
     # Two clients that send at once must not both send the same comments.
-    with await take_lock(store.folder / "send.lock", within=_SEND_SECONDS):
+    with await _lock_sending(store):
         if not (comments := await list_comments(session)):
             raise Failure("there are no comments to send")
         inside = real_path(session.workspace).relative_to(checkout_root(session.workspace))
@@ -177,6 +181,10 @@ def remarks_on(comment: PlacedComment) -> list[str]:
     if comment.is_stale:
         remarks.append(f"stale: the lines {'are back' if remarks else 'have changed or gone'}")
     return [*remarks, f"from session {short_id(comment.author)}"] if comment.author else remarks
+
+
+async def _lock_sending(store: ReviewStore) -> Lock:
+    return await take_lock(store.folder / "send.lock", within=_SEND_SECONDS)
 
 
 def _quoted(comment: PlacedComment, inside: str) -> str:

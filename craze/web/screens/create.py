@@ -97,7 +97,7 @@ class CreateScreen(WebScreen):
         if created.prompt in ("refused", "unknown"):  # A failure keeps the prompt in its field.
             what = "refused" if created.prompt == "refused" else "may not have got"
             raise Failure(f"the session has started, but {what} the prompt: {created.prompt_error}")
-        self.memory["attempt"] = uuid7()
+        # The attempt ends when the page leaves. One that misses this answer may send it again.
         return ActionDone(go=session_url(session_id, self.address.machine))
 
     async def _call_for(self, machine: Machine, form: PageAction) -> Create:

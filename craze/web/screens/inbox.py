@@ -1,7 +1,7 @@
 """The inbox: the open asks of all sessions. It attaches to none, so none counts as watched."""
 
 import math
-from collections.abc import Set
+from collections.abc import Iterable, Set
 
 import trio
 
@@ -14,7 +14,7 @@ from craze.web.rendering import render
 from craze.web.screen import ActionDone, PageAction, PageAddress, Parts, WebScreen, unknown_action
 from craze.web.screens.asks import ask_card, send_answer
 
-_RETRY_SECONDS = 5
+_REREAD_SECONDS = 5
 _AGE_SECONDS = 30
 
 
@@ -60,12 +60,25 @@ class InboxScreen(WebScreen):
     async def act(self, action: PageAction) -> ActionDone:
         if action.name != "answer":
             raise unknown_action(action)
-        for _, ask in self._asks():
-            if ask.session.incarnation == action.get("incarnation"):
-                dialer = ask.machine.session_dialer(ask.session.host_id)
-                async with connect_briefly(ask.machine, dialer) as session:
-                    await send_answer(session, action)
-                return ActionDone(toast="Answer sent")
+        ask = await self._any_ask_of(action.get("incarnation"))
+        dialer = ask.machine.session_dialer(ask.session.host_id)
+        async with connect_briefly(ask.machine, dialer) as session:
+            await send_answer(session, action)
+        return ActionDone(toast="Answer sent")
+
+    async def _any_ask_of(self, incarnation: str) -> ListedAsk:
+        """A page that resumes can answer an ask which this screen has not read yet."""
+
+        def found(asks: Iterable[ListedAsk]) -> ListedAsk | None:
+            return next((each for each in asks if each.session.incarnation == incarnation), None)
+
+        if ask := found(ask for _, ask in self._asks()):
+            return ask
+        inbox = await read_inbox([*self.listing.machines.values()])
+        if ask := found(inbox.asks):
+            return ask
+        if inbox.gaps:
+            raise Failure(f"this has been answered, or is out of reach: {inbox.gaps[0].message}")
         raise Failure("this has already been answered")
 
     def _asks(self) -> list[tuple[str, ListedAsk]]:
@@ -79,7 +92,11 @@ class InboxScreen(WebScreen):
         return sorted(asks, key=lambda each: moment(each[1].record.opened_at) or 0)
 
     async def _follow(self, machine: str) -> None:
-        """Read a machine's asks again whenever the list says that they have changed."""
+        """Read a machine's asks again whenever the list says that they have changed.
+
+        A row names only its oldest ask, so a later one can be replaced with no sign. While any is
+        open, they are also read now and then: seldom from another machine, where that is a login.
+        """
 
         def waiting(sessions: ListedSessions) -> Set[object]:
             own = (item for item in sessions.items if item.machine == machine)
@@ -91,5 +108,6 @@ class InboxScreen(WebScreen):
             self._by_machine[machine] = inbox
             if "" in self._by_machine:
                 self.changed()
-            with trio.move_on_after(_RETRY_SECONDS if inbox.gaps else math.inf):
+            pause = _AGE_SECONDS if machine and not inbox.gaps else _REREAD_SECONDS
+            with trio.move_on_after(pause if seen else math.inf):
                 await self.listing.sessions.wait_for(lambda now: waiting(now) != seen)  # noqa: B023

@@ -1,7 +1,8 @@
 """A session's review: its diff, comments on its lines, and then a landing or a pull request.
 
 The diff is read once, and stays as it is while the user reads. A page that resumes reads it anew,
-so its memory notes which work the user has seen, and no other work is landed or pushed.
+so its memory notes which work the user has seen. The forms that land and push name that work, and
+no other is taken: a refresh may have run before them, and not reached the page.
 """
 
 from contextlib import suppress
@@ -113,6 +114,7 @@ class ChangesScreen(WebScreen):
             selected=selected,
             editing=self.memory.get("editing", ""),
             is_behind=self._turns_ended != self._turns_read,
+            seen=self.memory.get("seen", ""),
             is_unseen=self._is_unseen,
             landing=self._landing,
             why_no_landing=self._why_no_landing,
@@ -264,7 +266,7 @@ class ChangesScreen(WebScreen):
 
     async def _finish(self, form: PageAction) -> ActionDone:
         session, _ = self._editable()
-        if (await load_review(session)).look.new != self.memory.get("seen"):
+        if (await load_review(session)).look.new != form.get("seen"):
             self.memory["scope"] = str(WHOLE)
             await self._load(is_asked_for=True)
             raise Failure(_CHANGED)
