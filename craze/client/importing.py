@@ -5,6 +5,8 @@ The session's first load then has no journal to show, so the agent replays the c
 that replay is journaled like any other history.
 """
 
+import hashlib
+import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -19,15 +21,18 @@ from craze.client.session import open_session
 from craze.client.transport import socket_dialer
 from craze.errors import Failure
 from craze.store.callers import require_no_limit
-from craze.store.config import Config
+from craze.store.config import Config, load_config
+from craze.store.earlier_runs import first_with_conversation, session_runs
 from craze.store.index import add_row, change_session, read_index, remove_sessions, saved_row
 from craze.store.index_rules import IndexRow, newest_first, retitled
+from craze.store.paths import cache_dir
 from craze.store.registry import live_hosts
 from craze.store.runs import journals_of
 from craze.store.session_metadata import deleted_rows
 from craze.store.turn_results import ResultStore
 from craze.system.environment import host_environment
 from craze.system.ids import short_id
+from craze.system.locks import take_lock
 from craze.system.terminal_text import clean_title, row_text
 from craze.workspace.repository import real_path
 from craze.workspace.trust import ensure_trust_file
@@ -153,20 +158,38 @@ def add_import(found: IndexRow) -> tuple[IndexRow, bool]:
 
 
 async def import_conversation(found: IndexRow) -> tuple[IndexRow, bool]:
-    """Make a stopped session of a row from `find`. Also says if it is new. Raises `Failure`."""
-    row, is_new = await trio.to_thread.run_sync(add_import, found)
-    if is_new:
+    """Make a stopped session of a row from `find`. Also says if it is new. Raises `Failure`.
+
+    Imports of one conversation take turns, since one that fails takes its row back. One that was
+    killed is finished by the next.
+    """
+    digest = hashlib.sha256(os.fsencode(":".join(found.key))).hexdigest()[:32]
+    with await take_lock(cache_dir("imports") / f"{digest}.lock"):
+        row, is_new = await trio.to_thread.run_sync(add_import, found)
+        if not (is_new or await trio.to_thread.run_sync(_is_unfinished, row)):
+            return row, False
         try:
             prompt = await _load_once(row)
         except BaseException:  # A cancellation too, or half a transcript would pass for the whole.
-            ResultStore(row.id).remove()
-            remove_sessions([row.id])
-            for path in journals_of(row.cwd, row.id):
-                path.unlink()
+            if is_new:
+                _take_back(row)
             raise
         change_session(row.id, lambda saved: retitled(saved, prompt, "prompt"))
-        row = saved_row(row.id) or row
-    return row, is_new
+        return saved_row(row.id) or row, is_new
+
+
+def _is_unfinished(row: IndexRow) -> bool:
+    """Whether an import added `row`, and did not get as far as its transcript and its title."""
+    if not (row.saved_launch.imported and load_config().journal):
+        return False
+    return not (row.title and first_with_conversation(session_runs(row.cwd, row.id)))
+
+
+def _take_back(row: IndexRow) -> None:
+    ResultStore(row.id).remove()
+    remove_sessions([row.id])
+    for path in journals_of(row.cwd, row.id):
+        path.unlink()
 
 
 async def _load_once(row: IndexRow) -> str:

@@ -5,9 +5,10 @@ import signal
 
 import pytest
 import tomlkit
+import trio
 
 from craze.agents.providers import find_provider
-from craze.client.importing import ConversationFinder
+from craze.client.importing import ConversationFinder, add_import
 from craze.errors import Failure
 from craze.store.config import load_config
 from craze.store.index import add_row, read_index
@@ -93,6 +94,16 @@ def test_an_interrupted_import_leaves_no_session(world):
     assert "interrupted" in importing.finish().stderr
     assert (read_index(), list(world.craze_home.glob("journal/*/*.jsonl"))) == ([], [])
     assert world.processes("serve") == []
+
+
+@pytest.mark.long
+def test_an_import_that_was_killed_is_finished_by_the_next(world):
+    install(world)
+    config = load_config()
+    finder = ConversationFinder(config, find_provider("claude", config), print)
+    row, _ = add_import(trio.run(finder.find, "s", str(world.workspace)))
+    assert "already here" in world.run("craze", "import", "s").stdout
+    assert row.id[-8:] in world.run("craze", "search", "marmalade").stdout
 
 
 @pytest.mark.long
