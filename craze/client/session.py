@@ -216,9 +216,7 @@ class RemoteSession:
         resume = Resume(self.welcome.client_id, self.welcome.token) if self._greeted else None
         with trio.move_on_after(_GREETING_SECONDS):
             self.welcome = await connection.hello(self._kind, resume)
-            if not (rows := (await connection.call(ListSessions())).sessions):
-                raise Unreachable("the host serves no session")
-            self.row = rows[0]
+            self.row = await _read_row(connection)
             if not self._greeted:
                 self.mirror, self._greeted = Mirror(self.row), True
             return _Link(connection, self.welcome)
@@ -251,6 +249,18 @@ class RemoteSession:
     def _finish(self, ending: SessionEnded | SessionLost) -> None:
         self._link.publish(ending)
         self.mirror.observer(ending)
+
+
+async def _read_row(connection: Connection) -> SessionRow:
+    try:
+        rows = (await connection.call(ListSessions())).sessions
+    except Refusal as refusal:
+        if refusal.reason == "not_accepting":  # The protocol says so of a session that has closed.
+            raise Refusal("closing", str(refusal)) from None
+        raise
+    if not rows:
+        raise Unreachable("the host serves no session")
+    return rows[0]
 
 
 @asynccontextmanager

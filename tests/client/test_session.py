@@ -9,6 +9,7 @@ import trio.testing
 from craze.client.mirror import Reconnecting, Reseeded, SessionEnded, SessionLost
 from craze.client.session import HostChanged, OutcomeUnknown, SessionOver, open_session
 from craze.client.transport import Unreachable
+from craze.session.messages import Close
 from protocol.control.commands import Cancel, Prompt, Set, Stop
 from protocol.control.errors import Refusal
 from protocol.control.events import TextEvent
@@ -93,6 +94,15 @@ async def test_a_stop_is_an_ending_and_no_loss(autojump_clock):
         await session.attach()
         await session.call(Stop())
         assert await session.over() == SessionEnded()
+
+
+async def test_a_session_that_closes_during_the_greeting_is_said_to_be_closing(autojump_clock):
+    async with scripted_host() as host:
+        await host.resources.session.value.ref.ask(Close, False)
+        with pytest.raises(Refusal) as refused:
+            async with open_session(host.dial, "test"):
+                pass
+        assert refused.value.reason == "closing"
 
 
 async def test_a_client_that_fell_behind_picks_up_where_it_was(autojump_clock):
