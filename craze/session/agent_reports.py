@@ -152,6 +152,7 @@ async def _on_ready(session: SessionActorState, ready: AgentReady) -> None:
         session.log.append(*session.config.preface)
         if (cut_off := session.recovery.cut_off) and cut_off.limited:
             await session.recovery.recover("")
+            session.usage_limit.hold_again(cut_off.limited)
         session.unsent.restore()
         _announce_start(session, None)
 

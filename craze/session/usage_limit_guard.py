@@ -28,6 +28,7 @@ from craze.session.event_log import EventLog
 from craze.session.messages import FallbackPrepared, LimitCheckDue, SessionMessage
 from craze.session.timer import Timer
 from craze.session.turn_runner import TurnRunner
+from craze.session.turns import with_limit
 from craze.store.usage_limits import AccountLimit
 from craze.system.terminal_text import row_text
 from craze.system.units import local_time
@@ -138,6 +139,12 @@ class UsageLimitGuard:
         else:
             self._held_model = model
             self._wait(limit or AccountLimit(met_at=now, until=now), turn.limit, held_before, now)
+
+    def hold_again(self, earlier: Hold) -> None:
+        """Hold the turn that an earlier host held. Even after the reset, it wakes in its turn."""
+        state = self._turns.state
+        if self._store and state.step == "waiting" and not state.turn.begins_with_check:
+            self._turns.state = with_limit(state, Err(earlier.reason, "provider"))
 
     def try_now(self) -> None:
         self._notice("trying again before the usage limit resets", "resumed")

@@ -187,6 +187,20 @@ async def test_a_prompt_that_only_waited_for_a_limit_is_sent_once_by_the_next_ho
     assert (host.script.prompts, tries) == (["work", "next"], [0, 100, 100])
 
 
+async def test_a_session_that_is_loaded_after_the_reset_wakes_in_its_turn(start, autojump_clock):
+    store, tries = ResultStore(INFO.session_id), []
+    async with start(limited_until(100, tries)) as other:
+        await send(other, "theirs")
+        await trio.sleep(1)
+        async with start(Script(), results=store) as host:
+            await send(host, "work")
+        await trio.sleep_until(101)
+        later = replace(INFO, incarnation="INCARNATION-2", provider=ProviderName("one", ""))
+        async with start(limited_until(100, tries), results=store, info=later):
+            await trio.sleep(10)
+    assert tries == [0, 100, 105]
+
+
 async def test_a_first_prompt_is_taken_once_by_all_the_hosts_of_a_session(start, autojump_clock):
     store, script, replies = ResultStore(INFO.session_id), Script(on_prompt=echo), []
     for incarnation in ("INCARNATION-1", "INCARNATION-2"):
