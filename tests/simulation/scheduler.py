@@ -16,6 +16,7 @@ from craze.client.roster.rows import RosterView
 from craze.errors import Failure
 from craze.hub.scheduler import run_scheduler, situation_of
 from craze.store.deferred import Condition, Deferred, DeferredListing, StartSession, task_id
+from craze.tasks.deferred.landing import after_landing
 from craze.tasks.deferred.start import start_session
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
@@ -89,6 +90,7 @@ class _Task:
     parent: str = ""
     turns: TurnFacts = TurnFacts()  # noqa: RUF009 - it is frozen
     has_spawn_failed: bool = False
+    conflicts: bool = False
     has_landed: bool = False
     is_waiting_for_child: bool = False
 
@@ -107,7 +109,7 @@ class _Night(ModelWork):
         name, earlier = f"s{len(self.tasks):02}", [] if parent else [*self.tasks]
         after = tuple(self.random.sample(earlier, min(len(earlier), self.random.randint(0, 2))))
         task = _Task(after, self.random.random() < 0.5, self.random.random() < 0.1, parent)
-        self.tasks[name] = task
+        self.tasks[name], task.conflicts = task, self.random.chance(0.1)
         start = StartSession(workspace="/work", spec=LaunchSpec(), prompt=name, land=task.lands)
         when, at = Condition(after=after, needs_slot=True), format_time(self.now())
         self.save(
@@ -130,8 +132,10 @@ class _Night(ModelWork):
             return await start_session(record, record.action, _Steps(self, record.session_id))
         self.require(task.turns.has_passed, "a task landed that had not passed")
         await self.pause(1)
-        task.has_landed = True
-        return None
+        reason = "conflict" if task.conflicts else self.random.choice(["", "", "", "busy"])
+        task.has_landed |= not reason
+        await self.pause()  # A hub that is killed here lands it again, and finds no changes.
+        return after_landing(record, reason, reason, self.now())
 
     def require(self, condition, complaint):
         """Fail outside the scheduler, which would take an error for a failure of its action."""
@@ -230,7 +234,8 @@ async def _run_night(seed):
     for name, task in night.tasks.items():
         is_blocked = not all(map(night.is_done, task.after))
         assert night.prompts[name] == (not is_blocked), f"{name} was lost"
-        assert task.has_landed == (task.lands and task.turns.has_passed), f"{name} did not land"
+        should_land = task.lands and task.turns.has_passed and not task.conflicts
+        assert task.has_landed == should_land, f"{name} did not land"
     return len(night.prompts)
 
 
