@@ -55,7 +55,10 @@ async def test_bad_arguments_are_refused_before_any_command(tool, arguments, cau
 
 
 async def test_a_wait_ends_though_its_command_hangs(monkeypatch, autojump_clock):
-    monkeypatch.setattr(trio, "run_process", lambda *_, **__: trio.sleep_forever())
+    async def hang(*_, **__):
+        await trio.sleep_forever()
+
+    monkeypatch.setattr(trio, "run_process", hang)
     async with Client(build_server()) as client:
         result = await client.call_tool("wait", {"session": "a"})
     assert (result.is_error, trio.current_time()) == (True, 57)

@@ -134,35 +134,44 @@ class PrivateGit:
             raise Failure(os_error_text(error)) from None
 
     async def _sync(self, confine: Confine) -> str:
-        """Compare three tips: the real one (`outer`), the sandbox's, and the last that both had."""
+        """Compare three tips: the real one (`outer`), the sandbox's, and the last that both had.
+
+        That one is recorded last, so the next sync finishes one that was killed.
+        """
         root, git_dir, notice = self.repository.root, self.repository.git_dir, ""
         git = Git(root, {**NO_FETCH, "GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(root)})
         outer, synced = await self._copy_refs(git), _read(self._folder / "synced")
         if not outer:
             raise Failure(f"{self.branch} is gone from the repository")
         inner = await self._inner_tip(confine) if synced else ""
-        if inner not in ("", synced, outer):
+        has_moved = inner not in ("", synced, outer)
+        if has_moved and outer == synced:
             await self._import_objects(git, confine, inner, outer)
-            if outer == synced:
-                await git.run("update-ref", "-m", "sandbox", self.branch, inner, outer)
-                outer = inner
-            else:
-                kept = f"refs/craze/{root.name}/{inner[:12]}"
-                await git.run("update-ref", kept, inner)
-                notice = (
-                    "the branch was also moved outside the sandbox, so the agent's commits "
-                    f"are uncommitted changes again; {kept} keeps them"
-                )
-        if inner != outer:
-            await self._inside(confine, "update-ref", self.branch, outer)
+            await self._move_real_branch(git, inner, outer)
+            replace_file(self._folder / "synced", inner.encode())
+            return ""
+        if has_moved and not await git.is_ancestor(inner, outer):
+            await self._import_objects(git, confine, inner, outer)
+            kept = f"refs/craze/{root.name}/{inner[:12]}"
+            await git.run("update-ref", kept, inner)
+            notice = (
+                "the branch was also moved outside the sandbox, so the agent's commits "
+                f"are uncommitted changes again; {kept} keeps them"
+            )
+        if inner != outer:  # With the old tip named, it fails if the agent has committed since.
+            await self._inside(confine, "update-ref", self.branch, outer, *filter(None, [inner]))
+        if not inner == outer == synced:
             await self._inside(confine, "read-tree", "--reset", "HEAD")
-        elif outer != synced:
-            # Writing an index runs filters on recent files, and one may name the agent's script.
-            unfiltered = (await Git.untrusted(root)).variables
-            await Git(root, {**git.variables, **unfiltered}).run("read-tree", "--reset", "HEAD")
-        if outer != synced:
             replace_file(self._folder / "synced", outer.encode())
         return notice
+
+    async def _move_real_branch(self, git: Git, new: str, old: str) -> None:
+        """Move the index first: a commit from one that lags behind would undo the agent's work."""
+        if await git.head_ref() == self.branch:
+            # Writing an index runs filters on recent files, and one may name the agent's script.
+            unfiltered = (await Git.untrusted(git.directory)).variables
+            await git.with_variables(**unfiltered).run("read-tree", "--reset", new)
+        await git.run("update-ref", "-m", "sandbox", self.branch, new, old)
 
     async def _copy_refs(self, git: Git) -> str:
         """Copy the other refs for the sandbox to read, and return the branch's real tip.

@@ -114,6 +114,37 @@ async def test_what_moves_outside_is_seen_inside(project, worktree):
     assert sh(sandbox, "git rev-parse main HEAD; git status --short").stdout.split() == tips
 
 
+async def test_a_commit_during_a_sync_is_not_overwritten(project, worktree):
+    sandbox = await synced_sandbox(worktree[1])
+    outside_commit(worktree[1], {"users": ""})
+
+    def commit_first(argv):
+        if "update-ref" in argv:
+            sh(sandbox, "git commit -q --allow-empty -m late")
+        return sandbox.confine(argv)
+
+    with pytest.raises(Failure):
+        await sandbox.git.sync(commit_first)
+    kept = (await sandbox.sync_branch()).split()[-3]
+    assert git(project, "log", "-1", "--format=%s", kept) == "late"
+
+
+async def test_a_sync_that_was_cut_off_is_finished(worktree):
+    sandbox = await synced_sandbox(worktree[1])
+
+    def fail_at_the_index(argv):
+        return ["false"] if "read-tree" in argv else sandbox.confine(argv)
+
+    for names in (["one"], ["two", "three"]):
+        outside_commit(worktree[1], {names[0]: ""})
+        with pytest.raises(Failure):
+            await sandbox.git.sync(fail_at_the_index)
+        for name in names[1:]:
+            outside_commit(worktree[1], {name: ""})
+        assert await sandbox.sync_branch() == ""
+        assert sh(sandbox, "git status --short").stdout == ""
+
+
 async def test_when_both_sides_commit_neither_is_lost(project, worktree):
     sandbox = await synced_sandbox(worktree[1])
     write(worktree[1], {"users": ""})
