@@ -13,7 +13,7 @@ from craze.workspace.collisions import CollisionFinder
 from craze.workspace.worktrees.copy_changes import copy_uncommitted
 from craze.workspace.worktrees.creation import create_worktree
 from craze.workspace.worktrees.record import sessions_with_worktrees, worktree_of, worktrees_dir
-from craze.workspace.worktrees.removal import WorkAtRisk, remove_if_untouched
+from craze.workspace.worktrees.removal import WorkAtRisk, discard, remove_if_untouched
 from craze.workspace.worktrees.status import GitStatus, git_status
 from tests.support.repository import commit, contents, git, repository, write
 from tests.workspace.checkpoints.turns import Turns
@@ -280,3 +280,13 @@ async def test_what_a_session_has_merged_in_or_landed_is_no_collision(root):
     assert await found() == {("s2", "s3"): "clean"}
     await sessions["s2"].turn("sed -i.log s/9/w/ a")
     assert await found() == {("s2", "s3"): "conflict"}
+
+
+async def test_a_late_removal_spares_the_worktree_that_has_taken_the_name(root):
+    old, path = await create_worktree(str(root), "s1", name="fix")
+    git(root, "worktree", "remove", path)
+    git(root, "branch", "-D", old.branch)
+    await create_worktree(str(root), "s2", name="fix")
+    tip = commit(path, {"work": ""})
+    await discard(old)
+    assert (git(path, "rev-parse", old.branch), sessions_with_worktrees()) == (tip, ["s2"])

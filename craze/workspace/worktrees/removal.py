@@ -16,7 +16,7 @@ from craze.system.ids import short_id
 from craze.workspace.git import Git
 from craze.workspace.repository import real_path
 from craze.workspace.worktrees.ignored_files import ignored_work, keep_ignored_work
-from craze.workspace.worktrees.record import Worktree, drop_record, take_worktrees_lock
+from craze.workspace.worktrees.record import Worktree, drop_record, record_path, take_worktrees_lock
 from craze.workspace.worktrees.setup import tear_down
 from craze.workspace.worktrees.unsaved_work import work_at_risk
 
@@ -68,16 +68,24 @@ async def discard(worktree: Worktree, *, needs_teardown: bool = False) -> None:
 
     A branch that is checked out elsewhere stays. With `needs_teardown`, everything stays if the
     teardown command fails, since it may take the worktree's files to clean up after it.
+
+    Once its folder and branch are gone, a new worktree may take its name, which drops its record.
+    So each step looks for the record under the lock.
     """
-    try:
-        await tear_down(worktree)
-    except Failure as failure:
-        if needs_teardown:
-            raise Failure(f"{failure}; --force removes the worktree anyway") from None
-    path = Path(worktree.path)
-    if await trio.Path(path).exists():
-        await trio.to_thread.run_sync(remove_tree, path)
+    path, record = Path(worktree.path), trio.Path(record_path(worktree.session_id))
     with await take_worktrees_lock():
+        has_files = await record.exists() and await trio.Path(path).exists()
+    if has_files:
+        try:
+            await tear_down(worktree)
+        except Failure as failure:
+            if needs_teardown:
+                raise Failure(f"{failure}; --force removes the worktree anyway") from None
+        if await trio.Path(path).exists():
+            await trio.to_thread.run_sync(remove_tree, path)
+    with await take_worktrees_lock():
+        if not await record.exists():
+            return
         if await trio.Path(worktree.git_dir).exists():
             git = Git(Path(worktree.git_dir))
             # Not `worktree prune`, which would also forget the user's worktrees on absent disks.
