@@ -128,19 +128,20 @@ async def restore_session(session: KnownSession) -> bool:
     """Undo a deletion, without starting the session. Return False if it was not deleted."""
     if not session.is_deleted:
         return False
-    with await _claimed(session, stop=False):
+    with await _claimed(session, stop=None):
         if rows := [row for row in deleted_rows(session.id) if row.id == session.id]:
             restore_rows(rows)
         mark_restored(session.id)
     return True
 
 
-async def stopped_and_claimed(session: KnownSession) -> Claim:
+async def stopped_and_claimed(session: KnownSession, *, if_idle: bool = False) -> Claim:
+    """With `if_idle`, a host that has a turn to run raises `Refusal` and goes on."""
     if session.copy and session.copy.job:
         from craze.client.pools.sessions import stop_in_job
 
         await stop_in_job(session.id)
-    return await _claimed(session, stop=True)
+    return await _claimed(session, stop=Stop(if_idle=if_idle))
 
 
 def _refuse_unless_removable(
@@ -157,7 +158,7 @@ def _refuse_unless_removable(
         )
 
 
-async def _claimed(session: KnownSession, *, stop: bool) -> Claim:
+async def _claimed(session: KnownSession, *, stop: Stop | None) -> Claim:
     """Wait for the session's claim. With `stop`, ask each host that runs it to stop.
 
     A session that was chosen as deleted must still be so, by that same deletion.
@@ -179,7 +180,7 @@ async def _claimed(session: KnownSession, *, stop: bool) -> Claim:
                     and host.host_id not in asked_to_stop
                 ):
                     with suppress(Failure):  # The host is exiting, or not yet listening.
-                        await _stop(session, host)
+                        await _stop(session, host, stop)
                         asked_to_stop.add(host.host_id)
             await trio.sleep(_POLL_SECONDS)
     raise Failure(f"session {session.short} is still running after {STOP_SECONDS} s")
@@ -190,11 +191,13 @@ def _refuse_if_restored(session: KnownSession) -> None:
         raise Failure(f"session {session.short} was restored or purged meanwhile")
 
 
-async def _stop(session: KnownSession, host: HostEntry) -> None:
+async def _stop(session: KnownSession, host: HostEntry, stop: Stop) -> None:
     try:
-        await ask_host(host, Stop())
+        await ask_host(host, stop)
     except Refusal as refusal:
         if refusal.code == "unsupported":
             raise Refusal(
                 "unsupported", f"session {session.short} runs inside a craze TUI: close it there"
             ) from None
+        if refusal.reason in ("in_turn", "unknown_field"):  # An older host lacks `if_idle`.
+            raise

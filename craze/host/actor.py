@@ -61,6 +61,7 @@ from craze.session.config import SessionConfig
 from craze.session.messages import AppendEvent, IdleState, ReadIdleState
 from craze.store.paths import pulls_dir, runners_dir
 from craze.workspace.repository import find_repository
+from protocol.control.errors import Refusal
 from protocol.control.events import Notice, NoticeEvent
 from protocol.frozen import frozen
 
@@ -172,6 +173,8 @@ class _Host:
             case messages.StopIfIdle(seen):
                 if not (state.attached or state.wake_pending):
                     await self._stop_if_idle(seen)
+            case messages.StopIfNoTurn():
+                await self._stop_if_no_turn(message)
             case messages.SessionStarted(provider, provider_session_id):
                 if endpoint:
                     endpoint.publish_ready(provider, provider_session_id)
@@ -192,6 +195,20 @@ class _Host:
                 self._resources.request_stop("idle")
             elif not self._resources.stop.made:
                 fences.lower()
+
+    async def _stop_if_no_turn(self, request: messages.StopIfNoTurn) -> None:
+        """The same three steps, for commands alone: those who only watch do not count."""
+        commands = self._resources.fences.commands
+        commands.raise_()
+        with suppress(ActorGone):
+            is_coming = commands.tickets or self._state.value.wake_pending
+            if not (is_coming or (await self._session.ref.ask(ReadIdleState)).has_turn):
+                request.reply.send(None)
+                self._resources.request_stop(request.cause)
+                return
+        request.reply.refuse(Refusal("in_turn", "it has been given more work"))
+        if not self._resources.stop.made:
+            commands.lower()
 
     async def start_children(self) -> HostHandle:
         """Start everything that uses the session. The listener is last, when all is ready."""
@@ -292,7 +309,7 @@ class _Host:
                 watch_ci,
                 info.session_id,
                 checkout,
-                resources.fences.commands,
+                resources.fences.attaches,
                 self._ci_nudges,
                 on_crash="isolate",
             )

@@ -66,6 +66,14 @@ class StopIfIdle:
 
 
 @frozen
+class StopIfNoTurn:
+    """A client asks for a stop that cuts off no turn and drops no prompt."""
+
+    reply: Reply[None]
+    cause: str
+
+
+@frozen
 class SessionStarted:
     """The agent is ready. It comes again when a fallback has taken over."""
 
@@ -89,6 +97,7 @@ HostMessage: TypeAlias = (
     | RequestWake
     | ClearWake
     | StopIfIdle
+    | StopIfNoTurn
     | SessionStarted
     | SocketRebound
     | JournalFailed

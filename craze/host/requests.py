@@ -30,7 +30,7 @@ from craze.host.command_dispatcher import (
     closing,
 )
 from craze.host.diff_and_check import DiffAndCheck
-from craze.host.messages import HostMessage, HostState, RequestWake
+from craze.host.messages import HostMessage, HostState, RequestWake, StopIfNoTurn
 from craze.host.row_watch import push_rows, read_listing
 from craze.host.side_questions import SideQuestions
 from craze.host.stop import BY_CLIENT, HOST_ONLY
@@ -144,7 +144,7 @@ class Requests:
             case Hello():
                 await self._reply_now(request_id, await self._greet(call))
             case Stop():
-                self._stop(request_id, HOST_ONLY if call.keep_turn else BY_CLIENT)
+                await self._stop(request_id, call)
             case queries.Attach():
                 with suppress(Refusal):  # Later, the host may have no descriptor to find out with.
                     self._caller.session_id()
@@ -223,11 +223,14 @@ class Requests:
             retry_horizon=HORIZON,
         )
 
-    def _stop(self, request_id: RequestId, cause: str) -> None:
+    async def _stop(self, request_id: RequestId, call: Stop) -> None:
         if not self._refs.info.capabilities.stop:
             raise Refusal(
                 "stop_unsupported", "this session runs inside a craze terminal; close it there"
             )
+        cause = HOST_ONLY if call.keep_turn else BY_CLIENT
+        if call.if_idle:
+            await self._refs.host.ask(StopIfNoTurn, cause)
         self._refs.request_stop(cause)
         # There is no `await` between these two, so the reply precedes every closing event.
         self._write_queue.put_now(reply_line(request_id, Empty()))

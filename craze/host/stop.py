@@ -44,6 +44,7 @@ class Fences:
         self.commands = Fence()
         """Admits clients' commands, and the turns that nobody typed, such as a wake."""
         self.attaches = Fence()
+        """Admits whatever keeps the host open only to watch: a client, or the CI watch."""
 
     @property
     def tickets(self) -> int:

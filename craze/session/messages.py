@@ -90,6 +90,8 @@ class IdleState:
     start_failed: bool
     last_turn: LastTurn | None
     """If this differs between two readings, a whole turn has run between them."""
+    has_turn: bool = False
+    """A turn is running or queued. `busy` also counts what goes on in the background."""
 
 
 @frozen

@@ -138,6 +138,7 @@ def idle_state_of(session: SessionActorState) -> IdleState:
         session.summary.prompted,
         state.phase == "start_failed",
         session.summary.last_turn,
+        has_turn=bool(state.active_turn or session.log.model.queue),
     )
 
 

@@ -42,16 +42,16 @@ from craze.tasks.session_work import (
     TRAILER,
     OnProgress,
     SessionWork,
+    StartOver,
     WorkResult,
     find_target,
     is_caller,
     open_work,
-    require_idle,
     wait_for_lock,
     worktree_to_work_in,
 )
 from craze.workspace.checks import scripts_of, was_not_found
-from craze.workspace.diffs.comparison import Comparison, WorkSize
+from craze.workspace.diffs.comparison import Comparison
 from craze.workspace.landing.blocked import Blocked
 from craze.workspace.landing.commits import (
     UNDO_SECONDS,
@@ -59,7 +59,8 @@ from craze.workspace.landing.commits import (
     commit_to_build_on,
     differing_files,
     merged_onto,
-    set_aside_new_files,
+    new_files,
+    set_aside,
     signed,
     squashed,
 )
@@ -72,9 +73,6 @@ from protocol.control.workspace import Checked
 from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 from protocol.times import Time, format_time
-
-TRIES = 5
-"""How many times a landing starts over because the target or the files changed under it."""
 
 
 @frozen(kw_only=True)
@@ -159,8 +157,7 @@ async def land(session: KnownSession, options: LandOptions, report: OnProgress) 
         )
         # A `--land` that had failed blocks no more.
         await trio.to_thread.run_sync(DeferredStore().remove, task_id(session.id))
-        if not options.keep:
-            await _stop(work)
+        await _finish(work, keep=options.keep)
     except ExpectedError as error:
         result = result.failed_with(error)
     return result.after(work)
@@ -197,31 +194,17 @@ def _refuse_foreign_check(session: KnownSession, command: str) -> None:
         raise Failure(f"its check was not given from this machine; name one with --check: {shown}")
 
 
-class _StartOver(Exception):
-    """Something changed during a try. The text says what."""
-
-
 @frozen
 class _Lander:
     work: SessionWork
     options: LandOptions
 
     async def land(self) -> tuple[Landing, bool]:
-        """The landing, and whether it is a new one. Raises `Blocked` or another `Failure`."""
-        for _ in range(TRIES):
-            try:
-                return await self._try()
-            except _StartOver as change:
-                self.work.report(f"{change}; starting over")
-                latest = str(change)
-        raise Blocked("unsettled", f"{latest}, and {TRIES} tries did not settle it")
-
-    async def _try(self) -> tuple[Landing, bool]:
+        """One try: the landing, and whether it is a new one. Raises `StartOver` or `Failure`."""
         work, shell, git = self.work, self.work.shell, self.work.shell.outside
         target = await find_local_target(shell.worktree, self.options.into)
         await self._confirm_if_landed(target)
         checkout = await target_checkout(git.directory, target)
-        turns = self._ended_turns()
         await work.commit(target)
         onto = await commit_to_build_on(git, target, shell.ref, squash=self.options.squash)
         tip = await work.bring_in(target)
@@ -230,14 +213,19 @@ class _Lander:
         commit = await self._commit_to_land(tip, onto)
         if checkout and await git.commit_of(target.ref) == target.commit:
             await refuse_overlap(checkout, target.commit, commit)  # The check may be slow.
-        await self._check(target, turns)
-        await self._require_no_turn(turns)
+        await self._check(target)
+        at = format_time(time())  # A turn that ends after this is not part of the landing.
+        await work.require_no_turn()  # Half of a turn's edits must not land.
         await self._require_unchanged(tip, commit)
         notes = self._notes_on(await changed_files(git, target.commit, commit))
         if onto != target.commit:
             notes.append(f"{target.name} also got its upstream's commits up to {onto[:10]}")
         size = await Comparison(git, onto, commit).size()
-        landing = await self._move(target, tip, await signed(shell, commit, target.commit), size)
+        commit = await signed(shell, commit, target.commit)
+        landing = Landing(
+            target=target.name, commit=commit, added=size.added, removed=size.removed, at=at
+        )
+        await self._move(target, tip, landing)
         work.notes += notes
         return landing, True
 
@@ -256,10 +244,10 @@ class _Lander:
         work.report("squashing")
         commit = await squashed(shell, tip, onto, work.message)
         if await git.line("rev-list", "-1", "--parents", commit) != f"{commit} {onto}":
-            raise _StartOver("a hook moved the branch")
+            raise StartOver("a hook moved the branch")
         return commit
 
-    async def _check(self, target: TargetBranch, turns: int) -> None:
+    async def _check(self, target: TargetBranch) -> None:
         work, command = self.work, self.options.check
         if not command:
             return
@@ -267,10 +255,10 @@ class _Lander:
         try:
             ran = await work.shell.run(command, Path(work.session.workspace))
         except BaseException:  # After a cancel, the next landing would take what it left for work.
-            with trio.move_on_after(UNDO_SECONDS, shield=True), suppress(Failure, _StartOver):
-                await self._clear_up_after_check(turns, work.report)
+            with trio.move_on_after(UNDO_SECONDS, shield=True), suppress(Failure, StartOver):
+                await self._clear_up_after_check(work.report)
             raise
-        await self._clear_up_after_check(turns, work.notes.append)
+        await self._clear_up_after_check(work.notes.append)
         if not ran.exit_code:
             return
         if was_not_found(command, Checked(ran.exit_code, ran.output)):
@@ -285,27 +273,19 @@ class _Lander:
             + (f"Its output:\n\n{ran.output}" if ran.output else "It printed nothing."),
         )
 
-    async def _clear_up_after_check(self, turns: int, say: OnProgress) -> None:
-        await self._require_no_turn(turns)  # Its new files would be taken for the check's.
-        if note := await set_aside_new_files(self.work.shell):
+    async def _clear_up_after_check(self, say: OnProgress) -> None:
+        files = await new_files(self.work.shell)
+        await self.work.require_no_turn()  # Its new files would be taken for the check's.
+        if note := await set_aside(self.work.shell, files):
             say(note)
-
-    def _ended_turns(self) -> int:
-        return ResultStore(self.work.session.id).state().count
-
-    async def _require_no_turn(self, turns: int) -> None:
-        """Half of a turn's edits must not land. `turns` had ended when this try began."""
-        await require_idle(self.work.session)
-        if self._ended_turns() != turns:
-            raise _StartOver("the session ran a turn")
 
     async def _require_unchanged(self, tip: str, commit: str) -> None:
         """What lands must be what was checked. A hook or the check itself may have edited it."""
         shell = self.work.shell
         if await shell.sync() != tip:
-            raise _StartOver(f"{shell.worktree.branch} moved during the check")
+            raise StartOver(f"{shell.worktree.branch} moved during the check")
         if files := await differing_files(shell, f"{commit}^{{tree}}"):
-            raise _StartOver(f"{listed(files)} changed during the hooks or the check")
+            raise StartOver(f"{listed(files)} changed during the hooks or the check")
 
     def _notes_on(self, changed: Mapping[str, bool]) -> list[str]:
         """What the user should know of these files. The values say which are submodules."""
@@ -318,15 +298,8 @@ class _Lander:
             notes.append(f"it moved the submodule {listed(moved)}: {advice}")
         return notes
 
-    async def _move(self, target: TargetBranch, tip: str, commit: str, size: WorkSize) -> Landing:
-        shell, session = self.work.shell, self.work.session
-        landing = Landing(
-            target=target.name,
-            commit=commit,
-            added=size.added,
-            removed=size.removed,
-            at=format_time(time()),
-        )
+    async def _move(self, target: TargetBranch, tip: str, landing: Landing) -> None:
+        shell, session, commit = self.work.shell, self.work.session, landing.commit
         save_intended_landing(session.id, landing)
         if commit != tip:
             await shell.back_up(tip)
@@ -339,9 +312,8 @@ class _Lander:
                 if not has_moved:
                     await shell.move_branch(tip, commit)
             if not has_moved:
-                raise _StartOver(f"{target.name} moved")
+                raise StartOver(f"{target.name} moved")
             self._confirm(landing)
-        return landing
 
     async def _confirm_if_landed(self, target: TargetBranch) -> None:
         """Record the landing of an earlier run that was killed just after it moved the target."""
@@ -366,15 +338,22 @@ class _Lander:
         raise Blocked("no_changes", f"it has no changes that {target.name} lacks")
 
 
+async def _finish(work: SessionWork, *, keep: bool) -> None:
+    """Stop the session. One that lands its own work, or has been given more, runs on."""
+    try:
+        await work.require_no_turn()
+        if not (keep or is_caller(work.session)):
+            await _stop(work)
+            await work.require_no_turn()  # A short one fits in before the stop.
+    except (ExpectedError, StartOver) as change:
+        work.notes.append(f"it may have newer work, which has not landed: {change}")
+
+
 async def _stop(work: SessionWork) -> None:
-    """A session that lands its own work, or has been given more, runs on."""
-    if is_caller(work.session):
-        return
     try:
         if work.session.copy:
             await stop_there(work.session.id)
-            return
-        await require_idle(work.session)
-        (await stopped_and_claimed(work.session)).release()
+        else:
+            (await stopped_and_claimed(work.session, if_idle=True)).release()
     except ExpectedError as error:
         work.notes.append(f"it was not stopped: {error}")

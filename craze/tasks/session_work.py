@@ -2,6 +2,9 @@
 
 Each step starts from what git has on disk, never from what an earlier step did. So the same steps
 serve a first try, a try after the agent's round, and a rerun after a crash.
+
+Anybody may prompt the session meanwhile. So a step first reads what it will act on, then calls
+`require_no_turn`, and then acts only on what it read, in a way that fails if that has changed.
 """
 
 import os
@@ -20,13 +23,14 @@ from craze.client.find import running_sessions
 from craze.client.follow.context import Deadline, FollowContext
 from craze.client.follow.send import send_and_follow
 from craze.errors import Failure
-from craze.fleet.host_calls import is_in_a_turn, roster_row
+from craze.fleet.host_calls import roster_row
 from craze.fleet.sessions import KnownSession
 from craze.store.callers import own_session_id
 from craze.store.config import load_config
 from craze.store.landings import work_lock_path
 from craze.store.paths import display_path
 from craze.store.process_groups import reap_dead_hosts
+from craze.store.turn_results import ResultStore
 from craze.system.ids import short_id
 from craze.system.locks import Lock, LockFailed, read_holder, take_lock
 from craze.system.terminal_text import row_text
@@ -69,8 +73,12 @@ OnProgress: TypeAlias = Callable[[str], object]
 """Hears a few words on each step as it begins."""
 ROUNDS = 3
 """How many times one command sends the work back to its session."""
+TRIES = 5
+"""How many times a command starts over because the target or the files changed under it."""
 TRAILER = "Craze-Session"
 _FAILED_COMMANDS = ("check_failed", "hook_failed", "message_refused")
+_FAILURES_OF_GIT = ("error", "hook_failed", "message_refused")
+"""A turn can cause these, as by committing what craze was about to commit."""
 _SUBJECT_CELLS = 72
 _UNANNOUNCED_WAIT_SECONDS = 0.1
 
@@ -116,6 +124,10 @@ class WorkResult:
         return work.redactor.within(replace(self, rounds=work.rounds, notes=notes))
 
 
+class StartOver(Exception):
+    """Something changed during a try. The text says what."""
+
+
 class SessionWork:
     """Each method raises `Blocked` or another `Failure`."""
 
@@ -128,6 +140,8 @@ class SessionWork:
         self.redactor = key_redactor(load_config(), os.environ)
         self.message = self.redactor.text(commit_message(session, message))
         self._unresolved: _UnresolvedMerge | None = None
+        self._own_turns = 0
+        self._turns_before_try = 0
 
     async def with_rounds(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Run `attempt`. While it fails in a way that the agent can mend, ask it and try again.
@@ -142,7 +156,7 @@ class SessionWork:
                 await self.shell.sync()
                 await require_own_branch(self.shell)
                 try:
-                    return await attempt()
+                    return await self._until_settled(attempt)
                 except Blocked as blocked:
                     if not blocked.prompt or self.rounds == ROUNDS or is_caller(self.session):
                         raise
@@ -151,6 +165,10 @@ class SessionWork:
             if self._unresolved and blocked.reason in ("conflict", "agent_failed", "hook_failed"):
                 await self._give_up(self._unresolved)
             raise
+
+    async def require_no_turn(self) -> None:
+        """Raises `Blocked` if a turn is running, and `StartOver` if one ran during this try."""
+        await self._require_no_turn_since(self._turns_before_try)
 
     async def commit(self, target: TargetBranch) -> bool:
         """Commit what is uncommitted, which concludes a merge. False if there was nothing.
@@ -189,18 +207,50 @@ class SessionWork:
             await merge_target(self.shell, target)
         except Blocked as blocked:
             if blocked.reason == "conflict":
-                self._unresolved = _UnresolvedMerge(tip, blocked.files, began_clean=True)
+                self._unresolved = _UnresolvedMerge(tip, blocked.files, self._turns_before_try)
             raise
         merged = await self.shell.sync()
         await update_submodules(self.shell.worktree)
         return merged
 
+    async def _until_settled(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        for _ in range(TRIES):
+            self._turns_before_try = self._other_turns()
+            try:
+                try:
+                    return await attempt()
+                except Failure as failure:
+                    if Blocked.of(failure).reason in _FAILURES_OF_GIT:
+                        await self.require_no_turn()
+                    raise
+            except StartOver as change:
+                self.report(f"{change}; starting over")
+                latest = str(change)
+        raise Blocked("unsettled", f"{latest}, and {TRIES} tries did not settle it")
+
+    def _other_turns(self) -> int:
+        """How many turns have ended, less the rounds of this command."""
+        return ResultStore(self.session.id).state().count - self._own_turns
+
+    async def _require_no_turn_since(self, turns: int) -> None:
+        await require_idle(self.session)
+        if self._other_turns() > turns:
+            raise StartOver("the session ran a turn")
+
     async def _give_up(self, merge: "_UnresolvedMerge") -> None:
-        """Undo the merge, unless uncommitted work could go with it."""
-        if merge.began_clean and not await is_in_a_turn(_with_present_host(self.session)):
-            kept = await undo_merge(self.shell, merge.before)
-            self.notes.append(f"the merge was undone; {kept} keeps the attempt")
-        elif is_merging(self.shell):
+        """Undo the merge, unless uncommitted work or that of another turn could go with it."""
+        shell = self.shell
+        if merge.turns_before is not None:
+            try:
+                await self._require_no_turn_since(merge.turns_before)  # Staging hides conflicts.
+                await shell.git.run("add", "--all")
+                tip, tree = await shell.sync(), await shell.git.line("write-tree")
+                await self._require_no_turn_since(merge.turns_before)
+                kept = await undo_merge(shell, merge.before, tip, tree)
+                self.notes.append(f"the merge was undone; {kept} keeps the attempt")
+            except (Failure, StartOver) as why:
+                self.notes.append(f"the merge was not undone: {why}")
+        if is_merging(shell):
             self.notes.append("the merge is still under way; once it is resolved, try again")
 
     async def _refuse_markers(self, tree: str, target: TargetBranch, incoming: list[str]) -> None:
@@ -235,6 +285,7 @@ class SessionWork:
         except ExpectedError as error:
             why = str(error)
         else:
+            self._own_turns += result.status != "dropped"
             if result.status == "completed":
                 return
             if ask := result.ask:
@@ -250,8 +301,8 @@ class _UnresolvedMerge:
     before: str
     """The branch's commit before the merge."""
     files: Sequence[str]
-    began_clean: bool = False
-    """This command began it, with all the work committed."""
+    turns_before: int | None = None
+    """If this command began it, with all the work committed: how many other turns had ended."""
 
 
 @asynccontextmanager

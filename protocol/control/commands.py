@@ -182,6 +182,8 @@ class Stop(Command[Empty]):
     METHOD = "session.stop"
     keep_turn: bool = False
     """Capability `holds`. Only the host ends: an unfinished turn is left for the next one."""
+    if_idle: bool = False
+    """Capability `holds`. It is refused as `in_turn` if a turn is running or a prompt waits."""
 
 
 QueueCommand: TypeAlias = QueueAdd | QueueEdit | QueueRemove | QueueMove | QueueClear

@@ -64,6 +64,20 @@ async def test_the_reply_comes_first_then_the_closing_events_then_the_end(autoju
     ]
 
 
+async def test_a_stop_if_idle_cuts_off_no_turn(autojump_clock):
+    async with scripted_host() as host:
+        client = await host.attach()
+        await client.prompt("go")
+        assert await client.call("session.stop", ifIdle=True) == "in_turn"
+        await client.prompt("queued")
+        for _ in range(2):
+            await host.agent.end()
+            await client.news()
+        assert (await client.call("session.stop", ifIdle=True), client.heard) == ({}, [])
+        await host.stopped.wait()
+        assert (host.script.prompts, host.stop.cause) == (["go", "queued"], "session.stop")
+
+
 async def test_a_signal_keeps_the_queue_as_unsent(autojump_clock):
     async with scripted_host() as host:
         client = await host.attach()

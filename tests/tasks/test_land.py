@@ -320,3 +320,16 @@ def test_the_first_format_of_the_mark_opens():
     assert landing_of("s1") == Landing(
         target="main", commit="5" * 40, added=2, removed=1, at="2026-01-02T03:04:05Z"
     )
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="it needs a sandbox")
+async def test_what_is_taken_out_of_a_sandboxed_worktree_is_kept_outside(shop):
+    session, path = await shop.session({"a": "uno\n"}, sandbox=True)
+    assert (await shop.land(session, check="touch left")).status == "landed"
+    write(path, {"b": "dos\n"})
+    commit(shop.root, {"b": "zwei\n"})
+    assert (await shop.land(session)).reason == "agent_failed"
+    assert ((path / "b").read_text(), (path / "left").exists()) == ("dos\n", False)
+    assert {"Files that the check left", "A merge that was not resolved"} <= {
+        *shop.git("for-each-ref", "--format=%(subject)", "refs/craze").splitlines()
+    }

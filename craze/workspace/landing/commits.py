@@ -175,7 +175,9 @@ async def squashed(shell: WorktreeShell, tip: str, onto: str, message: str) -> s
         return await shell.sync()
     finally:
         with trio.move_on_after(UNDO_SECONDS, shield=True):
-            await shell.git.run("update-ref", "-m", "craze: squashed", shell.ref, tip)
+            # A turn that began meanwhile may have committed here.
+            await shell.back_up(left := await shell.sync())
+            await shell.git.run("update-ref", "-m", "craze: squashed", shell.ref, tip, left)
             await shell.sync()
 
 
@@ -231,38 +233,49 @@ async def sign_branch(shell: WorktreeShell, since: str) -> str:
     return copy
 
 
-async def set_aside_new_files(shell: WorktreeShell) -> str:
-    """Move the untracked files to a backup ref, and return a line that says so, or nothing."""
+async def new_files(shell: WorktreeShell) -> list[bytes]:
+    """The files that git neither tracks nor ignores."""
     found = await shell.git.paths("ls-files", "-z", "--others", "--exclude-standard")
-    return await _set_aside(shell, [path for path in found if not path.endswith(b"/")])
+    return [path for path in found if not path.endswith(b"/")]
 
 
 async def set_aside_check_files(shell: WorktreeShell) -> str:
     """Set aside the files that the session's checks left. Commit the session's work first."""
-    return await _set_aside(shell, [*map(os.fsencode, await check_files(shell))])
+    return await set_aside(shell, [*map(os.fsencode, await check_files(shell))])
 
 
-async def _set_aside(shell: WorktreeShell, files: Sequence[bytes]) -> str:
+async def set_aside(shell: WorktreeShell, files: Sequence[bytes]) -> str:
+    """Move a check's files to a backup ref, and return a line that says so, or nothing."""
     git = shell.git
     if not files:
         return ""
     with trio.move_on_after(UNDO_SECONDS, shield=True):
         tip, paths = await shell.sync(), join_paths(files)
         await git.run("--literal-pathspecs", "add", *_PATHS_FROM_STDIN, stdin=paths)
-        ref = await back_up_staged(shell, "Files that the check left")
-        await git.run("reset", "--quiet", "--soft", tip)
-        restoring = ("--literal-pathspecs", "restore", "--source=HEAD", "--staged", "--worktree")
+        tree = await git.line("write-tree")
+        ref = await back_up_tree(shell, tree, "Files that the check left", tip, back_to=tip)
+        restoring = ("--literal-pathspecs", "restore", f"--source={tip}", "--staged", "--worktree")
         await git.run(*restoring, *_PATHS_FROM_STDIN, stdin=paths)
-        await shell.sync()
         names = listed([os.fsdecode(path) for path in files], 3)
         return f"the check left {names}, which git does not ignore; moved to {ref}"
     raise Failure(f"git took more than {UNDO_SECONDS} s")
 
 
-async def back_up_staged(shell: WorktreeShell, subject: str) -> str:
-    """Commit the index without hooks, and return its backup ref. The caller resets the branch."""
-    await shell.git.run("commit", "--quiet", "--no-gpg-sign", "--allow-empty", "-m", subject)
-    return await shell.back_up(await shell.sync())
+async def back_up_tree(
+    shell: WorktreeShell, tree: str, subject: str, tip: str, *, back_to: str
+) -> str:
+    """Keep `tree` as a commit on `tip`, return its backup ref, and put the branch at `back_to`.
+
+    A commit leaves a sandbox only by way of the branch. Each move of that fails if the agent has
+    committed meanwhile, so no commit of its is dropped.
+    """
+    commit = await shell.git.line("commit-tree", "--no-gpg-sign", "-m", subject, "-p", tip, tree)
+    await shell.git.run("update-ref", "-m", "craze", shell.ref, commit, tip)
+    await shell.sync()
+    ref = await shell.back_up(commit)
+    await shell.git.run("update-ref", "-m", "craze", shell.ref, back_to, commit)
+    await shell.sync()
+    return ref
 
 
 async def changed_files(git: Git, old: str, new: str) -> dict[str, bool]:

@@ -14,7 +14,7 @@ from craze.system.units import listed
 from craze.workspace.git import Git, GitFailed
 from craze.workspace.landing.blocked import Blocked
 from craze.workspace.landing.check_files import changed_at
-from craze.workspace.landing.commits import UNDO_SECONDS, back_up_staged
+from craze.workspace.landing.commits import UNDO_SECONDS, back_up_tree
 from craze.workspace.landing.worktree_shell import WorktreeShell, listed_paths
 from craze.workspace.worktrees.target import TargetBranch
 
@@ -173,12 +173,15 @@ async def conflict(shell: WorktreeShell, target: TargetBranch, files: Sequence[s
     return Blocked("conflict", text, files=files, prompt="\n\n".join(paragraphs))
 
 
-async def undo_merge(shell: WorktreeShell, before: str) -> str:
-    """Put the worktree back to the commit `before`, and return the ref that keeps what it had."""
+async def undo_merge(shell: WorktreeShell, before: str, tip: str, tree: str) -> str:
+    """Go back from the commit `tip` and the staged files `tree` to the commit `before`.
+
+    Returns the ref that keeps them. An edit or a commit that is newer than they are stays, or makes
+    this fail.
+    """
     with trio.move_on_after(UNDO_SECONDS, shield=True):
-        await shell.git.run("add", "--all")
-        ref = await back_up_staged(shell, "A merge that was not resolved")
-        await shell.git.run("reset", "--quiet", "--hard", "--no-recurse-submodules", before)
-        await shell.sync()
+        await shell.git.run("merge", "--quit")
+        ref = await back_up_tree(shell, tree, "A merge that was not resolved", tip, back_to=before)
+        await shell.git.run("read-tree", "-m", "-u", "--no-recurse-submodules", tree, before)
         return ref
     raise Failure(f"git took more than {UNDO_SECONDS} s")
