@@ -89,16 +89,18 @@ class PairingAttempts:
     def __init__(self) -> None:
         self._times: deque[float] = deque(maxlen=ATTEMPTS_PER_MINUTE)
 
-    def count(self) -> None:
+    def count(self) -> float:
         """Count an attempt before it is checked, so that many at once cannot pass the limit."""
         now = trio.current_time()
         if len(self._times) == ATTEMPTS_PER_MINUTE and now - self._times[0] < 60:
             raise NotAdmitted(TOO_MANY_ATTEMPTS, "Too many wrong codes. Try again in a minute.")
         self._times.append(now)
+        return now
 
-    def forgive_one(self) -> None:
-        if self._times:
-            self._times.pop()
+    def forgive(self, counted_at: float) -> None:
+        """Take back a good attempt. Wrong ones may have been counted since."""
+        with suppress(ValueError):
+            self._times.remove(counted_at)
 
 
 async def admit(socket: WebSocket, attempts: PairingAttempts, url: str) -> Device:
@@ -150,11 +152,11 @@ async def _read_greeting(socket: WebSocket) -> PageGreeting:
 
 
 async def _pair(socket: WebSocket, code: str, attempts: PairingAttempts, url: str) -> Device:
-    attempts.count()
+    counted_at = attempts.count()
     name = device_name(socket.headers.get("user-agent", ""))
     if (paired := await redeem_code(code, name, time.time(), url)) is None:
         raise NotAdmitted(BAD_CODE, "That code is wrong, used or expired. Run: craze web pair")
-    attempts.forgive_one()
+    attempts.forgive(counted_at)
     device, token = paired
     log.info("paired %s (%s)", device.name, device.id)
     await socket.send_text(encode(Paired(token)).decode())

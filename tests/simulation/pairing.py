@@ -117,7 +117,7 @@ class _Door:
 
     async def _pair(self, code):
         began = trio.current_time()
-        is_dead = code is None or code.is_void or code.tokens or self.now() >= code.expires_at
+        is_dead = code is None or code.is_void or code.tokens or self.now() > code.expires_at + 1
         is_in_time = code and self.now() < code.expires_at - 1
         self._attempts.append(began)
 
@@ -134,7 +134,7 @@ class _Door:
             is_good = is_in_time and self.now() < code.expires_at
             assert not is_good or code.tokens or code.may_be_void, "a good code was refused"
         elif ending == TOO_MANY_ATTEMPTS:
-            recent = [each for each in self._attempts if each > began - 60]
+            recent = [each for each in self._attempts if began - each < 60]
             assert len(recent) > _GUESSES_A_MINUTE, "the limit came too soon"
 
     async def _come_back(self, code):

@@ -147,14 +147,26 @@ async def test_a_live_connection_is_cut_when_its_device_is_no_longer_known(world
 async def test_attempts_are_allowed_again_after_a_minute_and_good_ones_are_free(autojump_clock):
     attempts = PairingAttempts()
     for _ in range(ATTEMPTS_PER_MINUTE):
-        attempts.count()
-        attempts.forgive_one()
+        attempts.forgive(attempts.count())
         attempts.count()
     await trio.sleep(59)
     with pytest.raises(NotAdmitted):
         attempts.count()
     await trio.sleep(1)
     attempts.count()
+
+
+async def test_a_slow_good_attempt_does_not_make_a_later_wrong_one_older(autojump_clock):
+    attempts = PairingAttempts()
+    good = attempts.count()
+    await trio.sleep(5)
+    attempts.count()
+    attempts.forgive(good)
+    for _ in range(4):
+        attempts.count()
+    await trio.sleep(59)
+    with pytest.raises(NotAdmitted):
+        attempts.count()
 
 
 async def test_a_peer_that_stops_reading_is_cut_though_the_write_is_shielded(autojump_clock):
