@@ -60,6 +60,16 @@ class LastLook:
     new: str
 
 
+@frozen
+class Sending:
+    """A send that has begun. If it is found later, its prompt may or may not have arrived."""
+
+    prompt_digest: str
+    at: Time
+    texts: Mapping[str, str]
+    """The comments in the prompt, by id."""
+
+
 @frozen(kw_only=True)
 class ReviewRecord:
     version: int = member(VERSION, always=True)
@@ -68,6 +78,7 @@ class ReviewRecord:
     comments: tuple[SavedComment, ...] = ()
     viewed: tuple[ViewedMark, ...] = ()
     look: LastLook | None = None
+    sending: Sending | None = None
     unknown: Mapping[str, object] = leftovers()
 
 

@@ -19,12 +19,13 @@ from craze.client.follow.send import send_only
 from craze.errors import Failure
 from craze.fleet.sessions import KnownSession
 from craze.store.callers import own_session_id
-from craze.store.reviews import ReviewRecord, ReviewStore, SavedComment, source_name
+from craze.store.reviews import ReviewRecord, ReviewStore, SavedComment, Sending, source_name
 from craze.system.ids import short_id
 from craze.system.locks import Lock, take_lock
 from craze.system.terminal_text import row_text, spell_escapes, strip_controls
 from craze.system.units import counted
 from craze.tasks.comment_places import PlacedComment, place_comments
+from craze.tasks.prompt_arrival import has_prompt, prompt_digest
 from craze.tasks.remote_commands import locator_of
 from craze.tasks.review import Review, load_review
 from craze.tasks.session_diff import checkout_root, present_content, shown_sides
@@ -41,6 +42,7 @@ TEXT_BYTES = 8 * KIB
 MOST_COMMENTS = 500
 _EXCERPT_BYTES = 2 * KIB
 _SEND_SECONDS = 120
+_ALREADY_SENT = "the comments have already reached the agent"
 _OPENING = (
     "Your work has been reviewed. Address each comment below, and say so if you disagree with "
     "one. Each quotes its lines as the reviewer saw them."
@@ -141,26 +143,28 @@ async def send_comments(
     """Send the comments as one prompt, loading the session if it has ended.
 
     They are cleared once the session has accepted the prompt. One that was added or edited
-    meanwhile stays. A command passes its own `context`, which knows its signals.
+    meanwhile stays. If a send is cut off, the next one looks whether its prompt arrived. A command
+    passes its own `context`, which knows its signals.
     """
     store = ReviewStore(session.id)
     deadline = Deadline(Latest(0), trio.current_time() + _SEND_SECONDS)
     context = context or FollowContext(locator_of(session), deadline)
     # Two clients that send at once must not both send the same comments.
     with await _lock_sending(store):
+        cut = store.read().sending
+        arrived = cut and await has_prompt(session, context.locator, cut.prompt_digest, cut.at)
+        if arrived:
+            await store.update(_without_sent)
         if not (comments := await list_comments(session)):
-            raise Failure("there are no comments to send")
+            raise Failure(_ALREADY_SENT if arrived else "there are no comments to send")
         inside = real_path(session.workspace).relative_to(checkout_root(session.workspace))
         prompt, count = review_prompt(comments, str(inside))
+        texts = {str(each.id): each.text for each in comments[:count]}
+        sending = Sending(prompt_digest(prompt), format_time(time.time()), texts)
+        await store.update(lambda record: replace(record, sending=sending))
         receipt = await send_only(context, session.id, prompt)
-        sent = {(each.id, each.text) for each in comments[:count]}
-
-        def without_sent(record: ReviewRecord) -> ReviewRecord:
-            kept = (each for each in record.comments if (each.id, each.text) not in sent)
-            return replace(record, comments=tuple(kept))
-
         with trio.CancelScope(shield=True):
-            await store.update(without_sent)
+            await store.update(_without_sent)
     return SentComments(count, len(comments) - count, receipt)
 
 
@@ -181,6 +185,12 @@ def remarks_on(comment: PlacedComment) -> list[str]:
     if comment.is_stale:
         remarks.append(f"stale: the lines {'are back' if remarks else 'have changed or gone'}")
     return [*remarks, f"from session {short_id(comment.author)}"] if comment.author else remarks
+
+
+def _without_sent(record: ReviewRecord) -> ReviewRecord:
+    sent = record.sending.texts if record.sending else {}
+    kept = (each for each in record.comments if sent.get(str(each.id)) != each.text)
+    return replace(record, comments=tuple(kept), sending=None)
 
 
 async def _lock_sending(store: ReviewStore) -> Lock:

@@ -1,16 +1,19 @@
 """A review from a page and from a terminal at once, while the agent edits. The page also lands.
 
+The terminal's commands are killed at any step, as the page's server is.
 The screen, the comments' store, the finisher and the host that gets the comments are real.
 `reviewed_work.py` models git and the landing, and `page.py` the page.
 """
 
 import re
 from collections import Counter
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 import trio
 
+from actors import move_on_when
 from craze.errors import Failure
 from craze.store.reviews import ReviewStore
 from craze.tasks import comments
@@ -57,7 +60,7 @@ async def _run(rng, home):
                 await page.calm_down()
                 await eventually(people.untruth_on_the_page)
                 people.check_finishings()
-            if ReviewStore(work.session.id).read().comments:
+            with suppress(Failure):  # There may be none left.
                 await comments.send_comments(work.session)
             await trio.sleep(1)
     _check_comments(people.told, "\n\n".join(script.prompts))
@@ -68,6 +71,13 @@ async def _now_and_then(rng, step):
     for _ in range(rng.few(4, 14)):
         await trio.sleep(rng.choice([0, 0.5, 0.5, 1]))
         await step()
+
+
+async def _until_killed(rng):
+    if rng.chance(0.5):
+        await trio.sleep_forever()
+    for _ in range(rng.randrange(100)):
+        await trio.lowlevel.checkpoint()
 
 
 class _People:
@@ -112,14 +122,16 @@ class _People:
             changed = f"{each.text.split()[0]} {rng.name('v')}"
             choices.append(("edit", changed, comments.edit_comment, each.id, changed))
             choices.append(("remove", each.text, comments.remove_comments, [each.id]))
-            choices.append(("send", "", comments.send_comments))
+            choices += [("send", "", comments.send_comments)] * 2
         action, text, command, *arguments = rng.choice(choices)
-        try:
-            await command(session, *arguments)
-        except Failure as failure:
-            self._note(action, text, seen, str(failure))
-        else:
-            self._note(action, text, seen, "")
+        error = "it was killed, and may not have run"
+        async with move_on_when(partial(_until_killed, rng)):
+            try:
+                await command(session, *arguments)
+                error = ""
+            except Failure as failure:
+                error = str(failure)
+        self._note(action, text, seen, error)
 
     def _note(self, *facts):
         self.told.append(_Told(*facts))
@@ -163,7 +175,7 @@ def _check_comments(told, prompts):
     heard = Counter(text for _, text in quoted)
     cut_sends = sum(each.action == "send" and is_uncertain(each.error) for each in told)
     assert sum(heard.values()) == prompts.count("note-"), "a comment quotes no line"
-    assert all(times <= 1 + cut_sends for times in heard.values()), f"sent twice: {heard}"
+    assert all(times == 1 for times in heard.values()), f"sent twice: {heard}"
     for each in told:
         if each.action in ("comment", "edit") and not each.may_have_run:
             assert not heard[each.text], f"{each} was refused, and sent"

@@ -135,6 +135,7 @@ FAULTS = {
     },
     simulate_review: {
         "no clearing": (comments, "send_comments", keep_the_comments, "sent twice"),
+        "no look": (comments, "has_prompt", do_nothing, "sent twice"),
         "no prompt": (comments, "send_only", do_nothing, "is lost"),
         "no removal": (comments, "remove_comments", do_nothing, "removed, and sent"),
         "unseen work": (ChangesScreen, "_finish", trust_the_memory, "was not seen"),

@@ -10,6 +10,7 @@ from craze.agents.interface import AskOpened, AskWithdrawn
 from craze.client.session import open_session
 from craze.errors import Failure
 from craze.store.read_marks import read_count
+from craze.store.reviews import ReviewStore
 from craze.tasks import comments
 from craze.web.listing import SharedListing
 from craze.web.screen import PageAction, PageAddress
@@ -133,3 +134,27 @@ async def test_a_comment_that_is_being_sent_is_not_said_to_be_removed(machine, r
             await trio.sleep(1)
             with pytest.raises(Failure, match="may have been sent"):
                 await comments.remove_comments(work.session, [comment.id])
+
+
+@pytest.mark.long
+@on_a_machine
+async def test_a_send_that_is_cut_off_at_any_step_gives_the_comment_once(machine, rng, home):
+    work, outcomes = ReviewedWork(rng, home), set()
+    machine.agent.script.on_prompt = echo
+    await machine.agent.end()
+    with work.standing_in(machine.locator):
+        for count, steps in enumerate(range(1, 120, 4), 1):
+            await trio.sleep(1)  # The same words were sent before, which must not count.
+            await comments.add_comment_at(work.session, PATH, "new", 1, 1, "why?")
+            async with open_tasks() as tasks:
+                tasks.start_soon(comments.send_comments, work.session)
+                for _ in range(steps):
+                    await trio.lowlevel.checkpoint()
+            try:
+                outcomes.add((await comments.send_comments(work.session)).line)
+            except Failure as failure:
+                outcomes.add(str(failure))
+            await trio.sleep(1)
+            assert len(machine.agent.script.prompts) == 1 + count
+            assert not ReviewStore(work.session.id).read().comments
+    assert {"sent 1 comment", "the comments have already reached the agent"} <= outcomes
