@@ -26,7 +26,10 @@ _UP_TO_LAST_ERROR = re.compile(r".*##\[error\][^\n]*", re.DOTALL)
 
 @frozen
 class CiNotice:
-    """A message about CI for one session. `key` identifies it, so that it is sent only once."""
+    """A message about CI for one session.
+
+    `key` identifies it, so that it is sent only once. It begins with the receiver and a colon.
+    """
 
     key: str
     receiver: str

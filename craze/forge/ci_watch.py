@@ -1,5 +1,6 @@
 """The CI watch: it polls the pull request of a session's branch, and sends notices about it."""
 
+import hashlib
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -31,7 +32,8 @@ from craze.store.ci_records import (
     save_ci,
 )
 from craze.store.fleet_events import post_fleet_event
-from craze.store.message_rules import CRAZE, MessageDraft
+from craze.store.message_rules import CRAZE, MessageDraft, inbox_of
+from craze.store.messages import read_stream
 from craze.store.metadata_rules import SessionMetadata
 from craze.store.session_metadata import read_all_metadata
 from craze.system.files import read_text
@@ -183,11 +185,14 @@ async def _poll_locked(forge: Forge, session: str, branch: str, load: _Load) -> 
         await _mark_unknown(session)
         return None
     polled = replace(record or CiRecord(pull=pull), pull=pull, source=forge.address.source)
+    polled = await trio.to_thread.run_sync(_settled, polled)
     record = polled if polled == record else await _save(session, polled)
     parent = await trio.to_thread.run_sync(_following_parent, session)
     for notice in ci_rules.notices_for(pull, record.told, session, parent):
         if notice.receiver == session:
             checks, logs = await forge.checks(pull.head), await forge.failed_logs(pull.head)
+            if ci_rules.ci_state([each.status for each in checks]) != "failing":
+                continue  # Somebody has just run them again.
             details = ci_rules.describe_failures(checks, logs)
             notice = replace(notice, text=f"{notice.text}\n\n{details}")
             if notice.wakes:
@@ -200,19 +205,24 @@ async def _poll_locked(forge: Forge, session: str, branch: str, load: _Load) -> 
 
 
 async def _send_notice(session: str, record: CiRecord, notice: ci_rules.CiNotice) -> CiRecord:
-    """Mark the notice as sent, then send it.
+    """Note the notice first, so that `_settled` looks for it after a kill or a failure."""
+    told = (*record.told, notice.key)[-_MAX_SENT_KEYS:]
+    record = await _save(session, replace(record, told=told, sending=notice.key))
+    draft = MessageDraft(CRAZE, notice.text, _thread_of(notice.key), no_reply=True)
+    await send_message(notice.receiver, draft, wake=notice.wakes)
+    return await _save(session, replace(record, sending=""))
 
-    Waking a session can take long, and a host that stops meanwhile must not send the notice again.
-    """
-    saved = await _save(session, replace(record, told=(*record.told, notice.key)[-_MAX_SENT_KEYS:]))
-    try:
-        await send_message(
-            notice.receiver, MessageDraft(CRAZE, notice.text, no_reply=True), wake=notice.wakes
-        )
-    except Failure:  # The message was not stored, so the next poll must send it.
-        await _save(session, record)
-        raise
-    return saved
+
+def _settled(record: CiRecord) -> CiRecord:
+    """A notice that was being sent counts as told only if its receiver has it. It blocks."""
+    if not (key := record.sending):
+        return record
+    is_stored = read_stream(inbox_of(key.partition(":")[0]), after=0, thread_id=_thread_of(key))
+    return replace(record, sending="", told=record.told if is_stored else record.told[:-1])
+
+
+def _thread_of(key: str) -> str:
+    return f"ci_{hashlib.sha256(key.encode()).hexdigest()[:16]}"
 
 
 async def _mark_unknown(session: str) -> None:

@@ -3,6 +3,8 @@
 import base64
 import html
 import re
+from contextlib import suppress
+from dataclasses import replace
 from urllib.parse import quote, unquote
 
 from craze.forge.client import Forge
@@ -13,6 +15,7 @@ from craze.forge.types import (
     ForgeObject,
     IssueLabel,
     Labelling,
+    PullRequest,
     PullReview,
     User,
     WikiPage,
@@ -59,7 +62,33 @@ class _History:
     results: tuple[_Version, ...] = ()
 
 
+@frozen
+class _GitObject:
+    sha: str
+
+
+@frozen
+class _Ref:
+    object: _GitObject
+
+
 class Gitea(Forge):
+    async def pull(self, number: int) -> PullRequest:
+        return await self._as_merged(await super().pull(number))
+
+    async def pulls_from(self, branch: str, state: str, fork: str = "") -> list[PullRequest]:
+        return [await self._as_merged(e) for e in await super().pulls_from(branch, state, fork)]
+
+    async def _as_merged(self, pull: PullRequest) -> PullRequest:
+        """Gitea gives the branch's present commit as the head, even if it came after the merge."""
+        if not pull.merged_at:
+            return pull
+        refs: tuple[_Ref, ...] = ()
+        with suppress(Missing):
+            path = f"{self._repo}/git/refs/pull/{pull.number}/head"
+            refs = await self._api.get(tuple[_Ref, ...], path)
+        return replace(pull, head=replace(pull.head, sha=refs[0].object.sha if refs else ""))
+
     async def reply_on_line(self, pull: int, comment: Comment, body: str) -> None:
         """Add a comment on the same line. Gitea has no replies, but shows those as a thread."""
         lines = {"new_position": comment.position, "old_position": comment.original_position}

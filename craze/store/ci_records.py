@@ -63,6 +63,8 @@ class CiRecord:
     pull: PullState
     told: tuple[str, ...] = ()
     """The keys of the latest messages that were sent, so that none is sent twice."""
+    sending: str = ""
+    """The last of `told`, until its message is known to be stored."""
     source: PullSource | None = None
     adopted: bool = False
     """`craze pr` made it the session's own, so it is followed by its number, not by its branch."""

@@ -164,6 +164,11 @@ def _without_token(shell: WorktreeShell, token: str) -> WorktreeShell:
     return replace(shell, variables={**shell.variables, **emptied})
 
 
+def _refuse_closed(pull: PullRequest) -> None:
+    if pull.display_state == "closed":
+        raise Blocked("pull_closed", f"it was closed; to go on, reopen {pull.html_url}")
+
+
 class PullOpener:
     """One run of `craze pr`. `result` has what is known so far, for the case that a step fails."""
 
@@ -190,12 +195,10 @@ class PullOpener:
         self.result = replace(self.result, branch=branch.name)
         if pull := await self._find_pull(branch):
             await self._adopt(pull)
-        if pull and pull.display_state == "closed":
-            raise Blocked("pull_closed", f"it was closed; to go on, reopen {pull.html_url}")
+            _refuse_closed(pull)
         await work.with_rounds(partial(work.commit, target))
         if pull and pull.display_state == "merged":
-            await self._require_all_merged(pull, base)
-            return replace(self.result, status="merged", commit=pull.head.sha)
+            return await self._merged(pull, base)
         await self._require_changes(branch, has_pull=pull is not None)
         await branch.take_in()
         tip = await branch.push(terms.guard)
@@ -210,7 +213,13 @@ class PullOpener:
             pull = await self._create(branch.name, terms.title, body, terms.draft)
             await self._adopt(pull, tip)
             return replace(self.result, status="opened")
-        is_edited = await self._update_description(pull.number, sections)
+        # A person may have edited, closed or merged it during the hooks and the push.
+        pull = await self._forge.pull(pull.number)
+        if pull.state != "open":
+            await self._adopt(pull)
+            _refuse_closed(pull)
+            return await self._merged(pull, base)
+        is_edited = await self._update_description(pull, sections)
         await self._adopt(pull, tip)
         if terms.draft and not pull.draft:
             work.notes.append("it is open for review already, so it was not made a draft")
@@ -237,7 +246,7 @@ class PullOpener:
             return None
         closed = await forge.pulls_from(branch.name, "closed", fork)
         # An earlier session may have used the branch's name, so the commit has to be this one's.
-        own = [each for each in closed if await branch.shares_work(each.head.sha)]
+        own = [each for each in closed if await branch.shares_work(await self._fetch_head(each))]
         return max(own, key=lambda each: each.number, default=None)
 
     async def _adopt(self, pull: PullRequest, pushed: str = "") -> None:
@@ -256,13 +265,19 @@ class PullOpener:
         if pushed:
             await nudge_ci_watches(session_id)
 
-    async def _require_all_merged(self, pull: PullRequest, base: str) -> None:
-        tip = await self.work.shell.sync()
+    async def _fetch_head(self, pull: PullRequest) -> str:
+        """Its last commit may be somebody else's, on a branch that has been deleted."""
         if not await self._git.commit_of(pull.head.sha):
             await self._route.base.fetch_ref(f"refs/pull/{pull.number}/head")
-        if not await self._git.is_ancestor(tip, pull.head.sha) and await self._differs(base, tip):
+        return pull.head.sha
+
+    async def _merged(self, pull: PullRequest, base: str) -> PullResult:
+        """Raises `Blocked` if the session has work that the merge lacks."""
+        tip, head = await self.work.shell.sync(), await self._fetch_head(pull)
+        if not await self._git.is_ancestor(tip, head) and await self._differs(base, tip):
             advice = f"`craze fork {self.work.session.short}` takes that to a new branch"
             raise Blocked("pull_merged", f"it is merged, and the session has newer work; {advice}")
+        return replace(self.result, status="merged", commit=head)
 
     async def _require_changes(self, branch: ForgeBranch, *, has_pull: bool) -> None:
         """An open pull request must also hear that all its changes were taken back."""
@@ -313,9 +328,7 @@ class PullOpener:
                     return pull
             raise
 
-    async def _update_description(self, number: int, sections: dict[str, str]) -> bool:
-        """Read it again first, since a person may have edited it during the hooks and the push."""
-        present = (await self._forge.pull(number)).body
-        if (body := updated_description(present, sections)) != present:
-            await self._forge.describe_pull(number, body)
-        return body != present
+    async def _update_description(self, pull: PullRequest, sections: dict[str, str]) -> bool:
+        if (body := updated_description(pull.body, sections)) != pull.body:
+            await self._forge.describe_pull(pull.number, body)
+        return body != pull.body

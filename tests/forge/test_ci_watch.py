@@ -10,10 +10,10 @@ from craze.forge.ci_rules import MAX_WAKES, ci_state, notices_for
 from craze.forge.ci_watch import poll_ci
 from craze.forge.connect import open_forge
 from craze.forge.profiles import has_remote
-from craze.store.ci_records import PullState, read_ci
+from craze.store.ci_records import PullState, read_ci, save_ci
 from craze.store.fleet_events import fleet_events_after
 from craze.store.message_rules import inbox_of
-from craze.store.messages import read_stream
+from craze.store.messages import forget_messages, read_stream
 from craze.store.registry import live_hosts
 from craze.system import ids
 from tests.schemas.checking import output_faults
@@ -135,6 +135,22 @@ async def test_two_watchers_of_one_session_tell_a_failure_once(github, tmp_path)
         for _ in range(2):
             watchers.start_soon(poll_ci, forge, session, "topic", load)
     assert len(loads) == len(read_stream(inbox_of(session), after=0)) == 1
+
+
+@pytest.mark.parametrize("was_stored", [False, True])
+async def test_a_failure_is_told_once_after_a_kill_while_telling_it(github, tmp_path, was_stored):
+    github.clone(tmp_path / "clone")
+    git(github.bare, "branch", "topic")
+    github.open_pull("topic")
+    github.set_status(git(github.bare, "rev-parse", "main"), "failure")
+    session, address = ids.uuid7(), checked_address("github", github.url, github.repo)
+    async with open_forge(address, github.token) as forge:
+        await poll_ci(forge, session, "topic")
+        save_ci(session, replace(record := read_ci(session), sending=record.told[-1]))
+        if not was_stored:
+            forget_messages(session)
+        await poll_ci(forge, session, "topic")
+    assert len(read_stream(inbox_of(session), after=0)) == 1
 
 
 def test_a_host_with_no_connection_imports_none_of_this(world):

@@ -25,6 +25,11 @@ async def test_no_key_leaves_and_a_rewrite_replaces_only_our_own(shop, monkeypat
     await pull_shop.no_key_leaves_and_a_rewrite_replaces_only_our_own(shop, monkeypatch)
 
 
+@pytest.mark.parametrize("reason", ["pull_merged", "pull_closed"])
+async def test_work_that_is_pushed_just_after_the_end_is_not_called_an_update(shop, reason):
+    await pull_shop.ended_just_before_a_push(shop, reason)
+
+
 async def test_a_rerun_changes_nothing_even_without_its_record(shop):
     session, path = await shop.session({})
     assert (await shop.pr(session)).reason == "no_changes"

@@ -10,6 +10,7 @@ from dataclasses import replace
 import trio
 
 from actors import Reply
+from craze.forge.address import ForgeAddress
 from craze.forge.errors import Unavailable
 from craze.forge.types import Comment, ForgeRepository, Issue, IssueLabel, Labelling, User
 from craze.runner.post_delivery import SETTLE_SECONDS
@@ -18,6 +19,7 @@ from protocol.frozen import frozen
 from protocol.times import format_time
 from tests.support.scripted_host import NEW_YEAR
 
+ADDRESS = ForgeAddress("gitea", "https://forge.invalid", "team/code")
 CLAIM = "refs/craze/claims/1-1"
 
 
@@ -40,6 +42,8 @@ class ModelForge:
 
 class ForgeLink:
     """Stands for the `Forge` of one machine, whose account is `login`."""
+
+    address = ADDRESS
 
     def __init__(self, forge, rng, login):
         self._forge, self._rng, self.login = forge, rng, login

@@ -15,14 +15,13 @@ from unittest.mock import patch
 import trio
 
 from actors import open_tasks
-from craze.forge.address import ForgeAddress
 from craze.forge.git_remote import GitRemote, RefUpdate
 from craze.forge.profiles import Profile
 from craze.runner import assignment, poller, steps
 from craze.runner.comments import marker_of
 from craze.runner.context import RunnerContext
 from craze.runner.record import AssignmentFiles
-from tests.simulation.forge import CLAIM, ForgeLink, ModelForge, ModelGit
+from tests.simulation.forge import ADDRESS, CLAIM, ForgeLink, ModelForge, ModelGit
 from tests.simulation.harness import empty_home, simulation
 from tests.simulation.seeded_random import SeededRandom
 from tests.support.scheduling import run_seeded
@@ -30,7 +29,6 @@ from tests.support.scripted_host import NEW_YEAR
 
 _LEASE, _POLL, _SMALL_SKEW, _PATIENCE = 60, 8, 5, 600
 _PROFILE = Profile(trusted=("ann",))
-_ADDRESS = ForgeAddress("gitea", "https://forge.invalid", "team/code")
 _skew = ContextVar("skew", default=0)
 
 
@@ -51,7 +49,7 @@ class _Machine(ForgeLink):
             lease_seconds=_LEASE,
             clone=None,
             forge=self,
-            remote=GitRemote(ModelGit(Path(), link=self), _ADDRESS, "token", "origin"),
+            remote=GitRemote(ModelGit(Path(), link=self), ADDRESS, "token", "origin"),
             records=AssignmentFiles(self.login, "code"),
             slots=trio.CapacityLimiter(1),
             once=False,

@@ -86,3 +86,21 @@ async def no_key_leaves_and_a_rewrite_replaces_only_our_own(shop, monkeypatch):
     shop.forge.edit("member", 1, state="closed")
     assert (await shop.pr(session)).reason == "pull_closed"
     assert len(shop.forge.pulls()) == 1
+
+
+async def ended_just_before_a_push(shop, reason):
+    def end_it(step):
+        if step.startswith("pushing") and reason == "pull_merged":
+            shop.forge.merge(1, keep_branch=True)
+        elif step.startswith("pushing"):
+            shop.forge.edit("member", 1, state="closed")
+
+    session, path = await shop.session({"a": "one\n"})
+    await shop.pr(session)
+    (before,) = shop.forge.pulls()
+    write(path, {"b": "two\n"})
+    assert (await open_pull_request(session, end_it)).reason == reason
+    assert (await shop.pr(session)).reason == reason
+    assert read_ci(session.id).cell == f"#1 {reason.removeprefix('pull_')}"
+    assert [each["body"] for each in shop.forge.pulls()] == [before["body"]]
+    assert not await has_reached_target(worktree_of(session.id))

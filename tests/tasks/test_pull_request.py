@@ -2,7 +2,7 @@
 
 import pytest
 
-from craze.store.ci_records import read_ci
+from craze.store.ci_records import forget_ci, read_ci
 from craze.store.message_rules import inbox_of
 from craze.store.messages import read_stream
 from tests.forge.github import GitHub
@@ -34,6 +34,25 @@ async def test_from_draft_to_merged(shop):
 
 async def test_no_key_leaves_and_a_rewrite_replaces_only_our_own(shop, monkeypatch):
     await pull_shop.no_key_leaves_and_a_rewrite_replaces_only_our_own(shop, monkeypatch)
+
+
+@pytest.mark.parametrize("reason", ["pull_merged", "pull_closed"])
+async def test_work_that_is_pushed_just_after_the_end_is_not_called_an_update(shop, reason):
+    await pull_shop.ended_just_before_a_push(shop, reason)
+
+
+async def test_one_that_was_merged_with_anothers_commit_is_found_without_its_record(shop, github):
+    session, _ = await shop.session({"a": "one\n"})
+    opened = await shop.pr(session)
+    forget_ci(session.id)  # As after a kill just before the record was saved.
+    theirs = git(
+        github.bare, "commit-tree", f"{opened.commit}^{{tree}}", "-p", opened.commit, "-mx"
+    )
+    for ref in (f"refs/heads/{opened.branch}", "refs/pull/1/head"):
+        git(github.bare, "update-ref", ref, theirs)
+    github.merge(1)
+    assert (await shop.pr(session)).status == "merged"
+    assert len(github.pulls()) == 1
 
 
 def test_with_only_ghs_token_a_running_host_takes_up_the_watch(world, github):
