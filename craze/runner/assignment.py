@@ -264,9 +264,13 @@ class _AssignmentActor:
         """A merge closes the issue too, so the assignment may have ended without seeing it."""
         context, store = self._context, self._store
         with suppress(Missing):
-            pull = await context.forge.pull(store.record.pull) if store.record.pull else None
+            number = store.record.pull
+            # A kill or a takeover can leave a pull request that the record does not name yet.
+            if not number and (store.record.session or store.record.takeovers):
+                number = await issue_reader.latest_pull(context, store.record)
+            pull = await context.forge.pull(number) if number else None
             if pull and pull.display_state == "merged":
-                await store.write(replace(store.record, ending=steps.MERGED))
+                await store.write(replace(store.record, ending=steps.MERGED, pull=number))
                 await clean_up(context, store, self._lease, pull)
         await self._progress.show(store.record)
         await self._lease.end()

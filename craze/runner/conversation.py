@@ -38,6 +38,12 @@ class Remark:
         return (*dict.fromkeys([self.key, *map(_line_key, self.lines)]),)
 
     @property
+    def keys_without_replies(self) -> tuple[str, ...]:
+        """Of the comments on one line, only the first surely came with the review."""
+        firsts = {(e.path, e.position, e.original_position): e for e in reversed(self.lines)}
+        return replace(self, lines=tuple(firsts.values())).keys
+
+    @property
     def words(self) -> list[str]:
         return [text for text in (self.body, *(each.body for each in self.lines)) if text.strip()]
 

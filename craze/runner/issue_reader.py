@@ -90,16 +90,21 @@ async def queue_first_prompt(context: RunnerContext, store: AssignmentStore) -> 
         is_answered=is_answered,
         has_tools=not context.pool,
     )
-    keys = [*answered, *(key for each in earlier for key in each.keys)]
+    keys = [*answered, *(key for each in earlier for key in each.keys_without_replies)]
     await store.write(steps.with_first_prompt(assignment, prompt, keys))
 
 
 async def _with_earlier_work(context: RunnerContext, assignment: Assignment) -> Assignment:
     """Find the branch and the pull request that the runners before this one left."""
+    pull = await latest_pull(context, assignment)
+    return replace(assignment, start=await context.remote.fetch(assignment.branch), pull=pull)
+
+
+async def latest_pull(context: RunnerContext, assignment: Assignment) -> int:
+    """The number of the pull request from the assignment's branch, or 0."""
     forge, branch = context.forge, assignment.branch
     pulls = await forge.pulls_from(branch, "open") or await forge.pulls_from(branch, "closed")
-    pull = max((each.number for each in pulls), default=0)
-    return replace(assignment, start=await context.remote.fetch(branch), pull=pull)
+    return max((each.number for each in pulls), default=0)
 
 
 def _answered_keys(assignment: Assignment, remarks: Iterable[Remark]) -> list[str]:

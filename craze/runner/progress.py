@@ -22,6 +22,7 @@ class ProgressComment:
         text = progress_text(assignment, record.pull if record else None, login)
         if (body := comments.marked(text, post_id)) == self._shown:
             return
+        self._shown = ""  # An edit that fails may still be made.
         with suppress(Rejected, Forbidden):
             for each in await forge.comments(assignment.issue):
                 is_ours = each.user.login in (login, *assignment.accounts)

@@ -1,13 +1,18 @@
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 import trio
 
+from craze.forge.errors import Unavailable
 from craze.forge.git_remote import RefUpdate
 from craze.runner import comments, steps
 from craze.runner.assignment import run_assignment
+from craze.runner.conversation import ConversationReader, unread
+from craze.runner.issue_reader import queue_first_prompt
 from craze.runner.leases import LeaseKeeper, LeaseLost, read_lease
 from craze.runner.post_delivery import deliver
+from craze.runner.progress import ProgressComment
 from craze.runner.record import AssignmentStore
 from tests.support.repository import commit, git
 
@@ -80,3 +85,51 @@ async def test_the_outcome_of_a_deleted_issue_is_kept(context, concluded, github
     github.issues.clear()
     ended = await emptied(context, steps.withdrawn(concluded))
     assert [post.body.split()[0] for post in ended.undelivered] == ["Done"]
+
+
+async def test_a_merge_is_cleaned_up_though_the_record_lacks_its_pull_request(
+    context, concluded, github
+):
+    git(github.bare, "branch", concluded.branch)
+    github.merge(github.open_pull(concluded.branch), keep_branch=True)
+    just_taken_over = steps.withdrawn(replace(concluded, takeovers=1, outbox=()))
+    await run_assignment(lambda _: None, context, just_taken_over)
+    assert context.records.read(concluded.key).ending == steps.MERGED
+    assert git(github.bare, "branch") == "* main"
+
+
+async def test_the_progress_comment_is_mended_after_an_edit_whose_answer_was_lost(
+    context, concluded, github
+):
+    def lose_the_answer(exchange):
+        if exchange.command != "PATCH":
+            return serve(exchange)
+        with patch.object(exchange, "answer"):
+            serve(exchange)
+        return exchange.answer(502, {})
+
+    waiting = await emptied(context, steps.claimed(concluded))
+    progress, serve = ProgressComment(context, keeper(context, waiting)), github.serve
+    await progress.show(waiting)
+    github.serve = lose_the_answer
+    with pytest.raises(Unavailable):
+        await progress.show(replace(waiting, declined=True))
+    assert github.posts(waiting.issue)[-1].startswith("**Declined")
+    github.serve = serve
+    await progress.show(waiting)
+    assert github.posts(waiting.issue)[-1].startswith("**Waiting")
+
+
+async def test_a_takeover_hears_a_request_in_the_thread_of_an_answered_review(
+    context, concluded, github
+):
+    git(github.bare, "branch", concluded.branch)
+    github.review("member", pull := github.open_pull(concluded.branch), "", "a", "@bot One")
+    (review,) = github.issues[pull]["_reviews"]
+    review["_remarks"].append({**review["_remarks"][0], "id": 999, "body": "@bot Two"})  # As Gitea.
+    answer_id = steps.stable_id(concluded, f"review-{review['id']}")
+    github.comment("bot", pull, comments.marked("Done", answer_id))
+    taken_over = replace(concluded, takeovers=1, accounts=("bot",), taken=(), outbox=())
+    await queue_first_prompt(context, store := AssignmentStore(context.records, taken_over))
+    remarks = await ConversationReader(context.forge).read(store.record)
+    assert [each.words for each in unread(remarks, store.record.taken)] == [["@bot Two"]]

@@ -30,14 +30,20 @@ class ModelForge:
         self.tasks, self.on_write = tasks, on_write
         self.issue = Issue(number=1, title="Fix", user=User("ann"), labels=(IssueLabel("craze"),))
         self.comments, self.refs, self.messages = [], {"refs/heads/main": "base"}, {}
+        self.places = {}
 
     @property
     def lease(self):
         return json.loads(self.messages.get(self.refs.get(CLAIM), "{}"))
 
-    def add_comment(self, login, body):
+    def comments_on(self, place):
+        return [each for each in self.comments if self.places[each.id] == place]
+
+    def add_comment(self, login, body, place=1):
+        """`place` is the number of an issue or a pull request, or the key of a review."""
         at, number = format_time(NEW_YEAR + trio.current_time()), len(self.comments)
         self.comments.append(Comment(id=number, body=body, user=User(login), created_at=at))
+        self.places[number] = place
 
 
 class ForgeLink:
@@ -97,12 +103,12 @@ class ForgeLink:
         return [issue] if issue.has_label(label) and issue.state == "open" else []
 
     async def comments(self, number):
-        return await self._read(self._forge.comments.copy)
+        return await self._read(lambda: self._forge.comments_on(number))
 
     async def post_comment(self, number, body):
         def write():
             self._forge.on_write(self, {})
-            self._forge.add_comment(self.login, body)
+            self._forge.add_comment(self.login, body, number)
 
         await self._write(write, SETTLE_SECONDS)
 
@@ -123,10 +129,12 @@ class ForgeLink:
                 commit = await self._read(lambda: forge.refs.get(ref))
                 return f"{commit}\t{ref}" if commit else ""
             case ["fetch", *_, ref]:
-                self._objects.add(await self._read(lambda: forge.refs[ref]))
+                self._objects.add(await self._read(lambda: forge.refs.get(ref)))
                 return ""
             case ["push", *_]:
                 return await self._write(lambda: self._push(arguments), 30)
+            case ["update-ref", *_]:
+                return ""
             case ["mktree"]:
                 return "tree"
             case ["commit-tree", *_]:
@@ -149,7 +157,7 @@ class ForgeLink:
         moves = {ref: commit for ref, commit in wanted.items() if ref not in stale}
         if moves and not (stale and "--atomic" in arguments):
             self._forge.on_write(self, moves)
-            refs.update(moves)
+            self._forge.refs = {ref: commit for ref, commit in (refs | moves).items() if commit}
         return "".join(f"!\t{ref}\t[rejected] (stale info)\n" for ref in stale)
 
 

@@ -1,9 +1,9 @@
-"""The model forge's pull requests and their checks, and the unreliable way to them."""
+"""The model forge's pull requests, their checks and reviews, and the unreliable way to them."""
 
 from dataclasses import replace
 
 from craze.forge.errors import Rejected
-from craze.forge.types import BranchTip, CheckRun, PullRequest
+from craze.forge.types import BranchTip, CheckRun, PullRequest, PullReview
 from tests.simulation.forge import ADDRESS, ForgeLink, ModelForge
 
 FIRST_PULL = 2
@@ -15,7 +15,7 @@ class PullForge(ModelForge):
 
     def __init__(self, tasks, on_write=lambda *_: None):
         super().__init__(tasks, on_write)
-        self._pulls, self.checks = {}, {}
+        self._pulls, self._reviews, self.checks = {}, [], {}
 
     def tip(self, branch):
         return self.refs.get(f"refs/heads/{branch}", "")
@@ -50,6 +50,22 @@ class PullForge(ModelForge):
     def change_pull(self, number=FIRST_PULL, **changes):
         self._pulls[number] = replace(self.pull(number), **changes)
 
+    @property
+    def reviews(self):
+        counts = (len(self.comments_on(f"review-{each.id}")) for each in self._reviews)
+        return [replace(e, comments_count=n) for e, n in zip(self._reviews, counts, strict=True)]
+
+    def add_review(self, login, words, state):
+        """A review of one line. As on Gitea, replies join it. Return its key."""
+        self.add_comment(login, words, key := f"review-{len(self._reviews)}")
+        line = self.comments[-1]
+        self._reviews.append(
+            PullReview(
+                id=len(self._reviews), state=state, user=line.user, submitted_at=line.created_at
+            )
+        )
+        return key
+
     def set_check(self, commit, status):
         self.checks[commit] = [CheckRun("tests", status, f"https://ci.invalid/{commit}")]
 
@@ -71,6 +87,15 @@ class PullLink(ForgeLink):
 
     async def describe_pull(self, number, body):
         await self._write(lambda: self._forge.change_pull(number, body=body), 0)
+
+    async def reviews(self, pull):
+        return await self._read(lambda: self._forge.reviews)
+
+    async def review_comments(self, pull, review):
+        return await self.comments(f"review-{review}")
+
+    async def reply_on_line(self, pull, comment, body):
+        await self.post_comment(self._forge.places[comment.id], body)
 
     async def checks(self, commit):
         return await self._read(lambda: self._forge.checks.get(commit, []))

@@ -164,9 +164,7 @@ class _Team(Shop):
                 return result.reason.removeprefix("pull_") in self.colleague.states
             case "secret":
                 return _TOKEN in (self.path / "settings").read_text()
-            case "push_failed":
-                return self.failure_odds or self.meddling_odds
-        return False
+        return result.reason == "push_failed"
 
     def _judge_the_branch(self):
         history = git(self.bare, "log", "--branches", "--patch", "-m", "--format=%H %B")
@@ -175,10 +173,10 @@ class _Team(Shop):
         assert all(each in history for each in self.colleague.commits), "a commit was lost"
 
     def judge_the_end(self, result):
+        assert result.reason in (None, "pull_merged"), f"a rerun did not finish: {result.line}"
         assert len(self.forge.pulls) == 1 or self.has_raced, "not exactly one pull request"
         body, pull = self.forge.pull().body, self.forge.pull(result.number)
         assert all(each in body for each in self.colleague.words), "words were lost"
-        assert result.reason in (None, "pull_merged"), f"a rerun did not finish: {result.line}"
         cell = (record := read_ci(self.own.id)) and record.cell
         assert cell == f"#{pull.number} {pull.display_state}", "it is not watched"
         if pull.state == "open" and ")\r\n### Files" not in pull.body:

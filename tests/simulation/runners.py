@@ -21,18 +21,19 @@ from craze.runner import assignment, poller, steps
 from craze.runner.comments import marker_of
 from craze.runner.context import RunnerContext
 from craze.runner.record import AssignmentFiles
+from craze.workspace.repository import Repository
 from tests.simulation.forge import ADDRESS, CLAIM, ForgeLink, ModelForge, ModelGit
 from tests.simulation.harness import empty_home, simulation
 from tests.simulation.seeded_random import SeededRandom
 from tests.support.scheduling import run_seeded
 from tests.support.scripted_host import NEW_YEAR
 
-_LEASE, _POLL, _SMALL_SKEW, _PATIENCE = 60, 8, 5, 600
-_PROFILE = Profile(trusted=("ann",))
+LEASE, _POLL, _SMALL_SKEW, _PATIENCE = 60, 8, 5, 600
+_PROFILE = Profile(trusted=("ann",), ci_interval=_POLL)
 _skew = ContextVar("skew", default=0)
 
 
-class _Machine(ForgeLink):
+class Machine(ForgeLink):
     """Its sessions outlive its runner."""
 
     def __init__(self, forge, rng, name, skew):
@@ -46,8 +47,8 @@ class _Machine(ForgeLink):
             profile=_PROFILE,
             read_profile=lambda: _PROFILE,
             runner_name="runner",
-            lease_seconds=_LEASE,
-            clone=None,
+            lease_seconds=LEASE,
+            clone=Repository(Path(), Path(), Path()),
             forge=self,
             remote=GitRemote(ModelGit(Path(), link=self), ADDRESS, "token", "origin"),
             records=AssignmentFiles(self.login, "code"),
@@ -69,7 +70,7 @@ class _Machine(ForgeLink):
                 async with open_tasks() as tasks:
                     tasks.start_soon(self._lose_link)
                     await self.run()
-            await trio.sleep(rng.choice([0, 0, 1.5 * _LEASE]))
+            await trio.sleep(rng.choice([0, 0, 1.5 * LEASE]))
         self.failure_odds = 0
         if self.login == "bot-0" or rng.chance(0.6):
             await self.run()
@@ -77,11 +78,11 @@ class _Machine(ForgeLink):
     async def _lose_link(self):
         while True:
             self.failure_odds = self._rng.choice([0, 0.1, 1])
-            await trio.sleep(self._rng.uniform(0, 2 * _LEASE))
+            await trio.sleep(self._rng.uniform(0, 2 * LEASE))
 
     async def take_turn(self, record):
         self.sessions.add(record.worktree)
-        end = trio.current_time() + self._rng.choice([1, 1, 20, 1.5 * _LEASE])
+        end = trio.current_time() + self._rng.choice([1, 1, 20, 1.5 * LEASE])
         await trio.sleep_until(self.turn_ends.setdefault((record.worktree, record.turn.id), end))
 
 
@@ -116,13 +117,15 @@ async def _no_proxy(started, serve, grant):
     await trio.sleep_forever()
 
 
-class _Team:
+class Team:
+    FORGE, MACHINE, AGREEMENT_ODDS = ModelForge, Machine, 0.85
+
     def __init__(self, rng, tasks):
-        self.forge, self.complaints = ModelForge(tasks, self._judge_write), []
-        self.clocks_agree = rng.chance(0.85)
-        skew = _SMALL_SKEW if self.clocks_agree else 2 * _LEASE
+        self.forge, self.complaints = self.FORGE(tasks, self._judge_write), []
+        self.clocks_agree = rng.chance(self.AGREEMENT_ODDS)
+        skew = _SMALL_SKEW if self.clocks_agree else 2 * LEASE
         self.machines = [
-            _Machine(self.forge, rng, f"bot-{number}", rng.uniform(-skew, skew))
+            self.MACHINE(self.forge, rng, f"bot-{number}", rng.uniform(-skew, skew))
             for number in range(rng.few(2, 5))
         ]
 
@@ -151,9 +154,9 @@ class _Team:
             return
         elif not refs:
             self.complaints.append("a runner commented without the lease")
-        elif NEW_YEAR + now < lease["renewedAt"] + _LEASE - _SMALL_SKEW:
+        elif NEW_YEAR + now < lease["renewedAt"] + LEASE - _SMALL_SKEW:
             self.complaints.append("a lease was taken before it had expired")
-        elif holder.is_up and now - holder.troubled_at > _LEASE:
+        elif holder.is_up and now - holder.troubled_at > LEASE:
             self.complaints.append("a healthy runner lost its lease")
 
     async def expect(self, condition, complaint):
@@ -166,12 +169,12 @@ class _Team:
 
 async def _run(rng):
     async with open_tasks() as tasks:
-        team, asked = _Team(rng, tasks), {"Fix"}
-        forge, calm = team.forge, rng.few(2, 8) * _LEASE * rng.uniform(0.2, 1.5)
+        team, asked = Team(rng, tasks), {"Fix"}
+        forge, calm = team.forge, rng.few(2, 8) * LEASE * rng.uniform(0.2, 1.5)
         for machine in team.machines:
             tasks.start_soon(machine.suffer, calm)
         for _ in range(rng.few(0, 8)):
-            await trio.sleep(rng.uniform(1, _LEASE))
+            await trio.sleep(rng.uniform(1, LEASE))
             asked.add(request := rng.name("request-"))
             forge.add_comment("ann", f"@craze {request}")
         await trio.sleep_until(calm)
@@ -179,7 +182,7 @@ async def _run(rng):
             await team.expect(lambda: team.answered == asked, "a request got no answer")
             await team.expect(lambda: team.at_work in ([], [team.holder]), "two agents work on")
         forge.issue, last = replace(forge.issue, state="closed"), forge.lease.get("claim")
-        await trio.sleep(2 * _LEASE)
+        await trio.sleep(2 * LEASE)
         await team.expect(lambda: not team.at_work, "an agent works on a closed issue")
         if last and last == forge.lease["claim"] and team.holder.is_up:
             await team.expect(lambda: forge.lease.get("ended"), "the lease never ended")
@@ -188,17 +191,22 @@ async def _run(rng):
     return forge.lease.get("takeovers", 0)
 
 
-def simulate_runners(seed):
-    """Return how many times the assignment was taken over."""
+def run_runners(name, seed, run, turns, *more_stand_ins):
     rng = SeededRandom(seed)
     stand_ins = [
         (time, "time", lambda: NEW_YEAR + trio.current_time() + _skew.get()),
         (poller, "random", rng),
-        (assignment, "TurnDriver", _ModelTurns),
+        (assignment, "TurnDriver", turns),
         (assignment, "stop_work", _stop_work),
         (assignment, "run_proxy", _no_proxy),
+        *more_stand_ins,
     ]
-    with simulation("runners", seed), empty_home(), ExitStack() as patches:
+    with simulation(name, seed), empty_home(), ExitStack() as patches:
         for stand_in in stand_ins:
             patches.enter_context(patch.object(*stand_in))
-        return run_seeded(seed, _run, rng)
+        return run_seeded(seed, run, rng)
+
+
+def simulate_runners(seed):
+    """Return how many times the assignment was taken over."""
+    return run_runners("runners", seed, _run, _ModelTurns)

@@ -20,7 +20,10 @@ def test_a_pull_request_is_opened():
 @pytest.mark.long
 def test_pull_requests_are_updated_refused_and_ended():
     wanted = {"updated", "conflict", "secret", "pull_merged"}
-    assert any(wanted.difference_update(simulate_pull_request(e)) or not wanted for e in range(99))
+    for seed in range(99):
+        if not (wanted := wanted.difference(simulate_pull_request(seed))):
+            break
+    assert not wanted
 
 
 def test_a_session_is_told_of_more_failures_than_may_wake_it():
@@ -66,6 +69,8 @@ FAULTS = {
     "no merge": (ForgeBranch, "take_in", do_nothing, "did not finish"),
     "no record": (pull_request, "adopt_pull", do_nothing, "not watched"),
 }
+CAUGHT_BY = {"no scan": 7, "a forced push": 10, "a new description": 2, "no description": 6}
+"""A seed is slow, so these are tried first."""
 CI_FAULTS = {
     "no memory": (ci_rules, "notices_for", forget_what_was_told, "told twice"),
     "no second look": (ci_watch, "_settled", lambda record: record, "failure was never told"),
@@ -83,7 +88,7 @@ CI_FAULTS = {
 def test_a_fault_that_is_put_into_craze_pr_is_caught(planted, monkeypatch):
     owner, name, fault, complaint = FAULTS[planted]
     monkeypatch.setattr(owner, name, fault)
-    assert is_caught(simulate_pull_request, complaint, range(60))
+    assert is_caught(simulate_pull_request, complaint, [CAUGHT_BY.get(planted, 0), *range(60)])
 
 
 @pytest.mark.long
