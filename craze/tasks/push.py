@@ -93,7 +93,8 @@ class ForgeBranch:
     async def push(self, guard: PushGuard) -> str:
         """Push the session's branch, and return its commit. Call `take_in` first."""
         shell, git = self.work.shell, self.work.shell.outside
-        if await shell.sync() == self.commit:
+        if await shell.sync() == self.commit:  # A killed run may not have noted its push.
+            await git.run("update-ref", self._ref(f"pushed/{self.name}"), self.commit)
             return self.commit
         await self._leave_out_what_must_not_go(guard)
         tip = await sign_branch(shell, self.target.commit)
@@ -119,6 +120,8 @@ class ForgeBranch:
             return True
         if not await git.commit_of(commit):
             return False
+        if self.pushed and await git.is_ancestor(self.pushed, commit):  # The base may have it too.
+            return True
         known = ("--not", self.target.commit, self.base)
         beyond = await git.line("rev-list", commit, *known)
         own = await git.line("rev-list", ref, *known)

@@ -56,8 +56,8 @@ class _Link(PullLink):
 
     async def create_pull(self, **terms):
         """One that appears or is reopened during a run can slip between two of its requests."""
-        if not self._had_pull or "open" in self._team.colleague.states[self._states_before :]:
-            self._team.has_raced |= bool(self._forge.pulls)
+        was_reopened = "open" in self._team.colleague.states[self._states_before :]
+        assert was_reopened or not self._had_pull, "a second pull request is opened"
         return await super().create_pull(**terms)
 
 
@@ -69,7 +69,7 @@ class _Team(Shop):
         self.git("config", f"url.{bare}.insteadOf", f"{ADDRESS.web}.git")
         self.rng, self.bare, self.processes = rng, bare, Processes(rng)
         self.failure_odds, self.meddling_odds = rng.choice([0, 0, 0.06]), rng.choice([0.05, 0.3])
-        self.files, self.outcomes, self.has_raced = set(), [], False
+        self.files, self.outcomes = set(), []
         place = {"forge": ADDRESS.kind, "url": ADDRESS.url, "repository": ADDRESS.repository}
         save_profile("own", Profile(**place, token=_TOKEN, directory=str(self.root)))
 
@@ -174,7 +174,6 @@ class _Team(Shop):
 
     def judge_the_end(self, result):
         assert result.reason in (None, "pull_merged"), f"a rerun did not finish: {result.line}"
-        assert len(self.forge.pulls) == 1 or self.has_raced, "not exactly one pull request"
         body, pull = self.forge.pull().body, self.forge.pull(result.number)
         assert all(each in body for each in self.colleague.words), "words were lost"
         cell = (record := read_ci(self.own.id)) and record.cell

@@ -63,7 +63,7 @@ FAULTS = {
     "no scan": (PushGuard, "objection", do_nothing, "secret was pushed"),
     "a forced push": (PushGuard, "send", force, "commit was lost"),
     "no second push": (ForgeBranch, "push", claim_to_push, "untrue"),
-    "no look at closed ones": (PullOpener, "_find_pull", ignore_closed_ones, "exactly one"),
+    "no look at closed ones": (PullOpener, "_find_pull", ignore_closed_ones, "second pull"),
     "a new description": (pull_request, "updated_description", write_afresh, "words were lost"),
     "no description": (PullOpener, "_update_description", do_nothing, "out of date"),
     "no merge": (ForgeBranch, "take_in", do_nothing, "did not finish"),

@@ -41,7 +41,10 @@ async def test_work_that_is_pushed_just_after_the_end_is_not_called_an_update(sh
     await pull_shop.ended_just_before_a_push(shop, reason)
 
 
-async def test_one_that_was_merged_with_anothers_commit_is_found_without_its_record(shop, github):
+@pytest.mark.parametrize("is_squashed", [True, False])
+async def test_one_that_was_merged_with_anothers_commit_is_found_without_its_record(
+    shop, github, is_squashed
+):
     session, _ = await shop.session({"a": "one\n"})
     opened = await shop.pr(session)
     forget_ci(session.id)  # As after a kill just before the record was saved.
@@ -51,6 +54,8 @@ async def test_one_that_was_merged_with_anothers_commit_is_found_without_its_rec
     for ref in (f"refs/heads/{opened.branch}", "refs/pull/1/head"):
         git(github.bare, "update-ref", ref, theirs)
     github.merge(1)
+    if not is_squashed:
+        git(github.bare, "update-ref", "refs/heads/main", theirs)
     assert (await shop.pr(session)).status == "merged"
     assert len(github.pulls()) == 1
 
