@@ -221,13 +221,18 @@ def _stop_steps(config: HubConfig, children: _Children) -> list[StopStep]:
         config.stop.make("closed")  # After a crash or a cancel, nobody has made it yet.
         log.info("stopping: %s", config.stop.cause)
 
+    async def stop_scheduler() -> None:
+        if config.deferred:
+            config.deferred.is_stopped = True
+        await _stop_if_started(children.scheduler)
+
     def remove_endpoint() -> None:
         if config.endpoint:
             config.endpoint.close()
 
     return [
         StopStep("refuse new requests", refuse_new_requests),
-        StopStep("stop the scheduler", partial(_stop_if_started, children.scheduler), grace=30),
+        StopStep("stop the scheduler", stop_scheduler, grace=30),
         StopStep("stop listening", partial(_stop_if_started, children.listener)),
         StopStep("remove the record and the socket", remove_endpoint),
         StopStep("let creates finish", partial(children.creates.value.ask, Drain), grace=10),

@@ -1,7 +1,7 @@
 """`session.create`: its params, and the steps of one.
 
 A new hub remembers no earlier create. When a caller repeats one, the hub finds its `requestId` in
-the host's registry entry, and takes that create over.
+a deferred record or in the host's registry entry, and takes that create over.
 """
 
 import hashlib
@@ -18,7 +18,7 @@ from craze.hub.first_prompt import await_start_and_prompt, start_failed, started
 from craze.hub.hosts import Hosts, known_hosts
 from craze.hub.scheduler import DeferredWork
 from craze.store.config import load_config
-from craze.store.deferred import StartSession
+from craze.store.deferred import DeferredStore, StartSession
 from craze.store.paths import namespace
 from craze.store.registry import HostEntry, reserved_host_id
 from craze.system import ids
@@ -100,6 +100,9 @@ async def create_session(
 
     If this is cancelled, a host that is already up stays, so that a repeat finds it.
     """
+    # The records come first: a host is listed before its record goes, so one of the two is seen.
+    if deferred and (session_id := _stored_by_earlier_try(params, request_id)):
+        return await _await_deferred(hosts, deferred, session_id)
     if entry := _host_of_earlier_try(hosts, params, request_id):
         return await _take_over(hosts, entry, params)
     may_wait = params.task or (params.prompt and load_config().max_working < math.inf)
@@ -127,7 +130,7 @@ async def _create_deferred(
     caller_env: Environment | None,
 ) -> Created:
     """Leave the start to the scheduler, which alone hands out slots. Raises `Refusal`."""
-    from craze.hub.defer import await_start_if_due, defer_start  # It brings in SQLite and git.
+    from craze.hub.defer import defer_start  # It brings in SQLite and git.
 
     spec, task = _checked_spec(params), params.task or TaskTerms()
     start = StartSession(
@@ -146,6 +149,12 @@ async def _create_deferred(
         session_id = await defer_start(deferred, start, task.after, env)
     except Failure as failure:
         raise Refusal("bad_request", str(failure)) from None
+    return await _await_deferred(hosts, deferred, session_id)
+
+
+async def _await_deferred(hosts: Hosts, deferred: DeferredWork, session_id: str) -> Created:
+    from craze.hub.defer import await_start_if_due
+
     try:
         if waiting := await await_start_if_due(deferred, session_id):
             return Created(waiting.roster_row(), "waiting")
@@ -155,6 +164,16 @@ async def _create_deferred(
         return Created(await started_row(hosts, entry), "accepted")
     ended = f"session {ids.short_id(session_id)} got its prompt, and its host has already gone"
     raise Refusal("host_unreachable", ended)
+
+
+def _stored_by_earlier_try(params: CreateParams, request_id: str) -> str | None:
+    """The session that a create with this id left to the scheduler. Refuses other params."""
+    for task in DeferredStore().tasks() if request_id else ():
+        if isinstance(task.action, StartSession) and task.action.request_id == request_id:
+            if task.action.request_hash != params.digest:
+                raise request_conflict(request_id)
+            return task.session_id
+    return None
 
 
 def _host_of_earlier_try(hosts: Hosts, params: CreateParams, request_id: str) -> HostEntry | None:
@@ -168,7 +187,10 @@ def _host_of_earlier_try(hosts: Hosts, params: CreateParams, request_id: str) ->
 
 
 async def _take_over(hosts: Hosts, entry: HostEntry, params: CreateParams) -> Created:
-    created = await _finish(hosts, entry, "")
+    if entry.ready:  # It did start, even if it is leaving by now.
+        created = Created(await started_row(hosts, entry), "none")
+    else:
+        created = await _finish(hosts, entry, "")
     return (
         replace(created, prompt="unknown", prompt_error=_TAKEN_OVER) if params.prompt else created
     )

@@ -15,6 +15,7 @@ from craze.client.pools.sessions import pool_session, resume_record, resuming_ro
 from craze.client.waiting import WaitingSession, find_waiting
 from craze.errors import Failure
 from craze.fleet.sessions import read_fleet
+from craze.hub.create_actor import hub_closing
 from craze.hub.hosts import Hosts
 from craze.hub.scheduler import DeferredWork, HeldInMemory
 from craze.store.budget_rules import budget_name
@@ -47,16 +48,11 @@ _POLL_SECONDS = 0.1
 async def defer_start(
     work: DeferredWork, start: StartSession, wanted: tuple[str, ...], env: Mapping[str, str]
 ) -> str:
-    """Store the session, unless this request already has, and return its id. Raises `Failure`."""
+    """Store the session, and return its id. Raises `Failure`."""
     tasks = await trio.to_thread.run_sync(DeferredStore().tasks)
     starts = {
         each.session_id: each.action for each in tasks if isinstance(each.action, StartSession)
     }
-    for session_id, earlier in starts.items():
-        if start.request_id and earlier.request_id == start.request_id:
-            if earlier.request_hash != start.request_hash:
-                raise Failure("that requestId already belongs to a create with other params")
-            return session_id
     if sum(each.session_id in starts and not each.withdrawn for each in tasks) >= MOST_WAITING:
         raise Failure(f"{MOST_WAITING} sessions are waiting already; stop some first")
     after = await trio.to_thread.run_sync(_whole_ids, wanted)
@@ -85,7 +81,7 @@ async def defer_start(
 
 
 async def await_start_if_due(work: DeferredWork, session_id: str) -> WaitingSession | None:
-    """The session if it has to wait, or None once it has started. Raises `Failure`.
+    """The session if it has to wait, or None once it has started. Raises `ExpectedError`.
 
     One that waits for nothing fails as any other create does, and is then not kept.
     """
@@ -97,6 +93,8 @@ async def await_start_if_due(work: DeferredWork, session_id: str) -> WaitingSess
             await work.swap(record, None)
             await trio.to_thread.run_sync(forget_metadata, session_id)
             raise Failure(record.error)
+        if work.is_stopped:  # The caller asks the next hub.
+            raise hub_closing()
         if waiting.start.spec.pool:  # From its submission on, it waits for the engine.
             if record.job_pending:
                 break

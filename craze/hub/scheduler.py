@@ -56,6 +56,8 @@ class DeferredWork:
         self._store = DeferredStore()
         self.in_memory: dict[str, HeldInMemory] = {}
         """By the record's id. A create adds an entry, and the record's last action removes it."""
+        self.is_stopped = False
+        """The hub has stopped its scheduler, so only the next hub will begin a record."""
 
     def now(self) -> float:
         return time.time()

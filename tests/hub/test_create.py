@@ -3,8 +3,13 @@ import json
 import pytest
 import trio
 
+from craze.hub.create import CreateParams, create_session
 from craze.hub.create_actor import IN_FLIGHT
+from craze.hub.scheduler import DeferredWork
+from craze.store.deferred import DeferredStore
 from craze.store.paths import cache_path
+from protocol.control.errors import Refusal
+from protocol.control.hub import TaskTerms
 from protocol.control.launch import LaunchSpec
 from tests.hub.scripted_hub import fresh_info, open_hosts, open_hub_over, open_scripted_hub
 from tests.support.scripted_agent import Script
@@ -116,6 +121,27 @@ async def test_the_next_hub_takes_over_a_create_and_sends_no_prompt(autojump_clo
         assert (len(hosts.requests), script.prompts) == (1, [])
         async with open_hub_over(hosts) as hub:
             assert await create(hub, prompt="another") == "request_conflict"
+
+
+async def test_a_repeat_finds_a_session_that_started_though_its_host_is_leaving(autojump_clock):
+    async with open_hosts() as hosts:
+        async with open_hub_over(hosts) as hub:
+            first = await create(hub, prompt="once")
+        hosts.dialers.clear()
+        async with open_hub_over(hosts) as hub:
+            again = await create(hub, prompt="once")
+    assert again["session"]["sessionId"] == first["session"]["sessionId"]
+
+
+async def test_a_create_does_not_wait_for_a_stopped_scheduler_and_is_stored_once():
+    params = CreateParams("/", LaunchSpec(provider="cursor"), "once", task=TaskTerms())
+    work = DeferredWork()
+    work.is_stopped = True
+    async with open_hosts() as hosts:
+        for _ in range(2):
+            with pytest.raises(Refusal, match="the hub is exiting"):
+                await create_session(hosts, work, params, "r1", None)
+    assert len(DeferredStore().tasks()) == 1
 
 
 async def test_a_request_id_of_another_craze_directory_is_not_ours(autojump_clock):

@@ -160,6 +160,10 @@ class Computer:
         except HubRunning:
             line.send(ReadyLine(ok=False, held=Holder("", "", 0)))
 
+    async def _login_environment(self, env):
+        await self.pause()
+        return {**env, "KEY": "of the login shell"}
+
     def _agent_maker(self, provider, config):
         return lambda launch: _Agent(self, provider.id, launch)
 
@@ -169,7 +173,7 @@ class Computer:
             (hub_finder, "spawn_detached", self._spawn),
             (session_setup, "agent_maker", self._agent_maker),
             (session_setup, "SessionConfig", partial(SessionConfig, clock=self.now)),
-            (hosts, "login_environment", _login_environment),
+            (hosts, "login_environment", self._login_environment),
         ]
 
     @classmethod
@@ -197,7 +201,3 @@ class Computer:
                     assert not computer.complaints, computer.complaints[0]
                 assert not timer.cancelled_caught, "the run is stuck"
                 return {*computer.met}
-
-
-async def _login_environment(env):
-    return {**env, "KEY": "of the login shell"}

@@ -31,7 +31,7 @@ _TRIES = 8
 class _Day(Computer):
     def __init__(self, kernel, home):
         super().__init__(kernel, home)
-        self.harms_left = self.rng.choice([0, 1, 1, 2, 3])
+        self.harms, self.harms_left = set(), self.rng.choice([0, 1, 1, 2, 3])
         self.keys, self.created, self.reopen_keys, self.rosters = {}, {}, {}, []
 
     # The harm.
@@ -52,6 +52,7 @@ class _Day(Computer):
         kind = {"kill a host": "host", "drop a link": "client"}.get(harm, "hub")
         if victims := self.kernel.running(kind):
             victim = newest if newest in victims else self.rng.choice(victims)
+            self.harms.add(harm)
             self.met.add(harm)
             if harm == "drop a link":
                 for stream in victim.streams:
@@ -71,10 +72,10 @@ class _Day(Computer):
             try:
                 return await ask()
             except Unreachable as error:
-                self.require(self.met, f"no answer, though nothing was harmed: {error}")
+                self.require(self.harms, f"no answer, though nothing was harmed: {error}")
             except Refusal as refusal:
                 if refusal.reason != "closing":
-                    self.require("kill a host" in self.met, f"refused for no reason: {refusal}")
+                    self.require("kill a host" in self.harms, f"refused for no reason: {refusal}")
                     return None
             await self.pause()
         raise AssertionError("the hub never answers")
@@ -96,7 +97,8 @@ class _Day(Computer):
                 self.require(host.row.session_id == session_id, "spliced to the wrong host")
                 await trio.sleep(self.rng.choice([0, 0, 1]))
         except ExpectedError as error:
-            self.require(self.met, f"a splice failed, though nothing was harmed: {error}")
+            has_left = all(host.stop.made for host in self.hosts_of(session_id))
+            self.require(self.harms or has_left, f"a splice failed for no reason: {error}")
 
     async def _reopen(self, session_id, answers):
         await self.pause()
@@ -122,7 +124,7 @@ class _Day(Computer):
         await self._at_once(self.rng.choice([1, 1, 2]), self._create, call)
         if name in self.created and self.rng.chance(0.4):
             session_id, answers = self.created[name][0].session.session_id, []
-            await self.until(lambda: saved_row(session_id) or self.met, "it was not saved")
+            await self.until(lambda: saved_row(session_id) or self.harms, "it was not saved")
             for host in self.hosts_of(session_id):
                 host.stop.make("SIGTERM")
             if saved_row(session_id):
@@ -197,7 +199,7 @@ class _Day(Computer):
     def _check_sessions(self):
         for name, answers in self.created.items():
             prompts = [each for each in self.heard if each.text == name]
-            if "kill a host" not in self.met and any(a.prompt == "accepted" for a in answers):
+            if "kill a host" not in self.harms and any(a.prompt == "accepted" for a in answers):
                 assert prompts, f"{name} was accepted, and never reached its agent"
             assert len(prompts) == len({each.session_id for each in prompts}), "prompted twice"
         for path in self.home.rglob("*"):
