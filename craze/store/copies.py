@@ -51,6 +51,8 @@ class SessionCopy:
     """Its repository there."""
     agreed: WorkState | None = None
     """The state in which both worktrees were last known to be."""
+    is_being_replaced: bool = False
+    """The session's files were being put in its place, so a difference may be no work of ours."""
     is_in_a_turn: bool = False
     """It was working when its files were copied."""
     left_out: str = ""

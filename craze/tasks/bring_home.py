@@ -4,9 +4,9 @@ The session gets a copy here: a worktree under its own id, with its journals and
 review, a landing and a pull request then work on that as on any worktree, also once the other
 machine is gone. What they change in the copy, such as a merge with conflicts, is sent back.
 
-Both sides remember nothing but the state in which they last agreed. So after a crash, whichever
-side differs from that state is the newer one. If both do, the session's own files count, and a ref
-keeps the copy's.
+The copy's record has the state in which both sides last agreed, and whichever side differs from
+that is the newer one. If both do, or a crash came while the copy was being replaced, the session's
+own files count, and a ref keeps the copy's.
 
 A session that works in a clone of its machine's own is copied to a mirror, only to be reviewed.
 """
@@ -72,6 +72,7 @@ from craze.workspace.worktrees.record import (
     source_checkout,
     worktree_of,
 )
+from craze.workspace.worktrees.removal import discard
 from craze.workspace.worktrees.setup import run_command
 from craze.workspace.worktrees.target import target_of
 from protocol.control.launch import LaunchSpec
@@ -118,7 +119,7 @@ async def bring_home(session_id: str, report: OnNote = lambda _: None) -> None:
     try:
         lock = await take_lock(work_lock_path(f"work-{session_id}"), within=_EXCHANGE_WAIT_SECONDS)
     except LockFailed:
-        if worktree_of(session_id):
+        if require_copy(session_id).agreed:
             return
         lock = await lock_copy(session_id)
     with lock:
@@ -157,6 +158,8 @@ async def exchange_work(
         return
     if (copy := require_copy(session_id)).left_out:
         raise Blocked("error", f"not all its files came from {copy.machine}: {copy.left_out}")
+    if copy.agreed is None:  # Its worktree may be empty, as if every file had been deleted.
+        raise Blocked("error", f"none of its files came from {copy.machine}")
     if copy.is_in_a_turn:
         note(f"its files were copied from {copy.machine} in the middle of a turn")
 
@@ -229,11 +232,14 @@ async def _exchange_files(
         copy, worktree = await _make_worktree(machine, copy, there, worktree)
     elif not copy.is_carried:
         await _fetch(machine, copy, there, Path(worktree.git_dir))
+    has_news = theirs != copy.agreed or copy.is_being_replaced
+    if has_news and copy.is_carried:  # Before the copy is read, as the user may edit it meanwhile.
+        await _fetch(machine, copy, there, Path(worktree.git_dir))
     if copy.is_sandboxed and not worktree.sandboxed:
         save_record(worktree := replace(worktree, sandboxed=True))
     shell = shell or await plain_shell(worktree)
     ours, left_out = await read_state(shell)
-    if ours != theirs == copy.agreed and copy.is_carried:
+    if ours != theirs and not has_news and copy.is_carried:
         if not may_send:
             return copy
         if left_out:
@@ -241,16 +247,15 @@ async def _exchange_files(
         await _send(machine, copy, worktree, theirs, ours)
         return replace(copy, agreed=ours)
     if ours != theirs:
-        if copy.is_carried:
-            await _fetch(machine, copy, there, Path(worktree.git_dir))
         if copy.agreed not in (None, ours):
             kept = await keep_state(worktree, ours, f"replaced-{ours.tree[:12]}")
             note(f"its copy here had changes that {machine.name} lacks; {kept} keeps them")
+        save_copy(replace(require_copy(copy.session_id), is_being_replaced=True))
         await apply_state(shell, theirs)
         # A file that is no longer ignored, such as the user's `.env`, must not pass for work.
         await shell.git.run("clean", "--force", "--quiet", "-d")
     await adopt_check_files(shell, there.check_files)
-    return replace(copy, agreed=theirs)
+    return replace(copy, agreed=theirs, is_being_replaced=False)
 
 
 async def _make_worktree(
@@ -271,6 +276,9 @@ async def _make_worktree(
         await _fetch(machine, copy, there, source)
     if begun and (found := find_repository(source)) and str(found.common_dir) != begun.git_dir:
         raise Failure(f"machine {machine.name}: it now names another repository for this session")
+    if begun and not (checkout_of(begun) and await trio.Path(begun.path).is_dir()):
+        await discard(replace(begun, port=0))
+        begun = None
     if (worktree := begun) is None:
         worktree, _ = await create_worktree(
             str(source), copy.session_id, suggestion=there.name, base=there.base
@@ -311,7 +319,8 @@ async def settle_there(shell: WorktreeShell, note: OnNote) -> None:
     """Send back what a landing, a sync or a push did to the copy. A failure only costs a note."""
     try:
         copy, (ours, _) = require_copy(shell.worktree.session_id), await read_state(shell)
-        if is_reachable(copy) and copy.is_carried and copy.agreed not in (None, ours):
+        has_changes = copy.agreed not in (None, ours) and not copy.is_being_replaced
+        if is_reachable(copy) and copy.is_carried and has_changes:
             assert copy.agreed
             await _send(machine_of(copy), copy, shell.worktree, copy.agreed, ours)
             save_copy(replace(require_copy(copy.session_id), agreed=ours))

@@ -250,8 +250,8 @@ async def _resume(
 ) -> SessionCopy:
     """Give a new job all that the copy has. A landing may hold the copy, and wait for just this."""
     assert machine.route
-    if (worktree := worktree_of(copy.session_id)) is None:
-        raise FinalFailure("its copy here has no worktree, so there is nothing to go on from")
+    if not (copy.agreed and (worktree := worktree_of(copy.session_id))):
+        raise FinalFailure("none of its files came home, so there is nothing to go on from")
     async with open_state_shell(read_fleet()[copy.session_id]) as shell:
         (state, left_out), of_checks = await read_state(shell), await check_files(shell)
     if left_out:
@@ -278,7 +278,8 @@ async def _resume(
     while (latest := require_copy(copy.session_id)).launch != copy.launch:  # Changed meanwhile.
         copy = latest
         await send_request(machine, Tighten(copy.session_id, rights_of(copy.launch).level))
-    return replace(copy, route=machine.route, job=job, is_gone=False, agreed=state)
+    copy = replace(copy, agreed=state, is_being_replaced=False)
+    return replace(copy, route=machine.route, job=job, is_gone=False)
 
 
 def _batches(copy: SessionCopy) -> Iterator[tuple[RecordPart, ...]]:

@@ -51,18 +51,26 @@ async def apply_state(shell: WorktreeShell, state: WorkState) -> None:
     """Replace the worktree's branch, files and merge. Ignored files stay. Raises `Failure`.
 
     The repository must have the objects, and the caller must have kept what this overwrites.
+
+    While the files change, the branch has only the commits that both states share. So after a kill
+    at any step the files are whole, and none of them seems to undo a commit, such as the target's.
     """
     git, before = shell.git.with_variables(**_NOBODY), await shell.sync()
+    shared = before if before == state.tip else await shell.outside.merge_base(before, state.tip)
     checking_out = ("read-tree", "-u", "--reset", "--no-recurse-submodules")
     with trio.CancelScope(shield=True):  # Half of it would look like the session's own work.
-        await git.run("add", "--all")  # Only a file that the index knows is removed.
         await git.run("merge", "--quit")
+        if shared not in ("", before):
+            await shell.move_branch(shared, before)
+            before = shared
+        await git.run("add", "--all")  # Only a file that the index knows is removed.
+        await git.run(*checking_out, state.tree)
         if before != state.tip:
             await shell.move_branch(state.tip, before)
         if state.merging:
-            await git.run(*checking_out, state.tip)
+            await git.run("read-tree", "--reset", state.tip)  # A merge needs an index like that.
             await git.run(*PLAIN_MERGE, "--no-ff", "--no-commit", "--strategy=ours", state.merging)
-        await git.run(*checking_out, state.tree)
+        await git.run(*checking_out, state.tree)  # A move of a sandbox's branch resets its index.
         if entries := [*map(base64.b64decode, state.unmerged)]:
             paths = dict.fromkeys(each.partition(b"\t")[2] for each in entries)
             removals = [b"0 %s\t%s" % (b"0" * len(state.tip), path) for path in paths]
