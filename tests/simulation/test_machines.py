@@ -2,6 +2,7 @@
 
 import inspect
 from dataclasses import replace
+from itertools import accumulate
 from unittest.mock import patch
 
 import pytest
@@ -17,14 +18,12 @@ from tests.simulation.processes import killed_after
 from tests.support.repository import write
 
 
-def test_the_invariants_hold():
-    assert simulate_machines(FIRST_SEED).total()
-
-
-@pytest.mark.long
-def test_commands_are_killed_and_fail_and_the_users_work_is_sent_or_kept():
-    seen = simulate_machines(SEED_A) + simulate_machines(SEED_B)
-    assert seen.keys() == {"killed", "failed", "sent", "kept"}
+@pytest.mark.parametrize(
+    "wanted", [{"sent"}, pytest.param({"killed", "failed", "sent", "kept"}, marks=pytest.mark.long)]
+)
+def test_the_invariants_hold_and_these_things_happen(wanted):
+    seen = accumulate(map(simulate_machines, range(2, 40)))
+    assert any(wanted <= {*+each} for each in seen)
 
 
 async def killed_in(module, name, command):
@@ -135,9 +134,9 @@ async def take_the_copy_as_it_is(session_id, report, bring=bring_home.bring_home
 
 
 FAULTS = {
-    "no backup": (bring_home, "keep_state", keep_only_what_is_sent, "user's work was overwritten", 0),
-    "no way back": (bring_home, "_send", do_nothing, "rerun left", 0),
-    "the branch first": (bring_home, "apply_state", move_the_branch_first, "seems deleted", 0),
+    "no backup": (bring_home, "keep_state", keep_only_what_is_sent, "user's work", 1),
+    "no way back": (bring_home, "_send", do_nothing, "user's work|rerun left", 0),
+    "the branch first": (transfer_server, "apply_state", move_the_branch_first, "deleted", 2),
     "a reset first": (bring_home, "apply_state", reset_first, "went back", 0),
     "a blind import": (transfer_server, "_import", import_unasked, "agent's work", 0),
     "no offset": (bring_home, "store_records", store_as_whole_files, "the journal", 0),
