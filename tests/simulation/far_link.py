@@ -1,14 +1,12 @@
-"""A second machine in this process, and a link to it that drops.
+"""A link to another machine, which drops.
 
 Each request starts the real `craze transfer` as a task that has the other machine's home. Like the
 process that it stands for, it may be killed, and it goes on when the link or its caller has gone.
 """
 
 import math
-import os
 import subprocess
 from contextlib import contextmanager
-from contextvars import ContextVar
 from unittest.mock import patch
 
 import trio
@@ -19,31 +17,8 @@ from craze.errors import Failure
 from craze.tasks import transfer_server
 from protocol.codec import decode, encode
 from protocol.transfer import TransferRequest
+from tests.simulation.homes import on_machine
 from tests.simulation.processes import Processes, killed_after
-
-_home = ContextVar("home", default=None)
-
-
-def _move_to(home):
-    if home and os.environ["HOME"] != str(home):
-        os.environ.update(HOME=str(home), CRAZE_HOME=str(home / ".craze"))
-
-
-@contextmanager
-def on_machine(home):
-    """The block, and each task that it starts, has this home. It needs `Homes` to await."""
-    token = _home.set(home)
-    _move_to(home)
-    try:
-        yield
-    finally:
-        _home.reset(token)
-        _move_to(_home.get())
-
-
-class Homes(trio.abc.Instrument):
-    def before_task_step(self, task):
-        _move_to(task.context.get(_home))
 
 
 class FarLink(Processes):

@@ -6,7 +6,6 @@ turns there and the user works in the copy here. Those two are models. Each chan
 The copy is looked at after every program, since it is all that is left if the machine is lost then.
 """
 
-import os
 import time
 from collections import Counter
 from contextlib import suppress
@@ -31,8 +30,9 @@ from protocol.codec import encode
 from protocol.control.results import TurnResult
 from protocol.times import format_time
 from protocol.transcript.results import summary_of
-from tests.simulation.far_link import FarLink, Homes, on_machine
-from tests.simulation.harness import empty_home, simulation
+from tests.simulation.far_link import FarLink
+from tests.simulation.harness import simulation
+from tests.simulation.homes import Homes, on_machine, several_homes
 from tests.simulation.processes import killed_after
 from tests.simulation.seeded_random import SeededRandom
 from tests.store.rows import row
@@ -227,5 +227,5 @@ async def _wild_day(both):
 
 def simulate_machines(seed, story=_wild_day):
     """Return how often a command was `killed` or `failed`, and the user's work `sent` or `kept`."""
-    with simulation("machines", seed), empty_home() as folder, patch.dict(os.environ):
+    with simulation("machines", seed), several_homes() as folder:
         return run_seeded(seed, play, SeededRandom(seed), folder, story)

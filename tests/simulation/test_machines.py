@@ -22,7 +22,7 @@ from tests.support.repository import write
     "wanted", [{"sent"}, pytest.param({"killed", "failed", "sent", "kept"}, marks=pytest.mark.long)]
 )
 def test_the_invariants_hold_and_these_things_happen(wanted):
-    seen = accumulate(map(simulate_machines, range(2, 40)))
+    seen = accumulate(map(simulate_machines, range(1, 40)))
     assert any(wanted <= {*+each} for each in seen)
 
 
@@ -109,10 +109,8 @@ async def move_the_branch_first(shell, state):
     await work_state.apply_state(shell, state)
 
 
-async def import_unasked(request):
-    """It takes no notice of what the agent has done meanwhile."""
-    shell = await bring_home.plain_shell(bring_home.worktree_of(SESSION))
-    await work_state.apply_state(shell, request.new)
+async def apply_only_commits(shell, state):
+    await work_state.apply_state(shell, replace(state, tree=state.tip))
 
 
 def store_as_whole_files(journals, session_id, parts, store=bring_home.store_records):
@@ -134,11 +132,11 @@ async def take_the_copy_as_it_is(session_id, report, bring=bring_home.bring_home
 
 
 FAULTS = {
-    "no backup": (bring_home, "keep_state", keep_only_what_is_sent, "user's work", 1),
-    "no way back": (bring_home, "_send", do_nothing, "user's work|rerun left", 0),
-    "the branch first": (transfer_server, "apply_state", move_the_branch_first, "deleted", 2),
+    "no backup": (bring_home, "keep_state", keep_only_what_is_sent, "user's work", 0),
+    "no way back": (bring_home, "_send", do_nothing, "user's work|rerun left", 1),
+    "the branch first": (transfer_server, "apply_state", move_the_branch_first, "deleted", 1),
     "a reset first": (bring_home, "apply_state", reset_first, "went back", 0),
-    "a blind import": (transfer_server, "_import", import_unasked, "agent's work", 0),
+    "only commits": (transfer_server, "apply_state", apply_only_commits, "agent's work", 1),
     "no offset": (bring_home, "store_records", store_as_whole_files, "the journal", 0),
     "no results": (bring_home, "store_records", store_no_results, "result is missing", 0),
     "a stale copy": (bring_home, "bring_home", take_the_copy_as_it_is, "did not come", 0),

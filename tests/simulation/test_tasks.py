@@ -3,6 +3,7 @@
 import pytest
 import trio
 
+from craze.store.deferred import job_id
 from craze.tasks import race
 from craze.tasks.pools import follow, start
 from craze.tasks.routines import occurrence
@@ -19,13 +20,13 @@ def test_the_invariants_hold_and_most_runs_get_work_done(simulate, seeds):
 
 
 def test_a_job_is_removed_if_its_session_is_called_off_during_the_submission(monkeypatch):
-    async def submit_slowly(hub, name, submit=pools._Hub.submit):
-        await hub.call_off()
+    async def submit_slowly(hub, name, submit=pools.PoolHub.submit):
+        await hub.call_off(hub.store.find(job_id(name)).action.session_id)
         await trio.sleep(10)
         await submit(hub, name)
 
-    monkeypatch.setattr(pools._Hub, "submit", submit_slowly)
-    monkeypatch.setattr(pools._Hub, "live_and_die", do_nothing)
+    monkeypatch.setattr(pools.PoolHub, "submit", submit_slowly)
+    monkeypatch.setattr(pools.PoolHub, "live_and_die", do_nothing)
     assert not any(map(simulate_pool, range(3)))
 
 

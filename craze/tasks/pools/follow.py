@@ -53,12 +53,12 @@ _CAP_SECONDS = 15
 log = logging.getLogger(__name__)
 
 
-async def lock_submission(job: str) -> Lock:
-    """A removal waits for this lock, or it could overtake the submission and leave the job."""
-    return await take_lock(_submission_lock(job))
+async def lock_job(job: str) -> Lock:
+    """The job's end waits for this lock, or it could overtake its submission, or miss a load."""
+    return await take_lock(_job_lock(job))
 
 
-def _submission_lock(job: str) -> Path:
+def _job_lock(job: str) -> Path:
     return cache_dir("jobs") / f"{job}.lock"
 
 
@@ -85,8 +85,8 @@ class JobFollower:
                     if copy := self._copy():
                         await self._follow(copy)
                 seen_row_path(self._job.name).unlink(missing_ok=True)
-                with await lock_submission(self._job.name):
-                    _submission_lock(self._job.name).unlink(missing_ok=True)
+                with await lock_job(self._job.name):
+                    _job_lock(self._job.name).unlink(missing_ok=True)
                 await self._engine.remove(self._job.name)
                 return
             except ExpectedError as error:
@@ -161,7 +161,7 @@ class JobFollower:
 
     async def _end(self) -> bool:
         """Bring home what the session's host left, unless that is still stopping."""
-        with await lock_copy(self._job.session_id):
+        with await lock_copy(self._job.session_id), await lock_job(self._job.name):
             if (copy := self._copy()) is None:
                 return True
             if (await ask_machine(machine_of_job(copy), GetRoom(), Room)).sessions:

@@ -91,6 +91,8 @@ async def _resume_here(request: ResumeInJob) -> None:
     env = _set_up(request.settings)
     row = saved_row(request.session_id) or await _restore(request)
     await ensure_host(row, env=env, spec=LaunchSpec(unattended=row.saved_launch.unattended))
+    if request.state:  # An earlier request may have restored it, before it was tightened.
+        await tighten_session(request.session_id, rights_of(request.spec).level)
 
 
 async def _restore(request: ResumeInJob) -> IndexRow:

@@ -42,7 +42,7 @@ from craze.system.units import listed
 from craze.tasks.bring_home import bring_home
 from craze.tasks.deferred.handoff import combined_files, with_last_messages
 from craze.tasks.deferred.rules import FinalFailure
-from craze.tasks.pools.follow import daily_cap_of, lock_submission
+from craze.tasks.pools.follow import daily_cap_of, lock_job
 from craze.tasks.transfer_server import new_records, open_state_shell
 from craze.workspace.landing.check_files import check_files
 from craze.workspace.landing.work_state import keep_state, read_state
@@ -75,18 +75,20 @@ async def start_in_pool(
             settings = replace(settings, daily_cap=await daily_cap_of(copy.session_id))
             request = ResumeInJob(session_id=copy.session_id, settings=settings)
             await send_request(machine_of_job(copy), request)
-            return None
+            # An end of the job that is under way may have missed the host, so it must see the load.
+            with await lock_job(copy.job):
+                return None
         if not record.job:
             return await _named_once_allowed(record, start.spec.pool)
-        engine = await _engine_for(record, start.spec.pool, pool, env)
-        status = await _next_status(record, start.spec.pool, engine)
-        if status is None:
-            return record
-        if status.state == "pending":
-            return replace(record, job_pending=_shown(start.spec.pool, status), failures=0)
-        name = f"{start.spec.pool}-{short_id(record.session_id)}"
-        machine = Machine(name, engine.route(status.place))
-        if not copy or copy.is_gone:
+        if not (copy and _has_begun_in(record.job, copy)):
+            engine = await _engine_for(record, start.spec.pool, pool, env)
+            status = await _next_status(record, start.spec.pool, engine)
+            if status is None:
+                return record
+            if status.state == "pending":
+                return replace(record, job_pending=_shown(start.spec.pool, status), failures=0)
+            name = f"{start.spec.pool}-{short_id(record.session_id)}"
+            machine = Machine(name, engine.route(status.place))
             settings = replace(settings, daily_cap=await daily_cap_of(record.session_id))
             copy = await (
                 _resume(machine, record.job, copy, settings)
@@ -103,6 +105,11 @@ async def start_in_pool(
         return None
     when, action = Condition(after_turn=True), LandSession()
     return replace(record, when=when, action=action, failures=0, error="", job="", job_pending="")
+
+
+def _has_begun_in(job: str, copy: SessionCopy) -> bool:
+    """Whether an earlier try started the session in this job, which may have ended since."""
+    return copy.job == job and (copy.agreed is not None or not copy.is_gone)
 
 
 async def _named_once_allowed(record: Deferred, pool: str) -> Deferred:
@@ -171,7 +178,7 @@ async def _engine_for(
 async def _next_status(record: Deferred, pool: str, engine: Engine) -> JobStatus | None:
     """Wait until the job runs or has a new reason not to. None if the record was called off."""
     if not record.job_pending:
-        with await lock_submission(record.job):
+        with await lock_job(record.job):
             if _is_called_off(record):
                 return None
             if (await engine.status(record.job)).state == "missing":
