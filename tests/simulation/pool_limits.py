@@ -21,7 +21,7 @@ from craze.store.paths import config_path, craze_dir
 from craze.store.usage_ledger import Spender, adopt_use, daily_allowances, settle, use_of
 from craze.tasks.pools import in_job, start
 from protocol.control.rights import rights_of
-from protocol.transfer import GetRoom, Tighten
+from protocol.transfer import GetRoom, ResumeInJob, StartInJob, Tighten
 from tests.simulation.harness import simulation
 from tests.simulation.homes import Homes, on_machine, several_homes
 from tests.simulation.pools import PoolHub, run_night
@@ -55,7 +55,7 @@ class LimitedHub(PoolHub):
     def new_session(self, session_id):
         super().new_session(session_id)
         self._use(None)
-        for act in (self._raise_the_cap, self._tighten, self._load_again):
+        for act in (self._raise_the_cap, self._tighten_soon, self._load_again):
             self._users += 1
             self.cluster.start_soon(self._act, act, session_id)
 
@@ -68,17 +68,22 @@ class LimitedHub(PoolHub):
         self._is_capped = False
         config_path().write_text(f"max_daily_tokens = {10**6}")
 
-    async def _tighten(self, session_id):
-        """It comes just after a request for the session. A failure promises nothing."""
-        await self._wait_for(lambda: self._levels_of(session_id) >= self.rng.randrange(3))
-        with suppress(Failure):
+    async def _tighten_soon(self, session_id):
+        """It comes just as a job gets the session."""
+        jobs = self.rng.choice([0, 1, 2, 2])
+        await self._wait_for(lambda: self._jobs_reached(session_id) >= jobs)
+        await self.tighten(session_id)
+
+    async def tighten(self, session_id):
+        """A failure promises nothing."""
+        with on_machine(self._home), suppress(Failure):
             if copy_of(session_id):
                 await transfer.tighten_there(session_id, "read-only")
             elif waiting := find_waiting(session_id):
                 update._change_start(waiting, update.SessionChanges(permissions="read-only"))
             self._tightened.add(session_id)
 
-    def _levels_of(self, session_id):
+    def _jobs_reached(self, session_id):
         return sum(self.jobs[name].session_id == session_id for name in self._levels)
 
     async def _load_again(self, session_id):
@@ -111,10 +116,12 @@ class LimitedHub(PoolHub):
 
     async def spend_time(self, job):
         name = next(name for name, each in self.jobs.items() if each is job)
+        if is_long := job.session == "idle" and self.rng.chance(0.15):
+            with on_machine(self._home):
+                self._use(None)
         with on_machine(self._home / name):
             if job.session == "working":
                 self._use(job)
-            is_long = job.session == "idle" and self.rng.chance(0.15)
             await trio.sleep(_TOLD_SECONDS + 15 if is_long else self.rng.uniform(0, 2))
             caps = daily_allowances(self.now())
         with on_machine(self._home):
@@ -145,6 +152,8 @@ class LimitedHub(PoolHub):
             answer = (
                 None if isinstance(request, Tighten | GetRoom) else await in_job.answer(request)
             )
+        if isinstance(request, StartInJob | ResumeInJob) and self.rng.chance(6 * self.failure_odds):
+            raise Failure("the reply was lost")
         await self.travel()
         return answer
 

@@ -2,14 +2,15 @@ from contextlib import nullcontext
 
 import pytest
 
+from craze.errors import Failure
 from craze.tasks.pools import follow, in_job, start
 from protocol.transfer import DailyCap
 from tests.simulation.harness import is_caught
-from tests.simulation.pool_limits import simulate_pool_limits
+from tests.simulation.pool_limits import LimitedHub, simulate_pool_limits
 
 
 @pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 16), marks=pytest.mark.long)])
-def test_the_invariants_hold_and_some_sessions_get_a_second_job(seeds):
+def test_the_invariants_hold_and_work_comes_home_from_several_jobs(seeds):
     assert max(map(simulate_pool_limits, seeds)) > 1
 
 
@@ -36,12 +37,11 @@ async def resume_as_restored(request):
 
 
 FAULTS = {
-    "no hold": (start, "_is_daily_cap_used_up", bool, "past the cap", 0),
-    "no cap": (start, "daily_cap_of", no_cap, "has no cap", 0),
-    "own use": (follow, "daily_cap_of", cap_with_own_use, "counts twice", 0),
-    "a stale cap": (follow.JobFollower, "_share_daily_cap", do_nothing, "misses some use", 0),
-    "a loose load": (in_job, "_resume_here", resume_as_restored, "runs as it was", 0),
-    "an unseen load": (start, "lock_job", no_lock, "work in it", 0),
+    "no hold": (start, "_is_daily_cap_used_up", bool, "past the cap", 1),
+    "no cap": (start, "daily_cap_of", no_cap, "has no cap", 1),
+    "own use": (follow, "daily_cap_of", cap_with_own_use, "counts twice", 1),
+    "a stale cap": (follow.JobFollower, "_share_daily_cap", do_nothing, "misses some use", 5),
+    "an unseen load": (start, "lock_job", no_lock, "work in it", 24),
 }
 """The last member is a seed that catches it soon."""
 
@@ -52,3 +52,16 @@ def test_a_fault_that_is_put_in_is_caught(planted, monkeypatch):
     owner, name, fault, complaint, first = FAULTS[planted]
     monkeypatch.setattr(owner, name, fault)
     assert is_caught(simulate_pool_limits, complaint, range(first, first + 500))
+
+
+@pytest.mark.long
+def test_a_load_that_is_sent_again_brings_what_was_tightened_meanwhile(monkeypatch):
+    async def restore_and_fail(hub, request, restore=LimitedHub._restore):
+        await restore(hub, request)
+        await hub.tighten(request.session_id)
+        raise Failure("the reply was lost")
+
+    monkeypatch.setattr(LimitedHub, "_restore", restore_and_fail)
+    assert sum(map(simulate_pool_limits, range(6)))
+    monkeypatch.setattr(in_job, "_resume_here", resume_as_restored)
+    assert is_caught(simulate_pool_limits, "runs as it was", range(6))

@@ -6,8 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import trio
 
 from craze.agents.interface import AgentLaunch, AgentPrompt, Briefing, Handover
+from craze.cli.commands import job as job_command
 from craze.client.pools import kubernetes, nomad
 from craze.client.pools.engine import JobStatus, engine_of
 from craze.errors import Failure
@@ -179,6 +181,15 @@ async def test_no_job_is_submitted_while_the_daily_cap_is_used_up(world):
     world.config(pool)
     freed = await start_in_pool(held, start, {})
     assert (bool(freed.job), freed.job_pending) == (True, "")
+
+
+async def test_a_job_waits_a_day_for_its_hub_after_its_last_host(
+    world, monkeypatch, autojump_clock
+):
+    began, hour = trio.current_time(), 3600
+    monkeypatch.setattr(job_command, "live_hosts", lambda: trio.current_time() <= began + 20 * hour)
+    await job_command.job()
+    assert trio.current_time() - began == (20 + 24) * hour
 
 
 def _allocation(index, status, **more):
