@@ -14,7 +14,7 @@ from protocol.transfer import Room
 
 
 @pytest.fixture
-def choose(monkeypatch, autojump_clock):
+def choose(monkeypatch):
     async def link(route, words, request):
         await trio.sleep({"hangs": 3600, "8": 14}.get(route.ssh, 1))
         if route.ssh == "fails":
@@ -29,7 +29,7 @@ def choose(monkeypatch, autojump_clock):
     )
 
 
-async def test_the_largest_that_answers_in_time_is_chosen_and_each_other_is_named(choose):
+async def test_the_largest_that_answers_in_time_is_chosen(choose, autojump_clock):
     warnings, began = [], trio.current_time()
     chosen = await choose("hangs 2 fails 8 babbles 4", warnings.append)
     assert (chosen.name, trio.current_time() - began) == ("8", 15)
@@ -37,6 +37,6 @@ async def test_the_largest_that_answers_in_time_is_chosen_and_each_other_is_name
     assert named == ["machine babbles", "machine fails", "machine hangs"]
 
 
-async def test_no_machine_is_chosen_if_none_answers(choose):
+async def test_no_machine_is_chosen_if_none_answers(choose, autojump_clock):
     with pytest.raises(Failure, match="none of the machines answered"):
         await choose("hangs fails", print)

@@ -77,7 +77,7 @@ class PoolHub(MortalHub):
     def stand_ins(self):
         return {
             start: [
-                *("pool_named", "engine_of", "carry_commit"),
+                *("pool_named", "new_job_name", "engine_of", "carry_commit"),
                 *("send_request", "bring_home", "run_craze"),
             ],
             follow: [
@@ -95,6 +95,9 @@ class PoolHub(MortalHub):
 
     def pool_named(self, name, config):
         return self.pool
+
+    def new_job_name(self, short_id):
+        return self.rng.name(f"craze-{short_id}-")
 
     def engine_of(self, pool, env):
         return self

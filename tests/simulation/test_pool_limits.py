@@ -62,6 +62,7 @@ def test_a_load_that_is_sent_again_brings_what_was_tightened_meanwhile(monkeypat
         raise Failure("the reply was lost")
 
     monkeypatch.setattr(LimitedHub, "_restore", restore_and_fail)
+    monkeypatch.setattr(LimitedHub, "_tighten_soon", do_nothing)
     assert sum(map(simulate_pool_limits, range(6)))
     monkeypatch.setattr(in_job, "_resume_here", resume_as_restored)
-    assert is_caught(simulate_pool_limits, "runs as it was", range(6))
+    assert is_caught(simulate_pool_limits, "runs as it was")
