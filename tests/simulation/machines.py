@@ -75,7 +75,7 @@ class FarAgent:
             self.take_turn(undoes=undoes, commits=self._rng.chance(0.3))
             await trio.sleep(self._rng.choice([0, 0, 1]))
             self.is_busy = False
-            await trio.sleep(self._rng.uniform(0, 5))
+            await trio.sleep(self._rng.choice([0.1, 2, 4, 8]))
 
     def take_turn(self, *, undoes=False, commits=False):
         now = self.history[-1]
@@ -218,7 +218,7 @@ async def play(rng, folder, story):
 
 async def _wild_day(both):
     both.link.trouble_odds = both.rng.choice([0.04, 0.1])
-    both.edit_odds = both.rng.choice([0, 0.15, 0.3])
+    both.edit_odds = both.rng.choice([0, 0.2, 0.4])
     await both.start()
     async with trio.open_nursery() as parties:
         for party in (both.run_agent, both.run_commands, both.run_commands):

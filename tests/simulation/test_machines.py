@@ -109,8 +109,8 @@ async def move_the_branch_first(shell, state):
     await work_state.apply_state(shell, state)
 
 
-async def apply_only_commits(shell, state):
-    await work_state.apply_state(shell, replace(state, tree=state.tip))
+async def apply_to_the_base(shell, state):
+    await work_state.apply_state(shell, replace(state, tree=shell.worktree.base))
 
 
 def store_as_whole_files(journals, session_id, parts, store=bring_home.store_records):
@@ -136,7 +136,7 @@ FAULTS = {
     "no way back": (bring_home, "_send", do_nothing, "user's work|rerun left", 1),
     "the branch first": (transfer_server, "apply_state", move_the_branch_first, "deleted", 1),
     "a reset first": (bring_home, "apply_state", reset_first, "went back", 0),
-    "only commits": (transfer_server, "apply_state", apply_only_commits, "agent's work", 1),
+    "the wrong files": (transfer_server, "apply_state", apply_to_the_base, "agent's work", 1),
     "no offset": (bring_home, "store_records", store_as_whole_files, "the journal", 0),
     "no results": (bring_home, "store_records", store_no_results, "result is missing", 0),
     "a stale copy": (bring_home, "bring_home", take_the_copy_as_it_is, "did not come", 0),
