@@ -84,7 +84,13 @@ class AssignmentWork:
         )
         await self.lease.confirm()
         opener = PullOpener(self.work, context.forge, route, self.public, result)
-        return await opener.run(self.base, terms)
+        try:
+            return await opener.run(self.base, terms)
+        except Blocked:
+            # One that was opened unheard, and then closed, must be watched too.
+            if number := opener.result.number:
+                await self.store.write(replace(self.store.record, pull=number))
+            raise
 
 
 @asynccontextmanager

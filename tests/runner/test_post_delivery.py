@@ -13,8 +13,12 @@ from craze.runner.issue_reader import queue_first_prompt
 from craze.runner.leases import LeaseKeeper, LeaseLost, read_lease
 from craze.runner.post_delivery import deliver
 from craze.runner.progress import ProgressComment
+from craze.runner.publishing import open_assignment_work
 from craze.runner.record import AssignmentStore
+from craze.workspace.git import Git
+from craze.workspace.landing.blocked import Blocked
 from tests.support.repository import commit, git
+from tests.tasks.pull_shop import PullShop
 
 
 def keeper(context, assignment):
@@ -133,3 +137,19 @@ async def test_a_takeover_hears_a_request_in_the_thread_of_an_answered_review(
     await queue_first_prompt(context, store := AssignmentStore(context.records, taken_over))
     remarks = await ConversationReader(context.forge).read(store.record)
     assert [each.words for each in unread(remarks, store.record.taken)] == [["@bot Two"]]
+
+
+async def test_a_pull_request_that_was_opened_unheard_and_then_closed_is_noted(
+    context, concluded, github, home
+):
+    shop = PullShop(home / "shop", home, github)
+    session, _ = await shop.session({"a": "one\n"})
+    remote = replace(context.remote, git=Git(shop.root))
+    context = replace(context, remote=remote, profile=replace(context.profile, provider="demo"))
+    store = AssignmentStore(context.records, replace(concluded, session=session.id))
+    async with open_assignment_work(context, store, LeaseKeeper(context, store), "Do") as work:
+        opened = await work.publish((), None)
+        github.edit("member", opened.number, state="closed")
+        with pytest.raises(Blocked, match="it was closed"):
+            await work.publish((), None)
+    assert store.record.pull == opened.number

@@ -64,7 +64,7 @@ class _ModelTurns:
         machine, base = self._machine, await self._remote.tip(_MAIN)
         pull = await machine.pull(FIRST_PULL)
         if pull and pull.state != "open":
-            return {}
+            return {"pull": pull.number}
         commit = f"{machine.rng.name('c')}-on-{base}"
         await self._lease.push_with(RefUpdate(commit, _HEAD, await self._remote.tip(_HEAD)))
         pull = pull or await machine.create_pull(branch=_BRANCH, body="")
