@@ -33,10 +33,13 @@ class _End(trio.abc.Stream):
     async def wait_send_all_might_not_block(self):
         await trio.lowlevel.checkpoint()
 
-    async def aclose(self):
+    def close(self):
         self.is_closed = True
         self.reader.unpark_all()
         self.peer.reader.unpark_all()
+
+    async def aclose(self):
+        self.close()
         await trio.lowlevel.checkpoint()
 
 
