@@ -15,7 +15,7 @@ from craze.client.session import open_session
 from craze.client.spawn import SpawnedHost, ask_to_stop, spawn_host
 from craze.client.transport import socket_dialer
 from craze.errors import Failure
-from craze.store.claims import SessionHeld
+from craze.store.claims import SessionHeld, is_signed_by
 from craze.store.index_rules import IndexRow
 from craze.store.registry import HostEntry, is_host_alive, live_host, live_hosts
 from craze.system import ids
@@ -129,7 +129,9 @@ async def _holder_state(held: SessionHeld) -> tuple[_HolderState, HostEntry | No
         with suppress(OSError):
             if is_host_alive(held.host_id):
                 return "starting", None
-        return ("hidden" if is_running(held.pid) else "gone"), None
+        # A host's process can outlive its claim, as when it is still tightening descendants.
+        holds_on = is_running(held.pid) and is_signed_by(held.session_id, held.host_id)
+        return ("hidden" if holds_on else "gone"), None
     if entry.stopping:
         return "leaving", entry
     if entry.craze_session_id != held.session_id:

@@ -20,7 +20,7 @@ from craze.store.claims import claim_session
 from craze.store.config import load_config
 from craze.store.copies import copy_of, require_copy, save_copy
 from craze.store.deferred import DeferredStore
-from craze.store.index import ensure_craze_id, retitle_session, session_rows, set_launch
+from craze.store.index import ensure_craze_id, retitle_session, saved_row, session_rows, set_launch
 from craze.store.index_selection import row_to_load
 from craze.store.metadata_rules import SessionMetadata, relabelled
 from craze.store.paths import cache_dir
@@ -31,11 +31,12 @@ from craze.system.locks import take_lock
 from protocol.control.commands import SetPermissions, SetTitle
 from protocol.control.launch import LaunchSpec, Permissions
 from protocol.control.queries import ListSessions
-from protocol.control.rights import Level, Rights, held_to, mode_limit
+from protocol.control.rights import Level, Rights, held_to, mode_limit, rights_of
 from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 
 _RESTART_SECONDS = 180
+_POLL_SECONDS = 0.5
 
 
 @frozen(kw_only=True)
@@ -89,44 +90,65 @@ async def tighten_session(session_id: str, level: Level) -> None:
 async def tighten_descendants(session_id: str) -> list[str]:
     """Hold a session's descendants to its permissions, and say which could not be.
 
-    One of those that runs is stopped. The session's host does this too, hence the lock.
+    One of those that runs is stopped. The session's host does this too, hence the lock. It looks
+    again until it finds nothing new, since a descendant can start a child until it is tightened.
     """
+    troubles: list[str] = []
+    tried: set[tuple[str, Rights]] = set()
     with await take_lock(cache_dir(FOLDER) / "tighten.lock"):
-        limit, troubles = Rights(level=current_rights(session_id).level), []
-        permissions = held_to(LaunchSpec(), limit).permissions
-        for child in (await trio.to_thread.run_sync(read_fleet)).descendants_of(session_id):
-            # Only its own machine knows what a session there may do now.
-            is_held = not child.copy and current_rights(child.id).within(limit)
-            if is_held or not _can_work(child):
-                continue
-            try:
-                if child.copy:
-                    from craze.client.machines.transfer import tighten_there  # It loads git.
-
-                    await tighten_there(child.id, limit.level)
-                elif waiting := find_waiting(child.id):
-                    _change_start(waiting, SessionChanges(permissions=permissions))
-                else:
-                    await _set_permissions(child, permissions)
-            except ExpectedError as error:
-                troubles.append(
-                    f"session {child.short} {await _stop(child)}, since it cannot be held to "
-                    f"{permissions}: {error}"
-                )
-        return troubles
+        while True:
+            limit = Rights(level=current_rights(session_id).level)
+            family = (await trio.to_thread.run_sync(read_fleet)).descendants_of(session_id)
+            due = [c for c in family if (c.id, limit) not in tried and _may_exceed(c, limit)]
+            if not due:
+                return troubles
+            for child in due:
+                tried.add((child.id, limit))
+                if trouble := await _tighten(child, limit):
+                    troubles.append(trouble)
 
 
-def _can_work(session: KnownSession) -> bool:
-    """Whether it runs or may run again, as a `craze prompt` that has ended never does."""
-    is_saved = session.rows or session.copy or find_waiting(session.id)
-    return not session.is_deleted and bool(is_saved or read_record(session.id))
+def _may_exceed(session: KnownSession, limit: Rights) -> bool:
+    """Whether it may work beyond `limit`, now or once it is loaded again."""
+    # Only its own machine knows what a session there may do now.
+    if session.is_deleted or session.copy:
+        return not session.is_deleted
+    if session.rows and not rights_of(session.rows[0].saved_launch).within(limit):
+        return True
+    # A `craze prompt` that has ended has neither, and never runs again.
+    can_work = session.rows or read_record(session.id)
+    return bool(can_work) and not current_rights(session.id).within(limit)
 
 
-async def _stop(session: KnownSession) -> str:
-    """Stop a session if that can be done, and return the words for how it went."""
-    if session.host or session.copy:
+async def _tighten(session: KnownSession, limit: Rights) -> str | None:
+    """Hold one session to `limit`, or else stop it and return why."""
+    if not session.copy and (rights := current_rights(session.id)).within(limit):
+        limit = Rights(level=rights.level)  # It has a change under way, which is not saved yet.
+    permissions = held_to(LaunchSpec(), limit).permissions
+    try:
+        if session.copy:
+            from craze.client.machines.transfer import tighten_there  # It loads git.
+
+            await tighten_there(session.id, limit.level)
+        elif waiting := find_waiting(session.id):
+            _change_start(waiting, SessionChanges(permissions=permissions))
+        else:
+            await _set_permissions(session, permissions)
+    except ExpectedError as error:
+        outcome = await _stop(session, limit)
+        return f"session {session.short} {outcome}, since it cannot be held to {permissions}: {error}"
+    return None
+
+
+async def _stop(session: KnownSession, limit: Rights) -> str:
+    """Stop a session if that can be done, and return the words for how it went.
+
+    It is saved within `limit`, or its next load would bring the old permissions back.
+    """
+    if not find_waiting(session.id):
         with suppress(ExpectedError), await stopped_and_claimed(session):
-            pass
+            if row := saved_row(session.id):
+                set_launch(session.id, held_to(row.saved_launch, limit))
     is_elsewhere = (copy := copy_of(session.id)) and not copy.is_gone
     goes_on = is_elsewhere or read_record(session.id) or find_waiting(session.id)
     return "goes on as it was" if goes_on else "is stopped"
@@ -178,9 +200,15 @@ async def _set_permissions(session: KnownSession, permissions: Permissions) -> N
         raise Failure(f"session {session.short} is not in the index, so it cannot be loaded")
     if host is None:
         return
-    rows = (await ask_host(host, ListSessions())).sessions
-    if not all(row.capabilities.permissions for row in rows):
-        raise Failure(f"session {session.short} runs in an older craze: stop it, and try again")
+    with trio.move_on_after(_RESTART_SECONDS):  # A session takes no change until it has started.
+        while True:
+            (listed,) = (await ask_host(host, ListSessions())).sessions
+            if not listed.capabilities.permissions:
+                why = "runs in an older craze: stop it, and try again"
+                raise Failure(f"session {session.short} {why}")
+            if listed.activity not in ("starting", "replaying"):
+                break
+            await trio.sleep(_POLL_SECONDS)
     await ask_host(host, SetPermissions(permissions), _RESTART_SECONDS)
 
 

@@ -46,7 +46,7 @@ from craze.host import messages
 from craze.host.command_dispatcher import closing, run_dispatcher
 from craze.host.connection import run_connection
 from craze.host.diff_and_check import DiffAndCheck
-from craze.host.family import pass_limits_down
+from craze.host.family import LimitWatcher
 from craze.host.idle_watcher import watch_idleness
 from craze.host.inbox_waker import InboxWaker
 from craze.host.journal_sync import JournalSync
@@ -260,10 +260,9 @@ class _Host:
         waker = InboxWaker(config.session.launch, self._itself, state, session, commands)
         workers.append(await tree.start("inbox waker", waker.run, on_crash="isolate"))
         if rights := config.session.rights:
+            limits = self._resources.limit_watcher = LimitWatcher(rights)
             workers.append(
-                await tree.start(
-                    "limit watcher", pass_limits_down, rights, self._notify, on_crash="isolate"
-                )
+                await tree.start("limit watcher", limits.run, self._notify, on_crash="isolate")
             )
         if config.notifies:
             notifier = await tree.start(

@@ -76,6 +76,7 @@ class Submit:
     reply: Reply[CommandResult]
     client_id: str
     call: SessionCommand
+    caller: str = ""
 
 
 @frozen
@@ -149,7 +150,8 @@ class _Dispatcher:
             raise closing() from None
         self._receipts.begin(key, digest)
         answer = Reply[CommandResult]()
-        await self._session.tell(HandleCall(answer, call, f"{message.client_id}/{call.command_id}"))
+        cause = f"{message.client_id}/{call.command_id}"
+        await self._session.tell(HandleCall(answer, call, cause, message.caller))
         self._tasks.start_soon(self._await_answer, key, answer, message.reply, ticket)
 
     async def _await_answer(

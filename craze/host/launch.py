@@ -15,6 +15,7 @@ from craze.client.transport import Dialer, Unreachable
 from craze.errors import Failure
 from craze.host.actor import HostConfig, HostHandle, open_host
 from craze.host.endpoint import HostEndpoint
+from craze.host.family import check_caller_again
 from craze.host.index_row import RequestRefused, record_parent_and_labels, row_for
 from craze.host.provider_defaults import save_provider_defaults
 from craze.host.session_setup import configure_session
@@ -86,8 +87,9 @@ async def _launch(
     config = with_editor_servers(load_config())
     prepare = partial(_prepare, request, config, detached=detached, environ=environ)
     async with open_host(prepare, stop) as host, open_tasks() as tasks:
-        tasks.start_soon(_save_defaults_once_started, request, config, host.refs.session)
         try:
+            check_caller_again(request, host.refs.info.session_id)
+            tasks.start_soon(_save_defaults_once_started, request, config, host.refs.session)
             yield host
         finally:
             # Leaving `open_tasks` can wait for a stalled write, and the stop must not.

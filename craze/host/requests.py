@@ -40,7 +40,7 @@ from craze.session.authority import GUARDED, ConnectionCaller, authorize
 from protocol import jsonrpc
 from protocol.control import queries
 from protocol.control.calls import Empty, SessionCall
-from protocol.control.commands import AnswerAsk, Cancel, SessionCommand, Stop
+from protocol.control.commands import AnswerAsk, Cancel, SessionCommand, SetPermissions, Stop
 from protocol.control.errors import Refusal
 from protocol.control.hello import Endpoint, EndpointCapabilities, Hello, Welcome
 from protocol.control.requests import HOST_METHODS, HostCall, read_call, read_envelope
@@ -137,7 +137,8 @@ class Requests:
         if isinstance(call, SessionCommand):
             assert self.greeting
             reply = Reply[CommandResult]()
-            await refs.dispatcher.tell(Submit(reply, self.greeting.client_id, call))
+            caller = self._caller.session_id() if isinstance(call, SetPermissions) else ""
+            await refs.dispatcher.tell(Submit(reply, self.greeting.client_id, call, caller))
             reply_later(partial(self._behind_barrier, reply.wait))
             return
         match call:

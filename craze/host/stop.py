@@ -23,6 +23,7 @@ import trio
 from actors import ActorGone, Child, Fence, Started, StopRequest, StopStep, Supervisor
 from craze.errors import Failure
 from craze.host.endpoint import HostEndpoint
+from craze.host.family import LimitWatcher
 from craze.session.actor import SessionHandle
 from craze.session.config import SessionConfig
 from craze.session.messages import Close
@@ -76,6 +77,7 @@ class HostResources:
     session_config: SessionConfig | None = None
     journal_sync: Child[None] | None = None
     session: Child[SessionHandle] | None = None
+    limit_watcher: LimitWatcher | None = None
     connections: Child[Supervisor] | None = None
     workers: list[Child[Any]] = field(default_factory=list)
     """The children that use the session, in the order in which they started."""
@@ -98,6 +100,7 @@ class HostResources:
             StopStep("checkpoint the cut turn", self._checkpoint_cut_turn, grace=8),
             StopStep("remove an unused worktree", self._remove_worktree, grace=8),
             StopStep("release the claim", self._release_claim),
+            StopStep("finish tightening descendants", self._finish_tightening, grace=600),
         ]
 
     def request_stop(self, cause: str) -> None:
@@ -165,6 +168,10 @@ class HostResources:
         self._claim_released = True
         if self.claim:
             self.claim.release()
+
+    async def _finish_tightening(self) -> None:
+        if self.limit_watcher:
+            await self.limit_watcher.finish()
 
     async def _run_as_child(self, name: str, job: Callable[[], Awaitable[object]]) -> None:
         """Await `job` in a way that a deadline ends, even if `job` is stuck in a thread."""

@@ -236,7 +236,7 @@ def _journal_and_publish(session: SessionActorState) -> None:
         if isinstance(event, TurnEvent):
             session.index_entry.note_prompt(strip(event.turn.text))
             session.index_entry.save()
-    if notable and session.config.rights:
+    if (notable or session.agent.is_changing) and session.config.rights:
         session.config.rights.set_rights(rights_of(session.agent.spec))
     if notable or state.phase != session.summary.phase:
         session.summary.note_status(status_of_row(row_of(session)), state.phase, now)

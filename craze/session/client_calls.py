@@ -6,6 +6,7 @@ from typing import assert_never
 from craze.errors import Failure
 from craze.session import agent_calls, turns
 from craze.session.answers import with_clean_words
+from craze.session.authority import authorize
 from craze.session.event_log import StartOutcome
 from craze.session.messages import (
     AskSideQuestion,
@@ -81,6 +82,8 @@ async def _command(
             session.settings.add(message.reply_to(call), call.setting, cause)
         case commands.SetPermissions():
             turns.require_open(state)
+            # Either session may have been tightened since the connection allowed this.
+            authorize(call, message.caller, session.config.info.session_id)
             session.limits.set_permissions(message.reply_to(call), call.permissions, cause)
         case commands.SetTitle():
             turns.require_open(state)

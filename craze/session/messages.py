@@ -38,10 +38,15 @@ class HandleCall:
     call: SessionCommand | SessionQuery
     cause: str
     """`<client id>/<command id>`, for the events that the call brings about."""
+    caller: str
+    """The session that makes the call, if it is not a person."""
 
-    def __init__(self, reply: Reply[R], call: SessionCall[R], cause: str = "") -> None:
+    def __init__(
+        self, reply: Reply[R], call: SessionCall[R], cause: str = "", caller: str = ""
+    ) -> None:
         assert isinstance(call, SessionCommand | SessionQuery), "the host answers this call"
         self.call, self.cause, self._reply = call, cause, cast(Reply[object], reply)
+        self.caller = caller
 
     def reply_to(self, call: SessionCall[R]) -> Reply[R]:
         """The reply, typed by `call`, which is `self.call` as a `match` has narrowed it."""

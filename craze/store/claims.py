@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from typing import TypeAlias
 
 from craze.errors import Failure
-from craze.store.paths import cache_dir
+from craze.store.paths import cache_dir, cache_path
 from craze.system.directories import UnusableDirectory
 from craze.system.files import os_error_text
 from craze.system.ids import is_session_id
@@ -26,6 +26,11 @@ class SessionHeld(Failure):
 
 class Unclaimable(Failure):
     """The lock could not even be tried, so it is unknown whether the session is running."""
+
+
+def is_signed_by(session_id: str, host_id: str) -> bool:
+    """Whether that host was the last to take the claim, and has not released it."""
+    return read_holder(cache_path("locks") / f"{session_id}.lock").holder == host_id
 
 
 def claim_session(session_id: str, host_id: str) -> Claim:

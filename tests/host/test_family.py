@@ -6,7 +6,7 @@ import trio
 import trio.testing
 
 from actors import open_tasks
-from craze.host.family import pass_limits_down
+from craze.host.family import LimitWatcher
 from craze.store.process_groups import GroupFile
 from craze.store.session_rights import RightsFile
 from craze.system.ids import host_id, uuid7
@@ -18,7 +18,7 @@ async def test_a_host_says_so_if_a_reinstall_keeps_it_from_tightening_them(world
     rights = RightsFile(uuid7(), UNLIMITED, GroupFile(host_id()))
     notices, received = trio.open_memory_channel(1)
     async with open_tasks() as tasks:
-        tasks.start_soon(pass_limits_down, lambda _: None, rights, notices.send)
+        tasks.start_soon(LimitWatcher(rights).run, lambda _: None, notices.send)
         await trio.testing.wait_all_tasks_blocked()
         rights.level.publish("read-only")
         assert "reinstalled" in (await received.receive()).text

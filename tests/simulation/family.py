@@ -5,6 +5,7 @@ load, loosen and answer each other, and hosts stop, die and load. Then the right
 """
 
 from contextlib import suppress
+from dataclasses import replace
 
 import trio
 
@@ -53,7 +54,7 @@ class _Family(Machine):
     agent_type = _Agent
 
     async def be_used(self):
-        rng, self._may_allow = self.rng, set()
+        rng, self._may_allow, self._loosened = self.rng, set(), set()
         await self._start("")
         for _ in range(rng.few(1, 3)):
             await self._start(rng.choice([*self.parents]))
@@ -65,6 +66,10 @@ class _Family(Machine):
                 parties.start_soon(self._change_permissions)
                 for _ in range(rng.few(2, 6)):
                     parties.start_soon(self._interfere)
+            await trio.sleep(20)
+            for session_id in self._known():
+                if self._was_killed(session_id) and not self.host_of(session_id):
+                    await self.disturb(session_id)  # Its next host finishes what that one began.
             await trio.sleep(20)
             self._compare_rights()
 
@@ -84,14 +89,19 @@ class _Family(Machine):
         """The sessions that run, or can be loaded."""
         return [each for each in self.parents if self.host_of(each) or saved_row(each)]
 
+    def _was_killed(self, session_id):
+        return any(host.is_killed for host in self.hosts.values() if host.id == session_id)
+
     async def _change_permissions(self):
         """As `craze update` does it, or as `/permissions` does, which leaves more to the host."""
         rng = self.rng
         session_id = rng.choice([*filter(None, self.parents.values())])
         permissions = rng.choice(_PERMISSIONS)
-        wanted = rights_of(LaunchSpec(mode="ask").with_permissions(permissions))
+        rights = current_rights(session_id)
+        wanted = replace(rights, level=rights_of(LaunchSpec().with_permissions(permissions)).level)
         if not wanted.within(current_rights(self.parents[session_id])):
             return  # A person may give a child more than its parent has, but this one does not.
+        self._loosened |= set() if wanted.within(rights) else {session_id}
         self._may_allow |= {*self.parents} if permissions == "bypass" else set()
         await self.steps(60)
         host = self.host_of(session_id)
@@ -114,10 +124,14 @@ class _Family(Machine):
             case 0 | 1:
                 await self.disturb(target)
                 await self.steps(60)
-                await self.disturb(target) if rng.chance(0.3) else None
+                if rng.chance(0.3):
+                    await self.disturb(target)
             case 2:
                 await self._start(target)
             case 3 if caller not in self.lineage(target)[2:]:  # That one may pass the parent by.
+                if caller == self.parents[target]:
+                    self._loosened.add(target)
+                    self._may_allow |= {target} if caller in self._may_allow else set()
                 await self.call(target, commands.SetPermissions("bypass"), caller)
             case _:
                 await self._answer(target, caller)
@@ -138,7 +152,9 @@ class _Family(Machine):
     def _compare_rights(self):
         known = self._known()
         for child in known:
-            if (parent := self.parents[child]) in known:
+            parent = self.parents[child]
+            # A kill can undo a loosening that was never confirmed, after a child got its share.
+            if parent in known and not (parent in self._loosened and self._was_killed(parent)):
                 limit, host = current_rights(parent), self.host_of(child)
                 agents = [each.rights for each in (host.runs if host else ()) if each.alive]
                 self.require(
