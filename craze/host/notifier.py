@@ -51,9 +51,9 @@ def notification_for(
     if ask := row.head_ask:
         text = f"{ask.summary or ask.label}\ncraze answer {short} {ask.id}"
         return ask.id, notice("needs you", "needs_input", "normal", text)
-    if hold := row.hold:  # A limit is told once, however often it is put off.
+    if hold := row.hold:  # A limit is told once in a turn, however often it is put off.
         news = notice("limited", "limited", "normal", hold_text(hold))
-        return (("limited", turn), news) if hold.state == "limited" else None
+        return (("limited", row.last_result), news) if hold.state == "limited" else None
     if row.start_failed and watched_until == -math.inf:  # No client saw the error.
         return "start", notice("failed", "failed", "normal", row.start_err)
     is_working = status_of_row(row) == "working"
@@ -75,6 +75,7 @@ async def run_notifier(
     """Read the row after each change while no client is attached. An idle host does no work."""
     watched_until = Latest(0.0)
     last_sent: object = None
+    told_turn: object = None  # It stays told, though an ask of background work comes after it.
     async with open_tasks() as tasks:
         tasks.start_soon(_record_departures, host_state, clock, watched_until)
         started(None)
@@ -87,8 +88,8 @@ async def run_notifier(
                 seen_until = watched_until.value if host_state.value.arrivals else -math.inf
                 if news := notification_for(row, seen_until):
                     key, notification = news
-                    if key != last_sent and not host_state.value.attached:
-                        last_sent = key
+                    if key not in (last_sent, told_turn) and not host_state.value.attached:
+                        last_sent, told_turn = key, key if key == row.last_turn else told_turn
                         await _send(notification)
                 await change.wait()
 

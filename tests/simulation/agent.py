@@ -40,6 +40,8 @@ class WildScript(Script):
         self.rng, self.disk, self.checks = rng, disk, WildChecks(rng)
         self.during_check, self.refused = 0, Counter()
         self.overlaps = self.unrecorded = self.misapplied = 0
+        self.images = {}
+        """The images that came with each prompt."""
         self.endings = {}
         """How the agent ended the turn of each prompt."""
         self.limits_are_fixed = rng.chance(0.5)
@@ -81,6 +83,7 @@ class WildAgent(ScriptedAgent):
             self.script.refused[prompt.text] += 1
             return await self.report(TurnEnded(error=Err("in a turn of its own", "foreign_turn")))
         self.script.heard.append(prompt.text)
+        self.script.images[prompt.text] = prompt.images
         self.script.overlaps += self._work is not None
         self.script.unrecorded += bool(self.script.disk and not self.script.disk.has_a_record_open)
         if not prompt.text.startswith((GO_ON, IMPLEMENT)):  # Those go on with the same turn.

@@ -61,7 +61,9 @@ class _Agent(ScriptedAgent):
             machine.worked.append(_Second(self.script, trio.current_time() + 1))
             await trio.sleep(1)
             self._total += 1
-            await self.report(MetaEvent(Delta(usage=Usage(0, 0, *map(_spend, (second, self._total))))))
+            await self.report(
+                MetaEvent(Delta(usage=Usage(0, 0, *map(_spend, (second, self._total)))))
+            )
             if self._is_cancelled:
                 return await self.end("cancelled")
         return await self.end()
@@ -83,7 +85,7 @@ class _Spenders(Machine):
             self.new_session()
         if not self.owner:
             self.configure(f"max_daily_{self.measure} = {self.given}")
-            self.began_at = self.midnight - rng.randint(2, 15)
+            self.began_at = self.midnight - rng.randint(2, 10)
 
     def _period(self, at):
         return "" if self.owner else day_of(self.began_at + at)

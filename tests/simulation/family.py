@@ -13,7 +13,6 @@ from actors import open_tasks
 from craze.fleet.sessions import read_fleet
 from craze.fleet.update import SessionChanges, update_session
 from craze.store.callers import current_rights
-from craze.store.index import saved_row
 from protocol.control import commands
 from protocol.control.asks import Answer
 from protocol.control.errors import Refusal
@@ -67,6 +66,10 @@ class _Family(Machine):
                 for _ in range(rng.few(2, 6)):
                     parties.start_soon(self._interfere)
             await trio.sleep(20)
+            if limited := [each for each in self._known() if current_rights(each).flags]:
+                await self.prompt(target := rng.choice(limited))
+                await trio.sleep(1)
+                await self._answer(target, rng.choice(self._known() or [target]))
             for session_id in self._known():
                 if self._was_killed(session_id) and not self.host_of(session_id):
                     await self.disturb(session_id)  # Its next host finishes what that one began.
@@ -86,8 +89,7 @@ class _Family(Machine):
             await self.prompt(session_id)
 
     def _known(self):
-        """The sessions that run, or can be loaded."""
-        return [each for each in self.parents if self.host_of(each) or saved_row(each)]
+        return [*filter(self.is_known, self.parents)]
 
     def _was_killed(self, session_id):
         return any(host.is_killed for host in self.hosts.values() if host.id == session_id)

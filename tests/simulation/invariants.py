@@ -31,10 +31,12 @@ def check(host, observed):
     fates = _fates(events, host.stop.cause)
     _check_prompts(fates, observed)
     _check_deliveries(events, fates, host.script)
+    _check_images(observed, host.script)
     _check_turns(events, host.script)
     _check_asks(events, observed)
     _check_editor(events, observed)
     _check_limits(events, observed, host.script)
+    _check_mode(events, host.config.session.launch.spec)
     _check_subagents(events)
     _check_views(events, observed, host.config.session.info.incarnation)
     _check_stop(lines, host)
@@ -106,6 +108,12 @@ def _check_deliveries(events, fates, script):
         )
 
 
+def _check_images(observed, script):
+    """They stay with their prompt in the queue, and when it is kept as unsent and sent again."""
+    for text, images in script.images.items():
+        assert images == observed.images.get(text, images), f"{text} lost its images"
+
+
 def _check_turns(events, script):
     marks = [(event.turn.id, event.turn.phase) for event in events if isinstance(event, TurnEvent)]
     paired = [
@@ -153,11 +161,24 @@ def _check_editor(events, observed):
 
 def _check_limits(events, observed, script):
     assert not script.misapplied, "an agent kept running under limits that needed a restart"
-    approved = any(
-        isinstance(e, AskEndEvent) and e.ask.by == "policy" and e.ask.option_id == "allow"
-        for e in events
-    )
+    approved = any(map(_is_approved_by_craze, events))
     assert not approved or observed.loosened, "craze approved, though no user had let it"
+
+
+def _check_mode(events, spec):
+    """In plan or ask mode craze approves nothing, whatever mode the agent enters by itself."""
+    for event in events if spec.mode else ():
+        match event:
+            case MetaEvent(state=state) if event.cause and state.mode:
+                return
+            case AskEndEvent(ask=ask) if event.cause and ask.accepted:
+                return
+        assert not _is_approved_by_craze(event), f"craze approved in {spec.mode} mode"
+
+
+def _is_approved_by_craze(event):
+    ask = event.ask if isinstance(event, AskEndEvent) else None
+    return ask and ask.by == "policy" and (ask.option_id == "allow" or ask.accepted)
 
 
 def _check_subagents(events):

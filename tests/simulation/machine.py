@@ -25,6 +25,7 @@ from craze.errors import Failure
 from craze.host import actor, endpoint, launch, session_setup
 from craze.session.config import SessionConfig
 from craze.store import callers, session_rights
+from craze.store.index import saved_row
 from protocol.control import commands
 from protocol.control.errors import Refusal
 from protocol.control.launch import LaunchSpec
@@ -119,6 +120,10 @@ class Machine(trio.abc.Instrument):
     def host_of(self, session_id):
         live = (each for each in self.hosts.values() if not (each.is_gone or each.is_killed))
         return next((each for each in live if each.id == session_id), None)
+
+    def is_known(self, session_id):
+        """Whether it runs, or can be loaded."""
+        return self.host_of(session_id) or saved_row(session_id)
 
     def new_session(self, parent=""):
         self.parents[session_id := f"session-{next(self._numbers):08}"] = parent

@@ -4,6 +4,7 @@ The notifier, its settings and log, and the page's connection are real. The ntfy
 that is slow, fails and hangs. Each piece of news is pushed once: a failed push is not tried again.
 """
 
+import itertools
 import json
 import math
 import time
@@ -38,9 +39,10 @@ coalesce_window = "0s"
 max_per_hour = 1000
 ntfy_details = %s
 """
+_URL = f"/s/{INFO.session_id}"
 _DUE_SECONDS = 0.6
-_ROUNDING_SECONDS = 0.002
-"""A turn's end is stamped to the millisecond, so one this soon after a departure was seen."""
+_ROUNDING_SECONDS = 0.00001
+"""A turn's end is stamped to the microsecond, so one this soon after a departure may be seen."""
 
 
 @dataclass
@@ -55,7 +57,7 @@ class _Day:
     def __init__(self, rng, home):
         self.rng, self.has_details, self.limits = rng, rng.chance(0.3), UsageLimitStore(home)
         (home / "config.toml").write_text(_SETTINGS % json.dumps(self.has_details))
-        self.news, self.complaints, self.met = None, [], set()
+        self.news, self._ending, self.complaints, self.met = None, _News(""), [], set()
         self.is_watched = self.is_pushing = False
         self.changed_at, self.left_at, self._prompted = 0, -math.inf, trio.Event()
 
@@ -121,7 +123,8 @@ class _Day:
         has_failed = rng.chance(0.3)
         has_just_left = trio.current_time() < self.left_at + _ROUNDING_SECONDS
         was_seen = self.is_watched or (None if has_just_left else False)
-        self.change(news=_News("failed" if has_failed else "finished", was_seen))
+        self._ending = _News("failed" if has_failed else "finished", was_seen)
+        self.change(news=self._ending)
         await agent.end(**{"error": Err("a secret error")} if has_failed else {})
         await self.pause()
         if rng.chance(0.3):  # Work in the background can ask between turns.
@@ -141,6 +144,7 @@ class _Day:
 
     async def _watch(self):
         self.change(is_watched=True)
+        self._ending.was_seen = True
         await self.pause()
         self.change(is_watched=False, left_at=trio.current_time())
 
@@ -159,6 +163,11 @@ class _Day:
         def send(**message):
             to_server.send_nowait({"text": json.dumps(message)})
 
+        async def keep_pinging():
+            while True:
+                send(type="ping")
+                await trio.sleep(30)
+
         async def find(wanted):
             return HostAddress(wanted, "host", host.dial)
 
@@ -169,15 +178,18 @@ class _Day:
         with patch.object(session_screen, "locator_for", lambda _: SimpleNamespace(find=find)):
             async with open_tasks() as tasks:
                 tasks.start_soon(run_connection, socket, SharedByPages())
-                while True:
+                tasks.start_soon(keep_pinging)
+                for visit in itertools.count(1, 2):
                     await self.pause()
-                    send(type="show", url=f"/s/{INFO.session_id}", visible=True)
+                    send(type="show", visit=visit, url=_URL, visible=True)
                     await self._watch()
-                    send(type="show", url=f"/s/{INFO.session_id}", visible=False)
+                    send(type="show", visit=visit + 1, url=_URL, visible=False)
 
     async def run(self):
         rng, settings = self.rng, {"usage_limits": self.limits, "clock": self.now}
-        async with scripted_host(Script(on_prompt=self._on_prompt), notifies=True, **settings) as host:
+        async with scripted_host(
+            Script(on_prompt=self._on_prompt), notifies=True, **settings
+        ) as host:
             async with open_tasks() as tasks:
                 if rng.chance(0.8):
                     is_page = rng.chance(0.2)

@@ -8,6 +8,7 @@ import trio.testing
 from actors import open_tasks
 from craze.store.turn_results import ResultStore
 from craze.system.ids import uuid7
+from protocol.control.launch import LaunchSpec
 from tests.simulation import invariants
 from tests.simulation.agent import WildScript
 from tests.simulation.browser import be_at_a_browser
@@ -20,6 +21,15 @@ from tests.support.scheduling import run_seeded
 from tests.support.scripted_host import ASKING, INFO, scripted_host
 
 _FIRST_USERS = {"host": be_a_user, "browser": be_at_a_browser, "editor": be_at_an_editor}
+
+_SPECS = (
+    replace(ASKING, mode="plan"),
+    LaunchSpec(mode="plan"),
+    LaunchSpec(mode="plan", unattended=True),
+    LaunchSpec(mode="ask"),
+    replace(ASKING, unattended=True),
+    *[ASKING] * 5,
+)
 
 
 def simulate(seed, name="host"):
@@ -60,7 +70,8 @@ async def _run(rng, first_user):
         script.ask_odds = 0.6  # Clients then often answer the same ask.
     kept |= {"needs_restart": script.needs_restart, "checks": script.checks}
     kept["results"] = ResultStore(info.incarnation) if rng.chance(0.3) else None
-    kept["spec"] = replace(ASKING, mode="plan") if rng.chance(0.3) else ASKING
+    kept["spec"] = _SPECS[int(rng.random() * len(_SPECS))]
+    observed.loosened = not kept["spec"].asks_permission
     with trio.fail_after(7200):
         async with scripted_host(script, info=info, journal=True, idle_limit=limit, **kept) as host:
             trio.lowlevel.add_instrument(watcher := _Steps(rng, host.resources, observed))

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pytest
 import trio
 
 from actors import Fence, Ticket
 from craze.host.command_dispatcher import Receipts
-from craze.session import turns
+from craze.session import agent_reports, queue_rules, turns
+from craze.session.auto_answers import automatic_answer
 from craze.session.event_log import LogSubscription
 from craze.session.turn_runner import TurnRunner
 from craze.session.unsent import UnsentPrompts
@@ -44,6 +47,14 @@ async def drop_words(runner, text, cause, *, turn_is_over):
     """The agent gets the rejection, and not its reason."""
 
 
+def queue_the_text(rows, text, images, *more, add=queue_rules.add):
+    return add(rows, text, (), *more)
+
+
+def answer_in_any_mode(opened, spec, **facts):
+    return automatic_answer(opened, replace(spec, mode=""), **facts)
+
+
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("owner", "name", "fault", "complaint"),
@@ -59,8 +70,19 @@ async def drop_words(runner, text, cause, *, turn_is_over):
         (UnsentPrompts, "keep", forget, "vanished unsent"),
         (turns, "is_check_due", lambda state: False, "its check has not passed"),
         (TurnRunner, "send_answer_text", drop_words, "never reached the agent"),
+        (queue_rules, "add", queue_the_text, "lost its images"),
+        (agent_reports, "automatic_answer", answer_in_any_mode, "approved in (plan|ask) mode"),
     ],
-    ids=["no fence", "no receipt", "early reset", "nothing kept", "no check", "no words"],
+    ids=[
+        "no fence",
+        "no receipt",
+        "early reset",
+        "nothing kept",
+        "no check",
+        "no words",
+        "no images",
+        "no mode",
+    ],
 )
 def test_a_race_that_is_put_in_is_caught(owner, name, fault, complaint, monkeypatch):
     monkeypatch.setattr(owner, name, fault)

@@ -36,6 +36,8 @@ class Observations:
     """Each client's model as it left, and whether it saw the session end."""
     checked: list = field(default_factory=list)
     """The prompts that were sent with a check."""
+    images: dict = field(default_factory=dict)
+    """The images that each prompt was sent with."""
     answers: list = field(default_factory=list)
     """The ask and the words of each answer that a browser was told had been taken."""
     stop_reasons: dict = field(default_factory=dict)
@@ -106,6 +108,8 @@ async def _act(session, rng, observed, heard):
         isinstance(call, commands.Prompt) and call.text and call.mode != "interject"
     )
     observed.loosened |= getattr(call, "permissions", "") in ("bypass", "full")
+    if isinstance(call, commands.Prompt):
+        observed.images[call.text] = call.images
     if getattr(call, "check", None) and is_prompt:
         observed.checked.append(call.text)
     earlier = len(heard or ())
@@ -132,14 +136,15 @@ def _choose(model, rng):
     rows = [row.id for row in model.queue]
     unsent = [row.id for row in (model.settings.unsent or UnsentSection()).rows]
     text, check = rng.name("p"), Check(rng.name("c"), ROUNDS)
+    images = (f"/{text}.png",) if text.endswith(("1", "3", "5")) else ()
     is_blind = rng.chance(0.25)
     if model.asks and rng.chance(0.6):
         return _answer(rng.choice([*model.asks.values()]).body.ask, rng)
     calls = [
-        *[commands.Prompt("queue", text)] * 4,
-        *[commands.Prompt("queue", text, check=check)] * 3,
+        *[commands.Prompt("queue", text, images=images)] * 4,
+        *[commands.Prompt("queue", text, images=images, check=check)] * 3,
         commands.Prompt("queue", rng.name("check"), check=replace(check, alone=True)),
-        commands.Prompt("send_now", text),
+        commands.Prompt("send_now", text, images=images),
         commands.Set(Setting("model", rng.name("m"))),
         commands.Set(Setting("mode", rng.choice(["agent", "plan", "ask"]))),
         commands.SetPermissions(rng.choice([*PERMISSIONS, "prompt"])),

@@ -1,6 +1,7 @@
 """When the user is notified, by `craze notify` or by a host."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
@@ -8,12 +9,14 @@ import pytest
 import trio
 
 from actors import Latest
+from craze.agents.interface import AskWithdrawn, UsageLimit
 from craze.client.follow import send
 from craze.client.follow.context import Deadline, FollowContext
 from craze.client.locator import LocalLocator
 from craze.host.notifier import PAUSE_SECONDS
 from craze.store.config_tables import NotificationSettings
 from craze.store.notification_log import SentNotification, admit, why_suppressed
+from craze.store.usage_limits import UsageLimitStore
 from craze.system import desktop_notifications
 from craze.system.desktop_notifications import UserNotification, argv_for
 from protocol.control.events import Err, TextEvent
@@ -150,6 +153,33 @@ async def test_a_host_tells_only_of_what_nobody_watched(world):
         "low|finished|n-fake-1 finished|All tidy.",
         "normal|failed|n-fake-1 failed|out of credit",
     ]
+
+
+@pytest.mark.long
+async def test_each_turns_limit_is_told_and_its_end_only_once(world, tmp_path):
+    def statuses():
+        return [line.split("|")[1] for line in notified(world.home) if "|" in line]
+
+    world.config(RECORD + '\ncoalesce_window = "0s"')
+    limits = UsageLimitStore(tmp_path / "limits")
+    async with scripted_host(notifies=True, clock=time.time, usage_limits=limits) as scripted:
+        client = await scripted.connect()
+        await client.prompt("one")
+        await prompted(scripted, 1)
+        await scripted.agent.end(error=Err("no more"), limit=UsageLimit(time.time() + 3600))
+        await until(lambda: len(statuses()) == 1)
+        await client.call("session.cancel")
+        await client.prompt("two")
+        await until(lambda: len(statuses()) == 2)
+        await client.call("session.recover")
+        await prompted(scripted, 2)
+        await scripted.agent.end()
+        await until(lambda: len(statuses()) == 3)
+        answer = await scripted.agent.ask()
+        await until(lambda: len(statuses()) == 4)
+        await scripted.agent.report(AskWithdrawn(answer))
+        await trio.sleep(3 * PAUSE_SECONDS)  # Time to tell of that turn again, if it wrongly would.
+    assert statuses() == ["limited", "limited", "finished", "needs_input"]
 
 
 async def test_a_start_that_fails_unwatched_is_told(world):
