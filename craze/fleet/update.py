@@ -135,10 +135,8 @@ async def _tighten(session: KnownSession, limit: Rights) -> str | None:
         else:
             await _set_permissions(session, permissions)
     except ExpectedError as error:
-        outcome = await _stop(session, limit)
-        return (
-            f"session {session.short} {outcome}, since it cannot be held to {permissions}: {error}"
-        )
+        why = f"since it cannot be held to {permissions}: {error}"
+        return f"session {session.short} {await _stop(session, limit)}, {why}"
     return None
 
 
