@@ -1,6 +1,6 @@
 """Changes a session's title, labels, star, parent and permissions, whether it runs or not."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 import trio
@@ -27,7 +27,7 @@ from craze.store.paths import cache_dir
 from craze.store.session_metadata import change_metadata
 from craze.store.session_rights import FOLDER, read_record
 from craze.system.ids import host_id
-from craze.system.locks import take_lock
+from craze.system.locks import Lock, take_lock
 from protocol.control.commands import SetPermissions, SetTitle
 from protocol.control.launch import LaunchSpec, Permissions
 from protocol.control.queries import ListSessions
@@ -67,17 +67,19 @@ async def update_session(session: KnownSession, changes: SessionChanges) -> None
         raise Failure(f"session {session.short} is not in the index, so it cannot have a title")
     if changes.parent is not None:
         _check_move(session.id, changes.parent)
-    waiting, before = find_waiting(session.id), current_rights(session.id)
-    if waiting and (changes.title or changes.permissions):
-        _change_start(waiting, changes)
-    elif changes.permissions:
-        await _set_permissions(session, changes.permissions)
-    change_metadata(session.id, changes.onto)
-    if changes.title and not waiting:
-        await _retitle(session, changes.title)
-    is_tightened = changes.permissions and not before.within(current_rights(session.id))
-    if is_tightened and (troubles := await tighten_descendants(session.id)):
-        raise Failure(f"its permissions were changed, but {'; '.join(troubles)}")
+    # The session's host then waits its turn, so it is this caller who hears of any trouble.
+    with await _tightening_lock() if changes.permissions else nullcontext():
+        waiting, before = find_waiting(session.id), current_rights(session.id)
+        if waiting and (changes.title or changes.permissions):
+            _change_start(waiting, changes)
+        elif changes.permissions:
+            await _set_permissions(session, changes.permissions)
+        change_metadata(session.id, changes.onto)
+        if changes.title and not waiting:
+            await _retitle(session, changes.title)
+        is_tightened = changes.permissions and not before.within(current_rights(session.id))
+        if is_tightened and (troubles := await _tighten_all(session.id)):
+            raise Failure(f"its permissions were changed, but {'; '.join(troubles)}")
 
 
 async def tighten_session(session_id: str, level: Level) -> None:
@@ -90,22 +92,30 @@ async def tighten_session(session_id: str, level: Level) -> None:
 async def tighten_descendants(session_id: str) -> list[str]:
     """Hold a session's descendants to its permissions, and say which could not be.
 
-    One of those that runs is stopped. The session's host does this too, hence the lock. It looks
-    again until it finds nothing new, since a descendant can start a child until it is tightened.
+    One of those that runs is stopped.
     """
+    with await _tightening_lock():
+        return await _tighten_all(session_id)
+
+
+async def _tightening_lock() -> Lock:
+    return await take_lock(cache_dir(FOLDER) / "tighten.lock")
+
+
+async def _tighten_all(session_id: str) -> list[str]:
+    """Look again until nothing is new: a descendant can start a child until it is tightened."""
     troubles: list[str] = []
     tried: set[tuple[str, Rights]] = set()
-    with await take_lock(cache_dir(FOLDER) / "tighten.lock"):
-        while True:
-            limit = Rights(level=current_rights(session_id).level)
-            family = (await trio.to_thread.run_sync(read_fleet)).descendants_of(session_id)
-            due = [c for c in family if (c.id, limit) not in tried and _may_exceed(c, limit)]
-            if not due:
-                return troubles
-            for child in due:
-                tried.add((child.id, limit))
-                if trouble := await _tighten(child, limit):
-                    troubles.append(trouble)
+    while True:
+        limit = Rights(level=current_rights(session_id).level)
+        family = (await trio.to_thread.run_sync(read_fleet)).descendants_of(session_id)
+        due = [c for c in family if (c.id, limit) not in tried and _may_exceed(c, limit)]
+        if not due:
+            return troubles
+        for child in due:
+            tried.add((child.id, limit))
+            if trouble := await _tighten(child, limit):
+                troubles.append(trouble)
 
 
 def _may_exceed(session: KnownSession, limit: Rights) -> bool:

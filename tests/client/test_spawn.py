@@ -8,7 +8,7 @@ import psutil
 import pytest
 import trio
 
-from craze.client.reopen import HolderUnreachable, ensure_host, join_or_load
+from craze.client.reopen import HolderUnreachable, ensure_host, join_or_load, wait_for_holder
 from craze.client.spawn import HostFailed, HostRefused, spawn_host
 from craze.store.claims import SessionHeld, claim_session
 from craze.store.registry import live_hosts
@@ -133,13 +133,19 @@ async def test_a_leaving_host_is_waited_for(world, autojump_clock):
 )
 async def test_a_holder_that_cannot_be_attached_to(world, autojump_clock, holder, why):
     row = saved(world)
-    with listed() as other:
+    with listed() as other, claim_session(row.craze_id, unlisted := ids.host_id()):
 
         async def load():
-            host_id = other.host_id if holder == "listed" else ids.host_id()
+            host_id = other.host_id if holder == "listed" else unlisted
             raise SessionHeld(row.craze_id, os.getpid(), host_id)
 
         with pytest.raises(HolderUnreachable) as caught:
             await join_or_load(row, load)
     running = f"that session is already running (pid {os.getpid()})"
     assert str(caught.value) == f"{running} — it serves {why}"
+
+
+async def test_a_process_that_outlives_its_claim_is_not_waited_for(world, autojump_clock):
+    row, host_id = saved(world), ids.host_id()
+    claim_session(row.craze_id, host_id).release()
+    assert await wait_for_holder(SessionHeld(row.craze_id, os.getpid(), host_id)) is None

@@ -145,7 +145,7 @@ def open_alone(session, *, sources, open_account=usage_ledger.open_account, **li
 
 
 FAULTS = {
-    "no passing down": (simulate_family, update, "tighten_descendants", tighten_nobody, "more rig"),
+    "no passing down": (simulate_family, update, "_tighten_all", tighten_nobody, "more rig"),
     "no cap at birth": (simulate_family, family, "current_rights", lambda _: UNLIMITED, "more rig"),
     "all are kin": (simulate_family, authority, "is_descendant", lambda *_: True, "a stranger"),
     "all may allow": (simulate_family, authority, "_privileged_action", lambda *_: None, "allowed"),
