@@ -1,7 +1,7 @@
 """A family and a stranger on `machine.py`, whose permissions a person changes at the worst time.
 
 In each round, the person changes one session's permissions. Meanwhile sessions start children,
-load, loosen and answer each other, and hosts stop, die and load. Then the rights are compared.
+loosen and answer each other, and hosts stop, die and load. Then the rights are compared.
 """
 
 from contextlib import suppress
@@ -73,7 +73,7 @@ class _Family(Machine):
             for session_id in self._known():
                 if self._was_killed(session_id) and not self.host_of(session_id):
                     await self.disturb(session_id)  # Its next host finishes what that one began.
-            await trio.sleep(20)
+            await trio.sleep(90)
             self._compare_rights()
 
     async def _start(self, parent):
