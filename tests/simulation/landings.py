@@ -46,8 +46,9 @@ class _Command:
     session: object
     is_trial: bool = False
     has_moved_the_target: bool = False
+    calls_since_the_move: int = 0
     written: set = field(default_factory=set)
-    """What the session's agent had written when this command last ran a program."""
+    """What the session's agent had written at this command's last program or call to it."""
 
 
 class _Run(Processes):
@@ -80,7 +81,10 @@ class _Run(Processes):
     async def _before_dial(self):
         if command := _command.get():
             await self.step()
-            await self._perhaps_prompt("the stop" if command.has_moved_the_target else "a look")
+            command.calls_since_the_move += command.has_moved_the_target
+            is_the_stop = command.calls_since_the_move == 2
+            await self._perhaps_prompt("the stop" if is_the_stop else "a look")
+            command.written = {*self.agents[command.session.id].wrote}
 
     def _after_program(self):
         has_moved = self.repository.look()
@@ -102,7 +106,7 @@ class _Run(Processes):
 
     async def _perhaps_prompt(self, step):
         """Have someone prompt the session just before this step, which may then be slow."""
-        odds = 0.4 if any(cue in step for cue in self._cues) else 0.003
+        odds = 1 if step == "the stop" else 0.4 if any(cue in step for cue in self._cues) else 0.003
         if (command := _command.get()) and self._prompts and self.rng.chance(odds):
             self._prompts -= 1
             Context().run(self._people.start_soon, self._prompt, command.session)

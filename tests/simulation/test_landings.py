@@ -13,7 +13,22 @@ from protocol.times import format_time
 from tests.simulation.harness import is_caught
 from tests.simulation.landings import simulate_landings
 
-FIRST_SEEDS = {}
+FIRST_SEEDS = {
+    "no lock": 14,
+    "no look at markers": 19,
+    "a forced move": 5,
+    "a one-sided merge": 4,
+    "no round": 4,
+    "no look at turns": 3,
+    "no note": 17,
+    "a stop regardless": 53,
+    "a late mark": 17,
+    "no backup": 34,
+    "no second try": 8,
+    "no merge in a sync": 2,
+    "a dry run that stages": 3,
+    "no clearing up": 3,
+}
 """A seed is slow, so the search for a rare fault begins where it last ended."""
 
 
@@ -23,7 +38,7 @@ def test_the_invariants_hold():
 
 @pytest.mark.long
 def test_work_goes_back_and_a_landing_starts_over():
-    unseen, seeds = {"sent back", "the session ran a turn; starting over"}, iter(range(1, 100))
+    unseen, seeds = {"sent back", "the session ran a turn; starting over"}, iter(range(5, 100))
     while unseen:
         said = str(simulate_landings(next(seeds)))
         unseen = {words for words in unseen if words not in said}
@@ -78,7 +93,7 @@ FAULTS = {
     "a one-sided merge": (merging, "PLAIN_MERGE", OURS, "a line was lost"),
     "no round": (SessionWork, "_send_back", give_up, "did not finish"),
     "no look at turns": (session_work, "require_idle", do_nothing, "half of a turn"),
-    "no last look": (land, "_finish", do_nothing, "went unreported"),
+    "no note": (land.LandResult, "after", lambda result, _: result, "went unreported"),
     "a stop regardless": (land, "stopped_and_claimed", stop_regardless, "cut off"),
     "a late mark": (land, "format_time", a_minute_late, "marked as landed"),
     "no backup": (WorktreeShell, "back_up", do_nothing, "commit was dropped"),
