@@ -136,8 +136,10 @@ class WorktreeAgent:
             await self._pause()
 
     def _mend(self):
-        lines = {*(self.path / "list").read_text().split()} & {*self._repository.listed}
-        write(self.path, {"list": "".join(f"{line}\n" for line in sorted(lines))})
+        for name, (text, _) in contents(self.path).items():
+            if b"<<<" in text:
+                lines = {line for line in text.splitlines() if line[:1].isalpha()}
+                write(self.path, {name: b"".join(line + b"\n" for line in sorted(lines))})
         for clash in sorted(self.path.glob("clash-*"))[1:]:
             clash.unlink()
         git(self.path, "add", "--all")

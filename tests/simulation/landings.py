@@ -13,8 +13,8 @@ from unittest.mock import patch
 import trio
 
 from actors import Latest
-from craze.client.follow.context import Deadline, FollowContext
-from craze.client.follow.send import send_and_follow
+from craze.client.follow.context import Deadline, FollowContext, FollowFailed
+from craze.client.follow.send import MayHaveArrived, send_and_follow
 from craze.client.follow.wait_for_task import read_landing_progress
 from craze.client.locator import LocalLocator
 from craze.tasks import land, sync, trial
@@ -114,8 +114,13 @@ class _Run(Processes):
 
     async def _prompt(self, session):
         context = FollowContext(LocalLocator(str), Deadline(Latest(0)))
-        result = await send_and_follow(context, session.id, NEW_TURN)
-        assert result.status == "completed", f"a turn was cut off: {result.status}"
+        try:
+            status = (await send_and_follow(context, session.id, NEW_TURN)).status
+        except MayHaveArrived:  # The host was stopping, and had not accepted it.
+            return
+        except FollowFailed as failure:
+            status = str(failure)
+        assert status == "completed", f"a turn was cut off: {status}"
 
     # The commands, each with what its report must mean.
 

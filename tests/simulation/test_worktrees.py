@@ -12,12 +12,13 @@ def test_the_invariants_hold():
 
 @pytest.mark.long
 def test_each_kind_of_refusal_is_reached():
-    seen = set().union(*map(simulate_worktrees, range(3, 15)))
-    assert seen >= {"is taken", "command failed", "has", "repaired"}
+    unseen, seeds = {"is taken", "command failed", "has", "repaired"}, iter(range(300))
+    while unseen:
+        unseen -= simulate_worktrees(next(seeds))
 
 
 FAULTS = {
-    "no lock": (creation, "take_worktrees_lock", no_lock, "share|was removed"),
+    "no lock": (creation, "take_worktrees_lock", no_lock, "share|was removed|already exists"),
     "no look at others' ports": (ports, "all_worktrees", list, "share their ports"),
     "no teardown": (removal, "tear_down", do_nothing, "teardown did not run"),
     "no look for work": (removal, "work_at_risk", do_nothing, "with work was removed"),

@@ -28,6 +28,8 @@ from tests.support.repository import commit, git, repository, write
 from tests.support.scheduling import run_seeded
 
 _HOST = "0" * 12
+_REFUSALS = "is taken|command failed|running| has |^git: cannot change to"
+"""The last comes from a removal that looks into a folder which another has made and removed."""
 
 
 class _Run(Processes):
@@ -76,8 +78,8 @@ class _Run(Processes):
             try:
                 await job(*arguments)
             except Failure as failure:
-                if not (found := re.search("is taken|command failed|running| has ", str(failure))):
-                    raise
+                if not (found := re.search(_REFUSALS, str(failure))):
+                    raise AssertionError(str(failure)) from None
                 self.seen.add(found[0].strip())
 
     async def _host(self, id):
