@@ -22,7 +22,7 @@ from tests.support.repository import write
     "wanted", [{"sent"}, pytest.param({"killed", "failed", "sent", "kept"}, marks=pytest.mark.long)]
 )
 def test_the_invariants_hold_and_these_things_happen(wanted):
-    seen = accumulate(map(simulate_machines, range(1, 40)))
+    seen = accumulate(map(simulate_machines, range(40)))
     assert any(wanted <= {*+each} for each in seen)
 
 
@@ -121,8 +121,8 @@ def store_no_results(journals, session_id, parts, store=bring_home.store_records
     store(journals, session_id, [each for each in parts if "-turn-" not in each.name])
 
 
-async def reset_first(shell, state):
-    await shell.git.run("reset", "--hard")
+async def empty_it_first(shell, state):
+    await shell.git.run("rm", "-r", "--force", "--ignore-unmatch", ".")
     await work_state.apply_state(shell, state)
 
 
@@ -132,21 +132,20 @@ async def take_the_copy_as_it_is(session_id, report, bring=bring_home.bring_home
 
 
 FAULTS = {
-    "no backup": (bring_home, "keep_state", keep_only_what_is_sent, "user's work", 0),
-    "no way back": (bring_home, "_send", do_nothing, "user's work|rerun left", 1),
-    "the branch first": (transfer_server, "apply_state", move_the_branch_first, "deleted", 1),
-    "a reset first": (bring_home, "apply_state", reset_first, "went back", 0),
-    "the wrong files": (transfer_server, "apply_state", apply_to_the_base, "agent's work", 1),
-    "no offset": (bring_home, "store_records", store_as_whole_files, "the journal", 0),
-    "no results": (bring_home, "store_records", store_no_results, "result is missing", 0),
-    "a stale copy": (bring_home, "bring_home", take_the_copy_as_it_is, "did not come", 0),
+    "no backup": (bring_home, "keep_state", keep_only_what_is_sent, "user's work"),
+    "no way back": (bring_home, "_send", do_nothing, "user's work|rerun left"),
+    "the branch first": (transfer_server, "apply_state", move_the_branch_first, "deleted"),
+    "emptied first": (bring_home, "apply_state", empty_it_first, "went back"),
+    "the wrong files": (transfer_server, "apply_state", apply_to_the_base, "agent's work"),
+    "no offset": (bring_home, "store_records", store_as_whole_files, "the journal"),
+    "no results": (bring_home, "store_records", store_no_results, "result is missing"),
+    "a stale copy": (bring_home, "bring_home", take_the_copy_as_it_is, "did not come"),
 }
-"""The last member is a seed that catches it soon, since a run is slow."""
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("planted", FAULTS)
 def test_a_fault_that_is_put_in_is_caught(planted, monkeypatch):
-    owner, name, fault, complaint, first = FAULTS[planted]
+    owner, name, fault, complaint = FAULTS[planted]
     monkeypatch.setattr(owner, name, fault)
-    assert is_caught(simulate_machines, complaint, range(first, first + 100))
+    assert is_caught(simulate_machines, complaint, range(100))
