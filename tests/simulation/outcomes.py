@@ -31,12 +31,26 @@ def check_checks(events, observed, script):
 
 def check_results(events, store, incarnation):
     assert store.state().running is None, "a stored turn never ended"
+    at_a_plan = _turns_stopped_at_a_plan(events)
     for _, ended in _turns(events):
+        status = status_of(ended, returned_plan=ended.id in at_a_plan)
         stored = store.result(ResultQuery(incarnation=incarnation, turn=ended.id))
         assert stored, f"{ended.id} has no stored result"
-        assert (stored.status, stored.check) == (status_of(ended), ended.check), (
+        assert (stored.status, stored.check) == (status, ended.check), (
             f"the stored result of {ended.id} is not what its watchers saw"
         )
+
+
+def _turns_stopped_at_a_plan(events):
+    """Nobody can accept an unattended session's plan, so the plan is the turn's result."""
+    stopped, turn_id = set(), ""
+    for event in events:
+        match event:
+            case TurnEvent(turn=turn):
+                turn_id = turn.id if turn.phase == "started" else ""
+            case AskEndEvent(ask=ask) if (ask.kind, ask.by) == ("plan", "policy"):
+                stopped.add(turn_id)
+    return stopped
 
 
 def check_unsent(lines, events, observed, script, store):
