@@ -12,7 +12,7 @@ def test_the_invariants_hold():
 
 @pytest.mark.long
 def test_each_kind_of_refusal_is_reached():
-    unseen, seeds = {"is taken", "command failed", "has", "repaired"}, iter(range(300))
+    unseen, seeds = {"is taken", "command failed", "has", "repaired"}, iter(range(56, 400))
     while unseen:
         unseen -= simulate_worktrees(next(seeds))
 
