@@ -4,7 +4,14 @@ import re
 from collections import Counter
 
 from craze.store.journal_lines import PromptEndNote, PromptNote
-from protocol.control.events import AskEndEvent, MetaEvent, QueueEvent, TurnEvent
+from protocol.control.events import (
+    AskEndEvent,
+    ForeignTurnEvent,
+    MetaEvent,
+    PlanEvent,
+    QueueEvent,
+    TurnEvent,
+)
 from protocol.control.results import ResultQuery
 from protocol.transcript.results import status_of
 from tests.simulation.user import ROUNDS
@@ -43,12 +50,14 @@ def check_results(events, store, incarnation):
 
 def _turns_stopped_at_a_plan(events):
     """Nobody can accept an unattended session's plan, so the plan is the turn's result."""
-    stopped, turn_id = set(), ""
+    stopped, turn_id, in_wake = set(), "", False
     for event in events:
         match event:
             case TurnEvent(turn=turn):
                 turn_id = turn.id if turn.phase == "started" else ""
-            case AskEndEvent(ask=ask) if (ask.kind, ask.by) == ("plan", "policy"):
+            case ForeignTurnEvent(foreign_turn=wake):
+                in_wake = wake.running
+            case PlanEvent(plan=plan) if plan.auto and not in_wake:
                 stopped.add(turn_id)
     return stopped
 
