@@ -3,7 +3,6 @@
 import argparse
 import gc
 import os
-import random
 import signal
 import sys
 import tempfile
@@ -13,31 +12,9 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
+from tests.simulation.catalog import SIMULATIONS, name_of
 from tests.simulation.harness import MEMORY
-from tests.simulation.landings import simulate_landings
-from tests.simulation.pools import simulate_pool
-from tests.simulation.races import simulate_race
-from tests.simulation.routines import simulate_routine
-from tests.simulation.run import simulate
-from tests.simulation.runners import simulate_runners
-from tests.simulation.scheduler import simulate_night
-from tests.simulation.unattended import simulate_unattended
 
-SIMULATIONS = {
-    "host": (simulate, 110),
-    "browser": (partial(simulate, name="browser"), 20),
-    "editor": (partial(simulate, name="editor"), 30),
-    "unattended": (simulate_unattended, 30),
-    "scheduler": (simulate_night, 350),
-    "races": (simulate_race, 389),
-    "routines": (simulate_routine, 20),
-    "pools": (simulate_pool, 20),
-    "runners": (simulate_runners, 30),
-    "landings": (simulate_landings, 1),
-}
-"""Each has its share of every thousand seeds. The slow ones have few."""
-_NAME_OF_SEED = [name for name, (_, share) in SIMULATIONS.items() for _ in range(share)]
-random.Random(0).shuffle(_NAME_OF_SEED)
 _BATCH = 500
 _LONGEST_SEED_SECONDS = 30
 """Of CPU. A loop that never waits would stop the virtual clock, and so the whole run."""
@@ -62,7 +39,7 @@ def run_batch(only, seeds):
     signal.signal(signal.SIGPROF, _give_up)
     for seed in seeds:
         signal.setitimer(signal.ITIMER_PROF, _LONGEST_SEED_SECONDS, _LONGEST_SEED_SECONDS)
-        name, began = only or _NAME_OF_SEED[seed % len(_NAME_OF_SEED)], _cpu_seconds()
+        name, began = only or name_of(seed), _cpu_seconds()
         try:
             SIMULATIONS[name][0](seed)
         except Exception:

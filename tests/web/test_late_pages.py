@@ -19,10 +19,10 @@ from craze.web.screens.inbox import InboxScreen
 from protocol.control.asks import Permission
 from protocol.control.commands import Prompt
 from tests.simulation.harness import empty_home, simulation
-from tests.simulation.page import open_page
-from tests.simulation.reviewed_work import PATH, ReviewedWork
 from tests.simulation.seeded_random import SeededRandom
-from tests.simulation.web_machine import open_machine
+from tests.simulation.web.backend import open_machine
+from tests.simulation.web.page import open_page
+from tests.simulation.web.reviewed_work import PATH, ReviewedWork
 from tests.support.scheduling import run_seeded
 from tests.support.scripted_agent import ALLOW_OR_DENY, Script, echo
 
