@@ -235,6 +235,9 @@ def _save_permissions(session_id: str, permissions: Permissions) -> None:
 async def _retitle(session: KnownSession, title: str) -> None:
     """Set the title in the index first, where a host that starts meanwhile will read it."""
     is_saved = retitle_session(session.id, title)
-    for host in running_sessions():
-        if host.craze_session_id == session.id and not (host.stopping and is_saved):
+    hosts = [host for host in running_sessions() if host.craze_session_id == session.id]
+    if not (is_saved or hosts):
+        raise Failure(f"session {session.short} has ended or was deleted, and was not renamed")
+    for host in hosts:
+        if not (host.stopping and is_saved):
             await ask_host(host, SetTitle(title))

@@ -1,6 +1,7 @@
 """Reviewing a session: scopes, comments, viewed marks and reverts, on real repositories."""
 
 import json
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,6 +34,7 @@ from craze.workspace.worktrees.record import worktree_of
 from protocol.control.limits import QUEUED_TEXT
 from protocol.control.workspace import FileRevert, Rewind
 from tests.delegation.delegator import Delegator
+from tests.fleet.journals import WrittenRun
 from tests.support.repository import commit, contents, git, repository, write
 from tests.workspace.checkpoints.turns import Turns
 
@@ -157,6 +159,27 @@ async def test_no_comment_is_lost_to_other_writers_or_to_a_failed_send(shop, mon
         await remove_comments(session, [6, 1])
     await remove_comments(session, [6])
     assert sorted(each.id for each in await list_comments(session)) == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize(("seconds_later", "has_arrived"), [(60, True), (-60, False)])
+async def test_a_cut_off_send_is_looked_up_in_the_journals_of_an_ended_session(
+    shop, seconds_later, has_arrived
+):
+    """The same words in an earlier turn were another send."""
+
+    class CannotLoad(LocalLocator):
+        async def load(self, session_id):
+            raise Failure("it cannot be loaded")
+
+    session, context = session_in(shop), FollowContext(CannotLoad(str), Deadline(Latest(0)))
+    comment = await add_comment_at(session, "a", "new", 1, 1, "Why?")
+    with pytest.raises(Failure, match="session"):  # It never hears that the prompt was accepted.
+        await send_comments(session)
+    run = WrittenRun(session.id, cwd=shop, at=time.time() + seconds_later)
+    run.turn(review_prompt([comment])[0], "Because.").saved().close()
+    with pytest.raises(Failure, match="already reached" if has_arrived else "cannot be loaded"):
+        await send_comments(session, context)
+    assert await list_comments(session) == (() if has_arrived else (comment,))
 
 
 @pytest.mark.parametrize(
