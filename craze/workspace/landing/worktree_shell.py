@@ -93,8 +93,10 @@ class WorktreeShell:
 
     async def sync(self) -> str:
         """Make a sandbox's branch and the real one agree, and return their commit."""
-        if self.sandbox and (notice := await self.sandbox.sync_branch()):
-            raise Blocked("unsettled", notice)
+        if self.sandbox:
+            await self.sandbox.sync_branch()
+            if notice := self.sandbox.take_branch_notice():
+                raise Blocked("unsettled", notice)
         return await self.outside.line("rev-parse", "--verify", self.ref)
 
     async def move_branch(self, new: str, old: str) -> None:

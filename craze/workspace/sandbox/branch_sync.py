@@ -24,14 +24,14 @@ class BranchSyncCheckpointer:
             self._checkpoints.on_event(event)
 
     async def begin(self, turn: int, prompt: str) -> CheckpointResult:
-        notice = await self._sync()
+        trouble = await self._sync()
         recorded = await self._checkpoints.begin(turn, prompt) if self._checkpoints else UNRECORDED
-        return _with_notice(recorded, notice)
+        return self._with_notices(recorded, trouble)
 
     async def end(self, *, told: bool = False) -> CheckpointResult:
-        notice = await self._sync()
+        trouble = await self._sync()
         recorded = await self._checkpoints.end(told=told) if self._checkpoints else UNRECORDED
-        return _with_notice(recorded, notice)
+        return self._with_notices(recorded, trouble)
 
     async def rewind(self, call: Rewind) -> Rewound:
         return await self._require_checkpoints().rewind(call)
@@ -48,12 +48,13 @@ class BranchSyncCheckpointer:
         return self._checkpoints
 
     async def _sync(self) -> str:
-        """Sync, and return a notice for the user. After a failure, the next turn tries again."""
+        """Sync, and return why that failed, if it did. The next turn then tries again."""
         try:
-            return await self._sandbox.sync_branch()
+            await self._sandbox.sync_branch()
         except Failure as failure:
             return str(failure)
+        return ""
 
-
-def _with_notice(recorded: CheckpointResult, notice: str) -> CheckpointResult:
-    return replace(recorded, notice="; ".join(filter(None, (notice, recorded.notice))))
+    def _with_notices(self, recorded: CheckpointResult, trouble: str) -> CheckpointResult:
+        notices = (trouble or self._sandbox.take_branch_notice(), recorded.notice)
+        return replace(recorded, notice="; ".join(filter(None, notices)))

@@ -97,12 +97,16 @@ class Sandbox:
             on_denied = partial(record_denial, self.request.session_id)
             await serve_proxy(self.backend.listeners, self.policy.network, on_denied)
 
-    async def sync_branch(self) -> str:
+    async def sync_branch(self) -> None:
         """Run `PrivateGit.sync`, if the sandbox has a private repository. Raises `Failure`."""
         try:
-            return await self.git.sync(self.confine) if self.git else ""
+            if self.git:
+                await self.git.sync(self.confine)
         except Failure as failure:
             raise Failure(f"the sandbox's commits cannot be copied: {failure}") from None
+
+    def take_branch_notice(self) -> str:
+        return self.git.take_notice() if self.git else ""
 
     def _proxies(self) -> dict[str, str]:
         if self.backend.listeners is None:

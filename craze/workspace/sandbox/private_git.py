@@ -75,6 +75,11 @@ class PrivateGit:
         """What the sandbox sees as the worktree's git directory."""
         return self._folder / "git"
 
+    @property
+    def _untold(self) -> Path:
+        """The refs that keep the agent's commits, of which the user has not heard yet."""
+        return self._folder / "untold"
+
     def rules(self) -> Iterator[Rule]:
         seen, own, common = (
             self.repository.git_dir,
@@ -120,25 +125,36 @@ class PrivateGit:
             shutil.copy2(index, fresh / "git")  # It saves git from reading every file again.
         fresh.rename(self._folder)
 
-    async def sync(self, confine: Confine) -> str:
-        """Copy the branch's new commits out of the sandbox, or into it. Raises `Failure`.
-
-        Returns a line for the user if both sides had moved the branch, or else `""`.
-        """
+    async def sync(self, confine: Confine) -> None:
+        """Copy the branch's new commits out of the sandbox, or into it. Raises `Failure`."""
         try:
             with trio.fail_after(_SYNC_SECONDS), await take_lock(self._folder / "lock"):
-                return await self._sync(confine)
+                await self._sync(confine)
         except trio.TooSlowError:
             raise Failure(f"git took more than {_SYNC_SECONDS} s") from None
         except OSError as error:
             raise Failure(os_error_text(error)) from None
 
-    async def _sync(self, confine: Confine) -> str:
+    def take_notice(self) -> str:
+        """A line for the user if both sides have moved the branch since the last call, or `""`.
+
+        It waits in a file, since a sync may be killed, or may have nobody to tell.
+        """
+        if not (kept := _read(self._untold).split()):
+            return ""
+        with suppress(OSError):
+            self._untold.unlink()
+        return (
+            "the branch was also moved outside the sandbox, so the agent's commits are uncommitted "
+            f"changes again; {' and '.join(kept)} {'keep' if kept[1:] else 'keeps'} them"
+        )
+
+    async def _sync(self, confine: Confine) -> None:
         """Compare three tips: the real one (`outer`), the sandbox's, and the last that both had.
 
         That one is recorded last, so the next sync finishes one that was killed.
         """
-        root, git_dir, notice = self.repository.root, self.repository.git_dir, ""
+        root, git_dir = self.repository.root, self.repository.git_dir
         git = Git(root, {**NO_FETCH, "GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(root)})
         outer, synced = await self._copy_refs(git), _read(self._folder / "synced")
         if not outer:
@@ -149,21 +165,26 @@ class PrivateGit:
             await self._import_objects(git, confine, inner, outer)
             await self._move_real_branch(git, inner, outer)
             replace_file(self._folder / "synced", inner.encode())
-            return ""
+            return
         if has_moved and not await git.is_ancestor(inner, outer):
             await self._import_objects(git, confine, inner, outer)
             kept = f"refs/craze/{root.name}/{inner[:12]}"
             await git.run("update-ref", kept, inner)
-            notice = (
-                "the branch was also moved outside the sandbox, so the agent's commits "
-                f"are uncommitted changes again; {kept} keeps them"
-            )
-        if inner != outer:  # With the old tip named, it fails if the agent has committed since.
-            await self._inside(confine, "update-ref", self.branch, outer, *filter(None, [inner]))
-        if not inner == outer == synced:
-            await self._inside(confine, "read-tree", "--reset", "HEAD")
+            untold = dict.fromkeys([*_read(self._untold).split(), kept])
+            replace_file(self._untold, os.fsencode("\n".join(untold)))
+        if inner != outer:
+            await self._move_inner_branch(confine, outer, inner)
+        if outer != synced:
             replace_file(self._folder / "synced", outer.encode())
-        return notice
+
+    async def _move_inner_branch(self, confine: Confine, new: str, old: str) -> None:
+        """Move the index first: a commit from one that lags behind would undo the user's work.
+
+        With the old tip named, the move fails if the agent has committed since.
+        """
+        if _read(self.own_dir / "HEAD") == f"ref: {self.branch}":
+            await self._inside(confine, "read-tree", "--reset", new)
+        await self._inside(confine, "update-ref", self.branch, new, *filter(None, [old]))
 
     async def _move_real_branch(self, git: Git, new: str, old: str) -> None:
         """Move the index first: a commit from one that lags behind would undo the agent's work."""

@@ -26,7 +26,7 @@ class World:
         self._inside = f"--git-dir={self._private.own_dir}", f"--work-tree={self._root}"
         self._main = git(self._project, "rev-parse", "main")
         self._commits, self._is_job_running, self._has_raced = {}, False, False
-        self.notices = []
+        self.notices, self._users_files = [], set()
 
     async def run(self):
         rng = self._rng
@@ -47,7 +47,7 @@ class World:
         while True:
             with killed_after(steps) as life:
                 try:
-                    notice = await self._private.sync(self._confine)
+                    await self._private.sync(self._confine)
                 except Failure:
                     assert self._has_raced, "a sync failed for no reason"
                     continue
@@ -59,9 +59,8 @@ class World:
             steps = self._rng.choice([self._rng.randrange(18), 1000])
         if self._is_job_running is None:  # It committed too late for that sync.
             self._is_job_running = False
-            self.notices += filter(None, [notice])
-            notice = await self._private.sync(self._confine)
-        self._is_job_running = False
+            await self._private.sync(self._confine)
+        self._is_job_running, notice = False, self._private.take_notice()
         assert self._has_raced or not notice, "a conflict was reported, and there was none"
         self.notices += filter(None, [notice])
 
@@ -82,6 +81,8 @@ class World:
         git(self._root, *where, "commit", "-q", "-m", name)
         tip, *changes = git(self._root, *where, "show", "--name-status", "--format=%H").split()
         self._commits[tip] = side
+        if side == "user":
+            self._users_files.add(name)
         assert self._has_raced or "D" not in changes, "a stale index undid the other side's commit"
 
     def _unsynced_commit_of_agent(self):
@@ -94,6 +95,9 @@ class World:
         assert tips.pop(BRANCH) == git(self._root, *self._inside, "rev-parse", BRANCH), "apart"
         assert tips.pop("refs/heads/main") == self._main, "another ref changed"
         assert all(ref.startswith("refs/craze/") for ref in tips), "another ref changed"
+        assert all(ref in " ".join(self.notices) for ref in tips), "a conflict was not reported"
+        files = git(self._project, "ls-tree", "--name-only", BRANCH).split()
+        assert self._users_files <= {*files}, "a stale index undid a commit of the user"
         on_branch = git(self._project, "rev-list", BRANCH).split()
         kept = git(self._project, "rev-list", "--all").split()
         for tip, side in self._commits.items():

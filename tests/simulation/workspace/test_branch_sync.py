@@ -43,13 +43,24 @@ def with_main_too(words):
     return ("update-ref", "refs/heads/main", words[-1]) if not without_kept_ref(words) else words
 
 
+def without_record(path, real=private_git._read):
+    return "unknown" if path.name == "synced" else real(path)
+
+
+async def with_index_last(self, confine, new, old):
+    await self._inside(confine, "update-ref", self.branch, new, *filter(None, [old]))
+    await self._inside(confine, "read-tree", "--reset", "HEAD")
+
+
 FAULTS = {
+    "the index moves last": (PrivateGit, "_move_inner_branch", with_index_last, "of the user"),
+    "no notice": (PrivateGit, "take_notice", lambda _: "", "not reported"),
     "a forced move": (*changed(PrivateGit, "_inside", without_old_tip), "of the job was lost"),
     "no kept ref": (*changed(Git, "run", without_kept_ref), "was lost"),
     "main moves": (*changed(Git, "run", with_main_too), "another ref"),
     "no index inside": (*changed(PrivateGit, "_inside", without_index), "stale index"),
     "no index outside": (*changed(Git, "run", without_index), "stale index"),
-    "no record of a sync": (private_git, "_read", lambda _: "unknown", "there was none"),
+    "no record of a sync": (private_git, "_read", without_record, "there was none"),
 }
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -53,8 +54,13 @@ async def worktree(project):
 
 async def synced_sandbox(workspace):
     sandbox = sandbox_for(workspace)
-    assert await sandbox.sync_branch() == ""
+    assert await notice_of_sync(sandbox) == ""
     return sandbox
+
+
+async def notice_of_sync(sandbox):
+    await sandbox.sync_branch()
+    return sandbox.take_branch_notice()
 
 
 def outside_commit(folder, files):
@@ -125,8 +131,24 @@ async def test_a_commit_during_a_sync_is_not_overwritten(project, worktree):
 
     with pytest.raises(Failure):
         await sandbox.git.sync(commit_first)
-    kept = (await sandbox.sync_branch()).split()[-3]
+    kept = (await notice_of_sync(sandbox)).split()[-3]
     assert git(project, "log", "-1", "--format=%s", kept) == "late"
+
+
+@pytest.mark.parametrize("step", ["read-tree", "update-ref"])
+async def test_a_commit_during_a_sync_does_not_undo_the_users(project, worktree, step):
+    sandbox = await synced_sandbox(worktree[1])
+    outside_commit(worktree[1], {"users": ""})
+
+    def commit_first(argv):
+        if step in argv:
+            sh(sandbox, "git commit -q --allow-empty -m late")
+        return sandbox.confine(argv)
+
+    with suppress(Failure):
+        await sandbox.git.sync(commit_first)
+    await sandbox.sync_branch()
+    assert git(project, "ls-tree", "--name-only", "craze/s1", "users") == "users"
 
 
 async def test_a_sync_that_was_cut_off_is_finished(worktree):
@@ -141,7 +163,7 @@ async def test_a_sync_that_was_cut_off_is_finished(worktree):
             await sandbox.git.sync(fail_at_the_index)
         for name in names[1:]:
             outside_commit(worktree[1], {name: ""})
-        assert await sandbox.sync_branch() == ""
+        assert await notice_of_sync(sandbox) == ""
         assert sh(sandbox, "git status --short").stdout == ""
 
 
@@ -150,7 +172,9 @@ async def test_when_both_sides_commit_neither_is_lost(project, worktree):
     write(worktree[1], {"users": ""})
     users = outside_commit(worktree[1], {})
     sh(sandbox, "echo two > a; git commit -qam agents")
-    kept = (await sandbox.sync_branch()).split()[-3]
+    await sandbox.sync_branch()  # A host's start and a check sync too, and have nobody to tell.
+    kept = (await notice_of_sync(sandbox_for(worktree[1]))).split()[-3]
+    assert await notice_of_sync(sandbox) == ""
     assert git(project, "log", "-1", "--format=%s", kept) == "agents"
     assert git(project, "rev-parse", "craze/s1") == users
     assert sh(sandbox, "git status --short").stdout == " M a\n"
