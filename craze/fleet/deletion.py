@@ -199,5 +199,8 @@ async def _stop(session: KnownSession, host: HostEntry, stop: Stop) -> None:
             raise Refusal(
                 "unsupported", f"session {session.short} runs inside a craze TUI: close it there"
             ) from None
-        if refusal.reason in ("in_turn", "unknown_field"):  # An older host lacks `if_idle`.
+        if refusal.reason == "unknown_field":  # It lacks `if_idle`, and might cut off a turn.
+            advice = f"`craze stop {session.short}` stops it"
+            raise Refusal("unsupported", f"it runs in an older craze; {advice}") from None
+        if refusal.reason == "in_turn":
             raise

@@ -116,7 +116,7 @@ class ForgeBranch:
     async def shares_work(self, commit: str) -> bool:
         """Whether `commit` is, or builds on, a commit that the session made or once had."""
         git, ref = self.work.shell.outside, self.work.shell.ref
-        if commit in (self.commit, self.pushed):
+        if commit and commit in (self.commit, self.pushed):  # Gitea may not know a pull's commit.
             return True
         if not await git.commit_of(commit):
             return False

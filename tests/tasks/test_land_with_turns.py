@@ -1,9 +1,15 @@
 """A whole turn runs between two of a landing's git calls. `landings.py` simulates all the rest."""
 
+from pathlib import Path
+from unittest.mock import patch
+
 import pytest
 import trio
 
+from craze.client import transport
+from craze.client.find import running_sessions
 from craze.store.turn_results import ResultsState, ResultStore
+from tests.simulation.workspace.live_session import LiveSessions
 from tests.support.repository import commit, git, write
 from tests.tasks.landing_shop import Shop
 
@@ -64,3 +70,23 @@ async def test_its_edit_outlasts_a_merge_that_is_given_up(shop, turn_before, ste
     result = await shop.land(session)
     assert (result.reason, (path / "b").read_text()) == ("agent_failed", "dos\n")
     assert note in result.notes[0]
+
+
+async def test_a_host_that_cannot_stop_only_if_idle_runs_on(shop):
+    async def dial_an_older_host(path):
+        stream = await sessions.dial(path)
+        send_all = stream.send_all
+        stream.send_all = lambda data: send_all(bytes(data).replace(b"ifIdle", b"unheardOf"))
+        return stream
+
+    sessions = LiveSessions(trio.lowlevel.checkpoint)
+    session = await sessions.add(shop.root, "old", None)
+    write(Path(session.workspace), {"a": "uno\n"})
+    async with trio.open_nursery() as sessions.nursery:
+        await sessions.ensure_host(session.rows[0])
+        with patch.object(transport, "dial", dial_an_older_host):
+            result = await shop.land(session)
+        assert running_sessions()
+        sessions.stop_all()
+    why = f"it runs in an older craze; `craze stop {session.short}` stops it"
+    assert (result.status, result.notes) == ("landed", (f"it was not stopped: {why}",))

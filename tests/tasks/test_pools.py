@@ -19,7 +19,14 @@ from craze.store import usage_ledger as ledger
 from craze.store.budget_rules import LedgerEntry
 from craze.store.config_tables import MachineConfig, PoolConfig, read_pool
 from craze.store.copies import SessionCopy, copy_of, save_copy
-from craze.store.deferred import Condition, Deferred, DeferredStore, StartSession, task_id
+from craze.store.deferred import (
+    Condition,
+    Deferred,
+    DeferredStore,
+    LandSession,
+    StartSession,
+    task_id,
+)
 from craze.store.index import record_session
 from craze.store.session_metadata import save_parent_and_labels
 from craze.system.ids import uuid7
@@ -28,7 +35,7 @@ from protocol.codec import decode, from_json
 from protocol.control.launch import LaunchSpec
 from protocol.control.settings import Spend
 from protocol.times import format_time
-from protocol.transfer import BudgetUse, DailyCap
+from protocol.transfer import BudgetUse, DailyCap, WorkState
 
 POOL = PoolConfig(engine="nomad", image="craze", env=("KEY",))
 
@@ -181,6 +188,18 @@ async def test_no_job_is_submitted_while_the_daily_cap_is_used_up(world):
     world.config(pool)
     freed = await start_in_pool(held, start, {})
     assert (bool(freed.job), freed.job_pending) == (True, "")
+
+
+async def test_a_start_that_is_retried_after_its_job_has_finished_still_lands(world):
+    world.config('[pools.farm]\nengine = "nomad"\nimage = "craze"\n')
+    id, came_home = uuid7(), WorkState(tip="1" * 40, tree="2" * 40)
+    place = {"machine": "farm-1", "route": MachineConfig(), "workspace": "/", "job": "job"}
+    save_copy(SessionCopy(session_id=id, is_gone=True, agreed=came_home, **place))
+    start = StartSession(workspace="/", spec=LaunchSpec(pool="farm"), prompt="hi", land=True)
+    task = {"id": task_id(id), "session_id": id, "created_at": format_time(0), "job": "job"}
+    DeferredStore().save(record := Deferred(**task, when=Condition(), action=start))
+    kept = await start_in_pool(record, start, {"PATH": ""})  # No engine can be asked.
+    assert (kept.action, kept.when, kept.job) == (LandSession(), Condition(after_turn=True), "")
 
 
 async def test_a_job_waits_a_day_for_its_hub_after_its_last_host(

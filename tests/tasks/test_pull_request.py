@@ -5,6 +5,8 @@ import pytest
 from craze.store.ci_records import forget_ci, read_ci
 from craze.store.message_rules import inbox_of
 from craze.store.messages import read_stream
+from craze.tasks.push import ForgeBranch
+from craze.tasks.session_work import find_target, open_work
 from tests.forge.github import GitHub
 from tests.runner.machine import RunnerMachine
 from tests.support.repository import git
@@ -58,6 +60,14 @@ async def test_one_that_was_merged_with_anothers_commit_is_found_without_its_rec
         git(github.bare, "update-ref", "refs/heads/main", theirs)
     assert (await shop.pr(session)).status == "merged"
     assert len(github.pulls()) == 1
+
+
+async def test_a_pull_request_whose_commit_is_unknown_is_not_taken_for_the_sessions(shop):
+    session, _ = await shop.session({"a": "one\n"})
+    async with open_work(session, print) as work:
+        target = await find_target(work.shell.worktree)
+        unpushed = ForgeBranch(work=work, remote=None, target=target, base=target.commit)
+        assert not await unpushed.shares_work("")
 
 
 def test_with_only_ghs_token_a_running_host_takes_up_the_watch(world, github):

@@ -194,7 +194,7 @@ class _Day(Computer):
     async def _check_idle_exit(self, hub):
         if await hub.stop.wait() == "idle":
             clients = [s for s in hub.streams if not (s.is_closed or s.peer.is_closed)]
-            self.require(not clients, "the hub idled out under a client or a host")
+            self.require(not clients, "the hub idled out under a client")
 
     def _check_sessions(self):
         for name, answers in self.created.items():

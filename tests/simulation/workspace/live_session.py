@@ -47,7 +47,7 @@ class LiveSessions:
     @contextmanager
     def standing_in(self):
         with (
-            patch.object(transport, "dial", self._dial),
+            patch.object(transport, "dial", self.dial),
             patch.object(locator, "ensure_host", self.ensure_host),
         ):
             yield
@@ -63,7 +63,7 @@ class LiveSessions:
         for host in self._hosts.values():
             host.stop.make("SIGTERM")
 
-    async def _dial(self, path):
+    async def dial(self, path):
         await self._before_dial()
         return await self._hosts[path.name].stream()
 
