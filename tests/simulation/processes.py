@@ -15,7 +15,7 @@ import trio
 
 from tests.support.scripted_host import NEW_YEAR
 
-_DATES = dict.fromkeys(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"], f"{NEW_YEAR} +0000")
+DATES = dict.fromkeys(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"], f"{NEW_YEAR} +0000")
 """With these, a seed gives the same commits each time."""
 _life = ContextVar("life", default=None)
 
@@ -65,7 +65,7 @@ class Processes:
     async def run(self, command, *, env=None, cwd=None, stdin=b"", stdout=PIPE, pass_fds=(), **_):
         await self.step()
         given = {"input": stdin} if isinstance(stdin, bytes) else {"stdin": stdin}
-        env = {**(os.environ if env is None else env), **_DATES}
+        env = {**(os.environ if env is None else env), **DATES}
         done = subprocess.run(  # noqa: ASYNC221
             command, env=env, cwd=cwd, pass_fds=pass_fds, stdout=stdout, stderr=PIPE, **given
         )

@@ -4,6 +4,7 @@ git is real on both sides, and its transfers fail before or after their effect. 
 colleague and the agent are models.
 """
 
+import os
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import replace
 from subprocess import CompletedProcess
@@ -24,7 +25,7 @@ from tests.simulation.forge.colleague import Colleague, GitForge
 from tests.simulation.forge.issue_model import ADDRESS
 from tests.simulation.forge.pull_model import PullLink
 from tests.simulation.harness import empty_home, simulation
-from tests.simulation.processes import Processes, killed_after
+from tests.simulation.processes import DATES, Processes, killed_after
 from tests.simulation.seeded_random import SeededRandom
 from tests.support.repository import commit, git, write
 from tests.support.scheduling import run_seeded
@@ -209,6 +210,7 @@ async def _run(team):
 def simulate_pull_request(seed):
     """Return the outcome of each run that was not killed, and `conflict` for each round."""
     with simulation("pull_requests", seed), empty_home() as home, ExitStack() as patches:
+        patches.enter_context(patch.dict(os.environ, DATES))
         team = _Team(SeededRandom(seed), home)
         for stand_in in [
             (trio, "run_process", team.run_process),

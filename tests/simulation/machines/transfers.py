@@ -6,6 +6,7 @@ turns there and the user works in the copy here. Those two are models. Each chan
 The copy is looked at after every program, since it is all that is left if the machine is lost then.
 """
 
+import os
 import time
 from collections import Counter
 from contextlib import suppress
@@ -33,7 +34,7 @@ from protocol.transcript.results import summary_of
 from tests.simulation.harness import simulation
 from tests.simulation.machines.far_link import FarLink
 from tests.simulation.machines.homes import Homes, on_machine, several_homes
-from tests.simulation.processes import killed_after
+from tests.simulation.processes import DATES, killed_after
 from tests.simulation.seeded_random import SeededRandom
 from tests.store.rows import row
 from tests.support.repository import commit, git, repository, write
@@ -227,5 +228,5 @@ async def _wild_day(both):
 
 def simulate_transfers(seed, story=_wild_day):
     """Return how often a command was `killed` or `failed`, and the user's work `sent` or `kept`."""
-    with simulation("transfers", seed), several_homes() as folder:
+    with simulation("transfers", seed), patch.dict(os.environ, DATES), several_homes() as folder:
         return run_seeded(seed, play, SeededRandom(seed), folder, story)

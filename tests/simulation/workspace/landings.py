@@ -22,13 +22,12 @@ from craze.workspace.landing import worktree_shell
 from craze.workspace.shell import ShellResult
 from craze.workspace.worktrees import scratch
 from tests.simulation.harness import empty_home, simulation
-from tests.simulation.processes import Processes, killed_after
+from tests.simulation.processes import DATES, Processes, killed_after
 from tests.simulation.seeded_random import SeededRandom
 from tests.simulation.workspace.landing_repository import NEW_TURN, Repository, WorktreeAgent
 from tests.simulation.workspace.live_session import LiveSessions, now
 from tests.support.repository import contents, git
 from tests.support.scheduling import run_seeded
-from tests.support.scripted_host import NEW_YEAR
 from tests.tasks.landing_shop import IDENTITY
 
 _CHECK = "at-most-one-clash"
@@ -37,7 +36,6 @@ _CUES = (
     *("-m craze refs", "--ff-only", "merge --quit", "read-tree", "a look", *["the stop"] * 3),
 )
 """Steps at which a new turn could do most harm. A run favours a few, or it would seldom hit one."""
-_DATES = dict.fromkeys(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"], f"{NEW_YEAR} +0000")
 _command = ContextVar("command", default=None)
 
 
@@ -221,7 +219,7 @@ def simulate_landings(seed):
     with (
         simulation("landings", seed),
         empty_home() as home,
-        patch.dict(os.environ, _DATES, HOME=str(home)),
+        patch.dict(os.environ, DATES, HOME=str(home)),
     ):
         (home / ".gitconfig").write_text(IDENTITY)
         run = _Run(rng := SeededRandom(seed), home)
