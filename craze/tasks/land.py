@@ -216,6 +216,7 @@ class _Lander:
         await self._check(target)
         at = format_time(time())  # A turn that ends after this is not part of the landing.
         await work.require_no_turn()  # Half of a turn's edits must not land.
+        await work.require_current_copy()
         await self._require_unchanged(tip, commit)
         notes = self._notes_on(await changed_files(git, target.commit, commit))
         if onto != target.commit:

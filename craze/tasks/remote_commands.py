@@ -83,11 +83,19 @@ async def stop_there(session_id: str) -> None:
     """Stop a session whose work has landed, unless it has been given more. Raises `Failure`."""
     if not is_reachable(copy := require_copy(session_id)):
         return
-    machine = machine_of(copy)
-    work = await ask_machine(machine, ExportWork(session_id), ExportedWork)
+    if newer := await newer_work_there(session_id):
+        raise Failure(newer)
+    await machine_of(copy).run_craze("stop", session_id)
+
+
+async def newer_work_there(session_id: str) -> str:
+    """Why the copy may lack some of the session's work, if it may. Raises `Failure`."""
+    if not is_reachable(copy := require_copy(session_id)):
+        return ""
+    work = await ask_machine(machine_of(copy), ExportWork(session_id), ExportedWork)
     if work.busy or (work.worktree and work.worktree.state != copy.agreed):
-        raise Failure(row_text(work.busy, 400) or "it has newer work")
-    await machine.run_craze("stop", session_id)
+        return row_text(work.busy, 400) or "it has newer work"
+    return ""
 
 
 def _machine(session_id: str) -> Machine:

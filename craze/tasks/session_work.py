@@ -39,7 +39,7 @@ from craze.tasks.bring_home import (
     run_setup_once,
     settle_there,
 )
-from craze.tasks.remote_commands import locator_of
+from craze.tasks.remote_commands import locator_of, newer_work_there
 from craze.tasks.session_sandbox import needs_sandbox, open_shell, sandbox_advice, try_sandbox
 from craze.workspace.landing.blocked import Blocked, BlockReason
 from craze.workspace.landing.commits import (
@@ -169,6 +169,13 @@ class SessionWork:
     async def require_no_turn(self) -> None:
         """Raises `Blocked` if a turn is running, and `StartOver` if one ran during this try."""
         await self._require_no_turn_since(self._turns_before_try)
+
+    async def require_current_copy(self) -> None:
+        """As `require_no_turn`, for a turn on another machine, which leaves no trace here."""
+        if self.session.copy and await newer_work_there(self.session.id):
+            await exchange_work(self.session.id, self.notes.append, self.shell, whole=True)
+            await self.shell.sync()
+            raise StartOver(f"its files changed on {self.session.copy.machine}")
 
     async def commit(self, target: TargetBranch) -> bool:
         """Commit what is uncommitted, which concludes a merge. False if there was nothing.

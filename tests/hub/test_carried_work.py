@@ -68,6 +68,18 @@ def test_carried_work_is_reviewed_mended_there_and_landed_here(inline, world, fa
 
 
 @pytest.mark.long
+def test_a_landing_takes_along_what_changed_there_during_its_check(inline, world, far):
+    settings = (world.home / ".craze/config.toml").read_text()
+    world.config(settings + "[sandbox]\nremote_work = false\n")
+    short = start(inline, "echo one > n.txt")["short"]
+    [there] = far.glob(".craze/worktrees/*/mend-roof")
+    check = f"grep -q two n.txt || echo two >> '{there}/n.txt'"
+    assert inline.json("land", short, "--check", check)["status"] == "landed"
+    assert (world.workspace / "n.txt").read_text() == "one\ntwo\n"
+    assert git(there, "rev-parse", "HEAD") == git(world.workspace, "rev-parse", "main")
+
+
+@pytest.mark.long
 def test_a_conflict_goes_there_and_work_lands_once_the_machine_is_gone(inline, world, far):
     here = world.workspace
     short = start(inline, r"printf '\0ours' > b.bin", "--check", "test -e a.txt")["short"]
