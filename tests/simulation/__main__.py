@@ -30,6 +30,13 @@ def _cpu_seconds():
     return time.process_time() + spent.children_user + spent.children_system
 
 
+def _run_seed(name, seed):
+    """Locks are under `HOME`, so two seeds that shared one could hold each other up."""
+    with tempfile.TemporaryDirectory(dir=MEMORY) as home:
+        os.environ["HOME"] = home
+        SIMULATIONS[name][0](seed)
+
+
 def run_batch(only, seeds):
     """Returns the runs and the CPU seconds of each simulation, and the seeds that failed."""
     runs, seconds, failed = Counter(), Counter(), []
@@ -41,7 +48,7 @@ def run_batch(only, seeds):
         signal.setitimer(signal.ITIMER_PROF, _LONGEST_SEED_SECONDS, _LONGEST_SEED_SECONDS)
         name, began = only or name_of(seed), _cpu_seconds()
         try:
-            SIMULATIONS[name][0](seed)
+            _run_seed(name, seed)
         except Exception:
             traceback.print_exc()
             failed.append(seed)
@@ -74,11 +81,9 @@ def main():
     parser.add_argument("--only", choices=SIMULATIONS, help="run this simulation for every seed")
     parser.add_argument("--workers", type=int, help="processes; by default, one for each core")
     given = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=MEMORY) as home:
-        for name in [name for name in os.environ if name.startswith(("CRAZE_", "XDG_"))]:
-            del os.environ[name]
-        os.environ["HOME"] = home
-        failed = run_range(range(given.first, given.first + given.count), given.only, given.workers)
+    for name in [name for name in os.environ if name.startswith(("CRAZE_", "XDG_"))]:
+        del os.environ[name]
+    failed = run_range(range(given.first, given.first + given.count), given.only, given.workers)
     if failed:
         sys.exit(f"these seeds failed: {' '.join(map(str, failed))}")
 
