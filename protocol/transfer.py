@@ -246,6 +246,14 @@ class Tighten:
 
 
 @frozen
+class StopIfIdle:
+    """Stop the session, unless it has a turn to run."""
+
+    TAG: ClassVar = ("type", "stop_if_idle")
+    session_id: str
+
+
+@frozen
 class DailyCap:
     """A machine's daily cap, as one of its jobs needs it."""
 
@@ -330,6 +338,7 @@ TransferRequest: TypeAlias = (
     | ReadTranscript
     | SaveImage
     | Tighten
+    | StopIfIdle
     | SetDailyCap
     | StartInJob
     | StoreRecords

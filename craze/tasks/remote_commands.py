@@ -14,6 +14,7 @@ from craze.client.machines.transfer import (
     ask_machine,
     is_reachable,
     machine_of,
+    send_request,
 )
 from craze.errors import Failure
 from craze.fleet.sessions import KnownSession
@@ -24,6 +25,7 @@ from protocol.control.workspace import ShowDiff
 from protocol.transfer import (
     ExportedWork,
     ExportWork,
+    StopIfIdle,
 )
 
 T = TypeVar("T")
@@ -85,7 +87,7 @@ async def stop_there(session_id: str) -> None:
         return
     if newer := await newer_work_there(session_id):
         raise Failure(newer)
-    await machine_of(copy).run_craze("stop", session_id)
+    await send_request(machine_of(copy), StopIfIdle(session_id))
 
 
 async def newer_work_there(session_id: str) -> str:

@@ -13,6 +13,7 @@ from craze.client.follow.wait_for_task import read_landing_progress
 from craze.client.images import attach_image
 from craze.client.machines.machine import LOCAL
 from craze.errors import Failure
+from craze.fleet.deletion import stopped_and_claimed
 from craze.fleet.next_step_finder import NextStepFinder
 from craze.fleet.remote_steps import RemoteStep, RemoteSteps
 from craze.fleet.saved_transcript import saved_transcript
@@ -53,7 +54,7 @@ _NO_BRANCH = "refs/heads/craze-has-no-checkout-here"
 
 
 async def answer(request: transfer.TransferRequest) -> object:
-    """Raises `Failure`."""
+    """Raises `Failure` or `Refusal`."""
     require_no_limit("answer another machine")
     _check_names(request)
     match request:
@@ -85,6 +86,9 @@ async def answer(request: transfer.TransferRequest) -> object:
             return _save_image(request.data)
         case transfer.Tighten():
             await tighten_session(request.session_id, request.level)
+        case transfer.StopIfIdle():
+            session = read_fleet().find(request.session_id)
+            (await stopped_and_claimed(session, if_idle=True)).release()
         case _:
             return await in_job.answer(request)
     return {}

@@ -20,7 +20,8 @@ from craze.fleet.next_step import NextStep
 from craze.store.config_tables import read_machine
 from craze.store.copies import SessionCopy, copy_of
 from craze.store.private_records import read_rebuildable
-from protocol.transfer import Room
+from protocol.codec import encode
+from protocol.transfer import Room, StopIfIdle
 from tests.agents.driver import needs_sandbox
 from tests.hub.conftest import CONFIG
 from tests.support.repository import commit, git, repository
@@ -77,6 +78,17 @@ def test_a_landing_takes_along_what_changed_there_during_its_check(inline, world
     assert inline.json("land", short, "--check", check)["status"] == "landed"
     assert (world.workspace / "n.txt").read_text() == "one\ntwo\n"
     assert git(there, "rev-parse", "HEAD") == git(world.workspace, "rev-parse", "main")
+
+
+@pytest.mark.long
+def test_a_landings_stop_spares_a_turn_that_has_just_begun_there(inline, world, far):
+    session = start(inline, "true")["session"]
+    inline("send", session, "sh touch begun; sleep 600")
+    wait_until(lambda: [*far.glob(".craze/worktrees/*/mend-roof/begun")], "the turn")
+    request = encode(StopIfIdle(session)).decode()
+    refused = world.run("craze", "transfer", env={"HOME": str(far)}, stdin=request)
+    assert refused.stderr == "craze transfer: it has been given more work\n"
+    assert [row["status"] for row in inline.json("ps", *BOX)["sessions"]] == ["working"]
 
 
 @pytest.mark.long
