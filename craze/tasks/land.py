@@ -38,15 +38,11 @@ from craze.system.terminal_text import row_text
 from craze.system.units import counted, listed
 from craze.tasks.bring_home import up_to_date
 from craze.tasks.remote_commands import has_own_clone, run_there, stop_there
-from craze.tasks.session_work import (
-    TRAILER,
+from craze.tasks.session_work import TRAILER, SessionWork, StartOver, WorkResult, open_work
+from craze.tasks.work_access import (
     OnProgress,
-    SessionWork,
-    StartOver,
-    WorkResult,
     find_target,
     is_caller,
-    open_work,
     wait_for_lock,
     worktree_to_work_in,
 )

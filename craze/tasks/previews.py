@@ -6,7 +6,8 @@ from craze.errors import Failure
 from craze.fleet.sessions import KnownSession
 from craze.system.units import counted
 from craze.tasks.land import default_check
-from craze.tasks.session_work import commit_message, find_target, worktree_to_work_in
+from craze.tasks.session_work import commit_message
+from craze.tasks.work_access import find_target, worktree_to_work_in
 from craze.workspace.worktrees.own_work import work_size
 from craze.workspace.worktrees.record import Worktree
 from protocol.frozen import frozen

@@ -38,14 +38,8 @@ from craze.tasks.bring_home import up_to_date
 from craze.tasks.deferred.submit import defer
 from craze.tasks.push import ForgeBranch, PushGuard
 from craze.tasks.remote_commands import has_own_clone, run_there
-from craze.tasks.session_work import (
-    OnProgress,
-    SessionWork,
-    WorkResult,
-    find_target,
-    open_work,
-    worktree_to_work_in,
-)
+from craze.tasks.session_work import SessionWork, WorkResult, open_work
+from craze.tasks.work_access import OnProgress, find_target, worktree_to_work_in
 from craze.tasks.work_account import account_of, keys_there, public_text_of
 from craze.workspace.diffs.comparison import Comparison
 from craze.workspace.landing.blocked import Blocked

@@ -31,7 +31,7 @@ from craze.store.deferred import MOST_FAILURES, DeferredStore, task_id
 from craze.store.holds import saved_hold
 from craze.tasks.bring_home import bring_home
 from craze.tasks.race_rules import Entrant, Verdict, is_decided, is_test, steers_tests, winner_of
-from craze.tasks.session_work import OnProgress
+from craze.tasks.work_access import OnProgress
 from craze.workspace.checkpoints.changes import path_shown
 from craze.workspace.checks import ShellChecks
 from craze.workspace.git import Git

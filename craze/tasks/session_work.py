@@ -12,27 +12,19 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from pathlib import Path
-from typing import Self, TypeAlias, TypeVar
+from typing import Self, TypeVar
 
 import trio
 
 from actors import Latest
 from craze.agents.known_keys import key_redactor
-from craze.client.find import running_sessions
 from craze.client.follow.context import Deadline, FollowContext
 from craze.client.follow.send import send_and_follow
 from craze.errors import Failure
-from craze.fleet.host_calls import roster_row
 from craze.fleet.sessions import KnownSession
-from craze.store.callers import own_session_id
 from craze.store.config import load_config
-from craze.store.landings import work_lock_path
-from craze.store.paths import display_path
 from craze.store.process_groups import reap_dead_hosts
 from craze.store.turn_results import ResultStore
-from craze.system.ids import short_id
-from craze.system.locks import Lock, LockFailed, read_holder, take_lock
 from craze.system.terminal_text import row_text
 from craze.tasks.bring_home import (
     exchange_work,
@@ -41,6 +33,13 @@ from craze.tasks.bring_home import (
 )
 from craze.tasks.remote_commands import locator_of, newer_work_there
 from craze.tasks.session_sandbox import needs_sandbox, open_shell, sandbox_advice, try_sandbox
+from craze.tasks.work_access import (
+    OnProgress,
+    is_caller,
+    require_idle,
+    wait_for_lock,
+    worktree_to_work_in,
+)
 from craze.workspace.landing.blocked import Blocked, BlockReason
 from craze.workspace.landing.commits import (
     commit_staged,
@@ -60,17 +59,13 @@ from craze.workspace.landing.merging import (
     untouched_conflicts,
 )
 from craze.workspace.landing.worktree_shell import WorktreeShell
-from craze.workspace.repository import find_repository
 from craze.workspace.worktrees.creation import update_submodules
 from craze.workspace.worktrees.ports import prepare_for_session
-from craze.workspace.worktrees.record import Worktree, admin_dir, worktree_of
-from craze.workspace.worktrees.target import TargetBranch, target_of
+from craze.workspace.worktrees.target import TargetBranch
 from protocol.errors import ExpectedError
 from protocol.frozen import frozen
 
 T = TypeVar("T")
-OnProgress: TypeAlias = Callable[[str], object]
-"""Hears a few words on each step as it begins."""
 ROUNDS = 3
 """How many times one command sends the work back to its session."""
 TRIES = 5
@@ -80,7 +75,6 @@ _FAILED_COMMANDS = ("check_failed", "hook_failed", "message_refused")
 _FAILURES_OF_GIT = ("error", "hook_failed", "message_refused")
 """A turn can cause these, as by committing what craze was about to commit."""
 _SUBJECT_CELLS = 72
-_UNANNOUNCED_WAIT_SECONDS = 0.1
 
 
 @frozen(kw_only=True)
@@ -341,69 +335,6 @@ async def open_work(
                 await settle_there(shell, work.notes.append)
                 raise
             await settle_there(shell, work.notes.append)
-
-
-def worktree_to_work_in(session: KnownSession) -> Worktree:
-    """Raises `Blocked`."""
-    if session.is_deleted:
-        raise Blocked("error", f"it is deleted; `craze restore {session.short}` brings it back")
-    if (worktree := worktree_of(session.id)) is None:
-        raise Blocked("no_worktree", "it has no worktree of its own")
-    checkout = find_repository(worktree.path)
-    if not (checkout and checkout.git_dir == admin_dir(Path(worktree.git_dir), worktree)):
-        text = f"its worktree {display_path(worktree.path)} is gone, or cut off from its repository"
-        raise Blocked("no_worktree", text)
-    return worktree
-
-
-async def find_target(worktree: Worktree, into: str = "") -> TargetBranch:
-    """As `target_of`, but raises `Blocked`."""
-    try:
-        return await target_of(worktree, into)
-    except Failure as failure:
-        raise Blocked("no_target", str(failure)) from None
-
-
-async def wait_for_lock(name: str, session: KnownSession, report: OnProgress) -> Lock:
-    """Take the lock `name` on behalf of `session`, and say so if that means waiting."""
-    path = work_lock_path(name)
-    try:
-        lock = await take_lock(path, within=_UNANNOUNCED_WAIT_SECONDS)
-    except LockFailed:
-        pid, holder = read_holder(path)
-        if holder and holder == own_session_id():
-            raise Blocked("busy", "another craze is waiting for this very turn to end") from None
-        who = "this craze" if pid == os.getpid() else f"another craze (pid {pid or '?'})"
-        report(f"waiting for {who} to finish with {short_id(holder)}")
-        lock = await take_lock(path)
-    lock.sign(session.id)
-    return lock
-
-
-def is_caller(session: KnownSession) -> bool:
-    """Whether the session's own agent is running this command."""
-    return session.id == own_session_id()
-
-
-async def require_idle(session: KnownSession) -> None:
-    """Raises `Blocked` while the agent may be writing. An agent that asks is waiting for us."""
-    if is_caller(session):
-        return
-    if (row := await roster_row(_with_present_host(session))) is None:
-        return
-    if (state := row.session) is None:
-        raise Blocked("busy", "its host is starting, or does not answer")
-    if state.pending_asks:
-        raise Blocked("needs_input", "it is waiting for an answer; `craze asks` shows the question")
-    if state.activity == "working" or state.foreign_turn:
-        raise Blocked(
-            "busy", f"it is in the middle of a turn; `craze wait {session.short}` follows it"
-        )
-
-
-def _with_present_host(session: KnownSession) -> KnownSession:
-    host = next((each for each in running_sessions() if each.craze_session_id == session.id), None)
-    return replace(session, host=host)
 
 
 def commit_message(session: KnownSession, given: str = "") -> str:

@@ -8,7 +8,8 @@ from craze.store.callers import require_no_limit
 from craze.system.units import counted
 from craze.tasks.bring_home import up_to_date
 from craze.tasks.remote_commands import has_own_clone, run_there
-from craze.tasks.session_work import OnProgress, SessionWork, WorkResult, find_target, open_work
+from craze.tasks.session_work import SessionWork, WorkResult, open_work
+from craze.tasks.work_access import OnProgress, find_target
 from craze.workspace.landing.commits import sign_branch
 from craze.workspace.landing.merging import is_merging
 from craze.workspace.worktrees.target import TargetBranch

@@ -32,7 +32,7 @@ from craze.tasks.bring_home import plain_shell
 from craze.tasks.pools import in_job
 from craze.tasks.session_diff import read_diff, shown_contents
 from craze.tasks.session_sandbox import is_sandboxed, open_shell
-from craze.tasks.session_work import require_idle, wait_for_lock, worktree_to_work_in
+from craze.tasks.work_access import require_idle, wait_for_lock, worktree_to_work_in
 from craze.workspace.checkpoints.review import turn_summaries
 from craze.workspace.git import Git
 from craze.workspace.landing.blocked import Blocked

@@ -24,8 +24,8 @@ from craze.tasks.culprits import find_culprits
 from craze.tasks.land import LandOptions, default_check, find_local_target
 from craze.tasks.remote_commands import has_own_clone
 from craze.tasks.session_sandbox import needs_sandbox, open_shell, sandbox_advice, saved_launch
-from craze.tasks.session_work import OnProgress, worktree_to_work_in
 from craze.tasks.trial_trees import CheckCommand, FailedCheck, Merger, TrialTrees, take_snapshot
+from craze.tasks.work_access import OnProgress, worktree_to_work_in
 from craze.workspace.git import Git
 from craze.workspace.landing.blocked import Blocked, BlockReason
 from craze.workspace.landing.commits import commit_to_build_on

@@ -15,7 +15,7 @@ from craze.store.config import load_config
 from craze.store.process_groups import GroupFile
 from craze.system.ids import host_id
 from craze.tasks.session_sandbox import open_sandbox_of, open_shell
-from craze.tasks.session_work import worktree_to_work_in
+from craze.tasks.work_access import worktree_to_work_in
 from craze.workspace.git import NO_FETCH, Git, GitFailed
 from craze.workspace.landing.commits import user_identity
 from craze.workspace.landing.merging import PLAIN_MERGE, files_with_markers, unmerged_files

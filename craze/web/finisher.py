@@ -13,7 +13,8 @@ import trio
 from actors import Latest, Started, open_tasks
 from craze.errors import Failure
 from craze.system.files import os_error_text
-from craze.tasks.session_work import OnProgress, WorkResult
+from craze.tasks.session_work import WorkResult
+from craze.tasks.work_access import OnProgress
 from protocol.errors import ExpectedError
 
 FinishJob: TypeAlias = Callable[[OnProgress], Awaitable[WorkResult]]

@@ -6,7 +6,8 @@ from craze.store.ci_records import forget_ci, read_ci
 from craze.store.message_rules import inbox_of
 from craze.store.messages import read_stream
 from craze.tasks.push import ForgeBranch
-from craze.tasks.session_work import find_target, open_work
+from craze.tasks.session_work import open_work
+from craze.tasks.work_access import find_target
 from tests.forge.github import GitHub
 from tests.runner.machine import RunnerMachine
 from tests.support.repository import git

@@ -3,8 +3,8 @@
 from craze.tasks.land import LandOptions, LandResult, land
 from craze.tasks.previews import preview_landing, preview_pull_request, require_worktree
 from craze.tasks.pull_request import PullResult, open_pull_request
-from craze.tasks.session_work import find_target
 from craze.tasks.sync import SyncResult, sync
+from craze.tasks.work_access import find_target
 from craze.tui.actions.request import ActionRequest
 from craze.tui.state.action import ActionOutcome, ChoiceOption, Proposal, ReportStep
 
