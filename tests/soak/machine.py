@@ -101,7 +101,7 @@ class Machine:
         found = []
         for process in self.world.processes():
             with suppress(psutil.Error):
-                if role_of(process) == role:
+                if role_of(process) == role and not _is_between_fork_and_exec(process):
                     found.append((process.create_time(), process.pid, process))
         return [process for *_, process in sorted(found)]
 
@@ -177,6 +177,12 @@ def _has_died(pid):
     with suppress(psutil.NoSuchProcess):
         return not is_running(pid) and psutil.Process(pid).num_threads() == 1
     return True
+
+
+def _is_between_fork_and_exec(process):
+    """Until then a host's `git` has the host's command line, and would pass for a new host."""
+    role, parent = role_of(process), process.parent()
+    return role != "agent" and (not role or (parent is not None and role_of(parent) == role))
 
 
 def role_of(process):
