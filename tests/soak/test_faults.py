@@ -10,6 +10,7 @@ import pytest
 from tests.soak import checks
 from tests.soak.mounts import filled, mounted, read_only
 from tests.support.socket_client import SocketClient
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture
@@ -84,10 +85,10 @@ def frozen(process):
 
 
 def test_a_stopped_host(machine):
-    waiter = machine.start(
-        "send", machine.fake, "--wait", "--timeout", "20s", machine.tagged("sleep 600")
-    )
-    machine.observer.wait_for("sleep 600")
+    prompt = machine.tagged("sleep 600")
+    waiter = machine.start("send", machine.fake, "--wait", "--timeout", "20s", prompt)
+    # The turn's event is too early a sign: the host may not have answered the sender yet.
+    wait_until(lambda: machine.times_heard(prompt), "the agent to have its prompt")
     with frozen(machine.host(machine.fake)):
         asking = [machine.start(verb, machine.fake) for verb in ("wait", "cancel", "stop")]
         asking.append(machine.start("send", machine.fake, machine.tagged()))
