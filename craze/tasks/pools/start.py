@@ -72,12 +72,8 @@ async def start_in_pool(
     settings, copy = job_settings(pool, env), copy_of(record.session_id)
     with link_environment(env):
         if copy and not copy.is_gone and record.job != copy.job:  # Only its host has gone.
-            settings = replace(settings, daily_cap=await daily_cap_of(copy.session_id))
-            request = ResumeInJob(session_id=copy.session_id, settings=settings)
-            await send_request(machine_of_job(copy), request)
-            # An end of the job that is under way may have missed the host, so it must see the load.
-            with await lock_job(copy.job):
-                return None
+            await _load_in_its_job(copy, settings)
+            return None
         if not record.job:
             return await _named_once_allowed(record, start.spec.pool)
         if not (copy and _has_begun_in(record.job, copy)):
@@ -105,6 +101,20 @@ async def start_in_pool(
         return None
     when, action = Condition(after_turn=True), LandSession()
     return replace(record, when=when, action=action, failures=0, error="", job="", job_pending="")
+
+
+async def _load_in_its_job(copy: SessionCopy, settings: JobSettings) -> None:
+    """An end of the job that is under way may have missed the new host, so it must see the load.
+
+    So the record stays until that end is over, also after a failure, which may be a lost reply.
+    """
+    settings = replace(settings, daily_cap=await daily_cap_of(copy.session_id))
+    request = ResumeInJob(session_id=copy.session_id, settings=settings)
+    try:
+        await send_request(machine_of_job(copy), request)
+    finally:
+        with await lock_job(copy.job):
+            pass
 
 
 def _has_begun_in(job: str, copy: SessionCopy) -> bool:

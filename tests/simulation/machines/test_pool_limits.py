@@ -14,6 +14,10 @@ def test_the_invariants_hold_and_work_comes_home_from_several_jobs(seeds):
     assert max(map(simulate_pool_limits, seeds)) > 1
 
 
+def test_a_job_keeps_a_host_that_was_loaded_by_a_last_try_whose_reply_was_lost():
+    assert simulate_pool_limits(138171)
+
+
 async def do_nothing(*_):
     pass
 
