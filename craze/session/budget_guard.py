@@ -68,6 +68,7 @@ class BudgetGuard:
         self._is_read = False
         """The ledger has been read since the turn began to wait."""
         self._stopping: str | None = None
+        self._stop_count = 0
         self._asked: tuple[str, Allowance] | None = None
         turns.is_held_for_budget = account.has_limits
 
@@ -116,8 +117,8 @@ class BudgetGuard:
 
     def handle(self, message: BudgetStopOverdue | LedgerDue | LedgerRead) -> None:
         match message:
-            case BudgetStopOverdue(turn):
-                if self._stopping == turn:
+            case BudgetStopOverdue(number):
+                if self.is_stopping and number == self._stop_count:
                     self._pause()
                     self._agent.end_run()
             case LedgerDue():
@@ -208,10 +209,10 @@ class BudgetGuard:
 
     def _interrupt(self, turn: str) -> None:
         if self._stopping != turn and not self._turns.state.cancelling:
-            self._stopping = turn
+            self._stopping, self._stop_count = turn, self._stop_count + 1
             self._asks.end_all("cancelled", "cancel", only=lambda ask: not self.is_own(ask.ask.id))
             self._agent.tell(Interrupt())
-            self._stop_timer.set(CANCEL_SECONDS, BudgetStopOverdue(turn))
+            self._stop_timer.set(CANCEL_SECONDS, BudgetStopOverdue(self._stop_count))
 
     def _pause(self, unused_interjections: tuple[str, ...] = ()) -> None:
         if self._turns.state.step == "with_agent":

@@ -154,9 +154,10 @@ class PauseOverdue:
 
 @frozen
 class BudgetStopOverdue:
-    """The agent has had its time to stop this turn at a budget's limit."""
+    """The agent has had its time to stop at a budget's limit."""
 
-    turn: str
+    number: int
+    """Which stop it was. One turn can be stopped many times."""
 
 
 @frozen

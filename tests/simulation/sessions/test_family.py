@@ -32,6 +32,10 @@ def test_the_invariants_hold(simulate):
     simulate(0)
 
 
+def test_the_deadline_of_a_turns_earlier_stop_does_not_end_the_agent_in_a_later_one():
+    assert "went on" in simulate_budgets(152973)
+
+
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("simulate", "rare"),
